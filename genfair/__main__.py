@@ -1,0 +1,3 @@
+from genfair.cli import main
+
+main()

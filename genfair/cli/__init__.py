@@ -1,0 +1,50 @@
+"""The command line. Each command parses, calls one workflow, and prints."""
+
+import logging
+import sys
+
+import typer
+
+from genfair import __version__
+from genfair.errors import InputError
+from genfair.progress import console, log
+
+app = typer.Typer(
+    help="Fine-tune medical text generators to serve patient groups more equally, and test whether it worked.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+# One line a command, in the order of --help.
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
+) -> None:
+    pass
+
+
+class _ConsoleHandler(logging.Handler):
+    """Prints through the console that draws the progress bars, so that neither tears the other."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        console.print(prefix + record.getMessage(), markup=False, highlight=False, soft_wrap=True)
+
+
+def main() -> None:
+    log.handlers = [_ConsoleHandler()]
+    log.propagate = False
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="genfair")
+    except InputError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)

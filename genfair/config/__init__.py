@@ -1,0 +1,1 @@
+"""Settings: the recipe and the audit's flags, validated."""

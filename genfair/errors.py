@@ -1,0 +1,18 @@
+"""The errors that a user is meant to read."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Input that GenFair cannot use. The message names the place, the cause and the remedy.
+
+    The command line prints it and exits with status 2. It never quotes patient text.
+    """
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known name, or all of them if none is near."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(name, choices, n=1)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."

@@ -1,0 +1,45 @@
+"""Progress on standard error: a live bar at a terminal, and occasional lines in a log."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+log = logging.getLogger("genfair")
+console = Console(stderr=True)
+
+SECONDS_BETWEEN_LINES = 20
+
+
+@contextmanager
+def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes the amount of work just finished. Silent unless `log` shows INFO."""
+    if not log.isEnabledFor(logging.INFO):
+        yield lambda amount: None
+    elif console.is_terminal:
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=console, transient=True, speed_estimate_period=300) as bar:
+            task = bar.add_task(title, total=total, completed=done)
+            yield lambda amount: bar.advance(task, amount)
+    else:
+        yield _line_logger(title, total, done)
+
+
+def _line_logger(title: str, total: int, done_before: int) -> Callable[[int], None]:
+    start = last_line = time.monotonic()
+    done = done_before
+
+    def advance(amount: int) -> None:
+        nonlocal done, last_line
+        done += amount
+        now = time.monotonic()
+        if now - last_line >= SECONDS_BETWEEN_LINES and done > done_before:
+            left = (now - start) * (total - done) / (done - done_before)
+            log.info("%s: %d/%d, about %s left", title, done, total, timedelta(seconds=round(left)))
+            last_line = now
+
+    return advance

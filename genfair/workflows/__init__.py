@@ -1,0 +1,1 @@
+"""Each workflow joins the parts below it, and owns its output folder."""

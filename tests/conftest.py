@@ -1,0 +1,43 @@
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from genfair.cli import main
+from genfair.progress import log
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("needs the real data sets in ../shared/data")
+    return SHARED_DATA
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run the command line in this process: cli("audit", path, "--by", "sex")."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["genfair", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    yield run
+    log.handlers, log.propagate = [], True
+    log.setLevel("NOTSET")
