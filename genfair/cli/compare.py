@@ -1,0 +1,38 @@
+"""`genfair compare`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from genfair.cli.audit_flags import show_result, with_audit_flags
+
+
+@with_audit_flags
+def compare(
+    baseline: Annotated[
+        list[Path], typer.Option(metavar="FILE", help="Predictions or a run folder. Repeats, one a seed.")
+    ],
+    treated: Annotated[list[Path], typer.Option(metavar="FILE", help="The same, for the method on trial.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to write compare.json and report.html.")
+    ] = None,
+    common: Annotated[
+        bool, typer.Option("--common", help="Compare on the examples that every file has.")
+    ] = False,
+    *,
+    flags: dict[str, Any],
+) -> None:
+    """Test whether a method narrowed the gaps between groups, and who paid for that.
+
+    Example: genfair compare --baseline runs/ce --treated runs/selective --by age:65 --out comparison
+    """
+    from genfair.report.results import Comparison
+    from genfair.workflows.compare import compare as run
+
+    if out is not None:
+        Comparison.check_folder(out, inputs=[*baseline, *treated, flags.get("examples")])
+    result = run(baseline=baseline, treated=treated, common=common, **flags)
+    if out is not None:
+        result.save(out)
+    show_result(result, out)
