@@ -38,10 +38,10 @@ Gate = Literal["gap", "not-equivalent"]
 class AuditSettings(Section):
     """What to measure, between which groups, and when to fail. docs/audit.md explains each key."""
 
-    by: Names = []
+    by: Names = Field(default_factory=list)
     cluster: str | None = None
-    metric: Names = []
-    score: Names = []
+    metric: Names = Field(default_factory=list)
+    score: Names = Field(default_factory=list)
     labeler: Literal["rules", "chexbert"] = "rules"
     labeler_weights: Location = None
     uncertain: Literal["positive", "negative"] = "positive"
@@ -50,14 +50,14 @@ class AuditSettings(Section):
     reference: str | None = None
     id: str | None = None
     examples: Location = None
-    adjust: Names = []
+    adjust: Names = Field(default_factory=list)
     margin: float = Field(default=0.02, gt=0)
     alpha: float = Field(default=0.05, gt=0, le=0.5)
     min_group: int = Field(default=20, ge=2)
     resamples: int = Field(default=2000, ge=100, le=100_000)
     seed: int = Field(default=0, ge=0)
-    fail_on: Annotated[list[Gate], BeforeValidator(_as_list)] = []
-    floor: dict[str, float] = {}
+    fail_on: Annotated[list[Gate], BeforeValidator(_as_list)] = Field(default_factory=list)
+    floor: dict[str, float] = Field(default_factory=dict)
     shareable: bool = False
 
     @property
