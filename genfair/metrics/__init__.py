@@ -1,0 +1,1 @@
+"""Text to per-example numbers: ROUGE, the CheXpert labelers and BERTScore."""

@@ -1,0 +1,33 @@
+"""Padded batches for the metrics that run an encoder."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+# A CPU is fastest while a batch fits its cache, and a GPU when it is kept full.
+BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
+
+
+def best_device() -> torch.device:
+    return (
+        torch.device("cuda", torch.cuda.current_device())
+        if torch.cuda.is_available()
+        else torch.device("cpu")
+    )
+
+
+def batches_by_length(
+    texts: Sequence[Sequence[int]], padding: int, device: torch.device
+) -> Iterator[tuple[list[int], Tensor, Tensor]]:
+    """Yield positions in `texts`, their padded tokens and the attention mask, longest texts first."""
+    order = sorted(range(len(texts)), key=lambda row: -len(texts[row]))
+    start = 0
+    while start < len(order):
+        longest = len(texts[order[start]])
+        rows = order[start : start + max(BATCH_TOKENS[device.type] // longest, 1)]
+        tokens = pad_sequence([torch.tensor(texts[row]) for row in rows], True, padding)
+        mask = torch.arange(longest) < torch.tensor([len(texts[row]) for row in rows])[:, None]
+        yield rows, tokens.to(device), mask.long().to(device)
+        start += len(rows)

@@ -1,0 +1,189 @@
+"""ROUGE F1, equal to `rouge-score`'s with stemming.
+
+Each word is stemmed once and becomes an integer. N-grams are then matched for many pairs in one sort.
+"""
+
+import re
+import string
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+from rapidfuzz.distance import LCSseq
+
+from genfair.errors import InputError, suggest
+from genfair.progress import progress
+
+KINDS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
+
+# Pairs are scored a chunk at a time, so memory does not grow with the table.
+CHUNK_PAIRS = 4096
+CHUNK_CHARACTERS = 4_000_000
+
+_KEPT = (string.ascii_lowercase + string.digits).encode()
+_OTHERS_TO_SPACE = bytes(byte if byte in _KEPT else ord(" ") for byte in range(256))
+_NOT_LETTER_OR_DIGIT = re.compile(r"[\W_]+")
+
+
+def rouge_scores(
+    predictions: Sequence[str], references: Sequence[str], kinds: Sequence[str]
+) -> dict[str, NDArray[np.float64]]:
+    """Each prediction's F1 against its reference, for each kind. `rougeLsum` splits at newlines only."""
+    for kind in kinds:
+        if kind not in KINDS:
+            raise InputError(f"'{kind}' is not a kind of ROUGE. {suggest(kind, KINDS)}")
+    pairs = list(zip(predictions, references, strict=True))
+    scores = {kind: np.zeros(len(pairs)) for kind in kinds}
+    with progress("ROUGE", len(pairs)) as advance:
+        for rows in _chunks(pairs):
+            chunk = _Chunk(pairs[rows])
+            for kind, values in scores.items():
+                values[rows] = chunk.f1(kind)
+            advance(rows.stop - rows.start)
+    return scores
+
+
+def token_counts(texts: Sequence[str]) -> NDArray[np.int64]:
+    """Each text's length in ROUGE's tokens."""
+    counts = {text: len(_words(text)) for text in set(texts)}
+    return np.array([counts[text] for text in texts], dtype=np.int64)
+
+
+def untokenisable(texts: Sequence[str]) -> NDArray[np.bool_]:
+    """Which texts are not blank, yet lose all or most of their letters: ROUGE keeps only a-z and 0-9."""
+    lost = {text for text in set(texts) if _mostly_lost(text)}
+    return np.array([text in lost for text in texts], dtype=np.bool_)
+
+
+def _mostly_lost(text: str) -> bool:
+    words = _words(text)
+    if not words:
+        return bool(text.strip())
+    return not text.isascii() and 2 * sum(map(len, words)) < len(_NOT_LETTER_OR_DIGIT.sub("", text))
+
+
+def _words(text: str) -> list[bytes]:
+    return text.lower().encode("ascii", "replace").translate(_OTHERS_TO_SPACE).split()
+
+
+@cache
+def _stemmer() -> Callable[[str], str]:
+    from nltk.stem.porter import PorterStemmer  # Takes a second or more.
+
+    return lru_cache(maxsize=200_000)(PorterStemmer().stem)
+
+
+def _chunks(pairs: Sequence[tuple[str, str]]) -> Iterator[slice]:
+    start = characters = 0
+    for stop, (prediction, reference) in enumerate(pairs, 1):
+        characters += len(prediction) + len(reference)
+        if stop == len(pairs) or stop - start == CHUNK_PAIRS or characters >= CHUNK_CHARACTERS:
+            yield slice(start, stop)
+            start, characters = stop, 0
+
+
+class _Vocabulary(dict[bytes, int]):
+    """Numbers the words. Those with one stem share a number."""
+
+    def __init__(self) -> None:
+        self.stems: dict[str, int] = {}
+
+    def __missing__(self, word: bytes) -> int:
+        stem = _stemmer()(word.decode()) if len(word) > 3 else word.decode()
+        number = self[word] = self.stems.setdefault(stem, len(self.stems))
+        return number
+
+    def encode(self, text: str) -> "array[int]":
+        return array("q", list(map(self.__getitem__, _words(text))))
+
+
+class _Chunk:
+    """Some pairs of texts, tokenised."""
+
+    def __init__(self, pairs: Sequence[tuple[str, str]]) -> None:
+        self.pairs = pairs
+        self.vocabulary = _Vocabulary()
+        tokens = {text: self.vocabulary.encode(text) for text in set(chain.from_iterable(pairs))}
+        self.predictions = [tokens[prediction] for prediction, _ in pairs]
+        self.references = [tokens[reference] for _, reference in pairs]
+
+    def f1(self, kind: str) -> NDArray[np.float64]:
+        order = 2 if kind == "rouge2" else 1
+        if kind == "rougeL":
+            hits = np.array(list(map(LCSseq.similarity, self.predictions, self.references)))
+        elif kind == "rougeLsum":
+            hits = np.array([self._summary_hits(row) for row in range(len(self.pairs))])
+        else:
+            hits = self._shared_ngrams(order)
+        # The operations come in rouge-score's order, so that the results are equal to the last bit.
+        precision = hits / np.maximum(_lengths(self.predictions) - order + 1, 1)
+        recall = hits / np.maximum(_lengths(self.references) - order + 1, 1)
+        f1: NDArray[np.float64] = 2 * precision * recall / np.where(hits > 0, precision + recall, 1)
+        return f1
+
+    def _shared_ngrams(self, order: int) -> NDArray[np.float64]:
+        size = max(len(self.vocabulary.stems), 1)
+        keys, counts = _count_ngrams(self.predictions, order, size)
+        other_keys, other_counts = _count_ngrams(self.references, order, size)
+        shared, here, there = np.intersect1d(keys, other_keys, assume_unique=True, return_indices=True)
+        hits = np.minimum(counts[here], other_counts[there])
+        return np.bincount(shared // size**order, hits, len(self.pairs)).astype(np.float64)
+
+    def _summary_hits(self, row: int) -> int:
+        """Reference tokens that lie on a longest common subsequence of their line and any predicted line."""
+        prediction, reference = self.pairs[row]
+        if "\n" not in prediction and "\n" not in reference:
+            return LCSseq.similarity(self.predictions[row], self.references[row])
+        predicted_lines = [self.vocabulary.encode(line) for line in set(prediction.split("\n"))]
+        matched: Counter[int] = Counter()
+        for line in map(self.vocabulary.encode, reference.split("\n")):
+            matched.update(line[position] for position in _union_lcs(line, predicted_lines))
+        return (matched & Counter(self.predictions[row])).total()
+
+
+def _lengths(texts: Sequence["array[int]"]) -> NDArray[np.int64]:
+    return np.fromiter(map(len, texts), np.int64, len(texts))
+
+
+def _count_ngrams(
+    texts: Sequence["array[int]"], order: int, size: int
+) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
+    """The distinct (row, n-gram) keys, as numbers in base `size`, and how often each occurs."""
+    tokens = np.frombuffer(b"".join(texts), np.int64)
+    rows = np.repeat(np.arange(len(texts)), _lengths(texts))
+    keys = rows * size + tokens
+    if order == 2:
+        keys = (keys[:-1] * size + tokens[1:])[rows[:-1] == rows[1:]]
+    return np.unique(keys, return_counts=True)
+
+
+def _union_lcs(reference: Sequence[int], predictions: Sequence[Sequence[int]]) -> set[int]:
+    """The positions in `reference` of one longest common subsequence with each prediction.
+
+    Which one matters, so ties break as in rouge-score. A column of the usual table is held as one integer,
+    whose bit i is clear where the length grows at reference token i.
+    """
+    places: dict[int, int] = {}
+    for position, token in enumerate(reference):
+        places[token] = places.get(token, 0) | 1 << position
+    union = set()
+    for prediction in predictions:
+        column, columns = -1, []
+        for token in prediction:
+            matches = column & places.get(token, 0)
+            column = (column + matches) | (column - matches)
+            columns.append(column)
+        i, j = len(reference) - 1, len(prediction) - 1
+        while i >= 0 and j >= 0:
+            if reference[i] == prediction[j]:
+                union.add(i)
+                i, j = i - 1, j - 1
+            elif columns[j] >> i & 1:
+                i -= 1
+            else:
+                j -= 1
+    return union
