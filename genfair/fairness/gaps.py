@@ -1,0 +1,117 @@
+"""The gaps between groups in one metric: simultaneous intervals, and the test that agrees with them."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from genfair.fairness.bootstrap import Replicates, critical_value, tail_share
+from genfair.fairness.inputs import Floats, Ints
+from genfair.fairness.multiplicity import t_critical, t_tail
+from genfair.fairness.results import Interval, Pair
+from genfair.fairness.tally import ROUNDING, Tally, unseen_variance, variance_floor
+
+POWER = 0.8
+
+
+@cache
+def pairs_of(groups: int) -> tuple[Ints, Ints]:
+    """The first and the second group of every unordered pair."""
+    first, second = np.triu_indices(groups, 1)
+    return first, second
+
+
+def mfd(scores: Floats) -> float:
+    """The mean absolute gap over all pairs of groups, or NaN if there is no pair."""
+    first, second = pairs_of(len(scores))
+    return float(np.abs(scores[first] - scores[second]).mean()) if len(first) else math.nan
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Signed gaps in the order of `pairs_of`, with their standard errors and simultaneous intervals."""
+
+    gap: Floats
+    error: Floats
+    critical: Floats
+    low: Floats
+    high: Floats
+    p: float
+
+    @property
+    def mfd(self) -> float:
+        return float(np.abs(self.gap).mean())
+
+    @property
+    def mfd_ci(self) -> Interval:
+        nearest = np.maximum(0.0, np.maximum(self.low, -self.high))
+        return [float(nearest.mean()), float(np.maximum(-self.low, self.high).mean())]
+
+    @property
+    def chance_mfd(self) -> float:
+        return math.sqrt(2 / math.pi) * float(self.error.mean())
+
+    @property
+    def detectable_gap(self) -> float:
+        return float(((self.critical + special.ndtri(POWER)) * self.error).max())
+
+    def within(self, margin: float) -> bool:
+        return bool(self.low.min() > -margin and self.high.max() < margin)
+
+    def growth_needed(self, margin: float, alpha: float) -> float:
+        """The factor on the sample at which no interval can hold both zero and the margin."""
+        reach = t_critical(np.array(np.inf), alpha, len(self.gap)) * self.error.max()
+        return float(min(2 * reach / margin, 1e100) ** 2)
+
+    def pairs(self, names: list[str]) -> list[Pair]:
+        columns = (*pairs_of(len(names)), self.gap, self.low, self.high)
+        return [
+            Pair(names[a], names[b], gap, [low, high])
+            for a, b, gap, low, high in zip(*(column.tolist() for column in columns), strict=True)
+        ]
+
+
+def estimate_gaps(tally: Tally, kept: Ints, replicates: Replicates | None, alpha: float) -> Gaps | None:
+    """Compare the kept groups. A gap must pass Student's t and, given replicates, the bootstrap-t too."""
+    if len(kept) < 2:
+        return None
+    measure, (a, b) = tally.measure, pairs_of(len(kept))
+    scores, effective = tally.scores[kept], tally.effective[kept]
+    floor = variance_floor(tally.variance[kept], effective, measure.span, pool=measure.lumpy)
+    variance = np.maximum(tally.variance[kept], floor)
+    covariance = tally.layout.covariance(tally.influence, tally.influence)[np.ix_(kept, kept)]
+
+    apart = variance[a] + variance[b]
+    gap_variance = apart - 2 * covariance[a, b]
+    # Two groups of the very same rows show no variance in their gap, which proves as little as a constant.
+    unseen = unseen_variance(measure.span, effective)
+    error = np.sqrt(np.where(gap_variance > ROUNDING * apart, gap_variance, unseen[a] + unseen[b]))
+    own_freedom = np.maximum(effective - 1, 1)
+    freedom = 1 / ((variance[a] / apart) ** 2 / own_freedom[a] + (variance[b] / apart) ** 2 / own_freedom[b])
+
+    gap = scores[a] - scores[b]
+    statistics = np.abs(gap) / error
+    critical, p = t_critical(freedom, alpha, len(gap)), t_tail(freedom, statistics, len(gap))
+    if replicates is not None:
+        correlation = covariance / np.sqrt(np.outer(variance, variance))
+        errors = np.sqrt(np.maximum(replicates.variance[kept], floor[:, None]))
+        maxima = _largest_statistics(replicates.shift[kept], errors, correlation)
+        critical = np.maximum(critical, critical_value(maxima, alpha))
+        p = np.maximum(p, tail_share(maxima, statistics))
+    limit = 1.0 if measure.pooled else np.inf
+    low, high = np.maximum(gap - critical * error, -limit), np.minimum(gap + critical * error, limit)
+    return Gaps(gap, error, critical, low, high, float(p.min()))
+
+
+def _largest_statistics(shift: Floats, errors: Floats, correlation: Floats) -> Floats:
+    """Each resample's largest studentised gap, sorted. A group absent from a resample has no pair in it."""
+    largest = np.zeros(shift.shape[1])
+    for a in range(len(shift) - 1):
+        rest = slice(a + 1, None)
+        apart = errors[a] ** 2 + errors[rest] ** 2
+        variance = apart - 2 * correlation[a, rest, None] * errors[a] * errors[rest]
+        squares = (shift[a] - shift[rest]) ** 2 / np.maximum(variance, ROUNDING * apart)
+        largest = np.fmax(largest, np.fmax.reduce(squares))
+    return np.sort(np.sqrt(largest))

@@ -1,0 +1,121 @@
+"""What the statistics take: a metric's numbers, an attribute's groups, and the settings."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from genfair.errors import InputError
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+
+LARGEST_SCORE = 1e50  # The fourth powers in Satterthwaite's formula must stay finite.
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """One metric's numbers, a row an example. A group's score is sum(numerator) / sum(denominator).
+
+    Build one with `mean` or `ratio`. A higher score counts as better.
+    """
+
+    numerator: Floats
+    denominator: Floats
+    pooled: bool
+
+    @classmethod
+    def mean(cls, values: ArrayLike) -> Self:
+        """A per-example metric, on any scale. Rows that are NaN are left out of it."""
+        scores = np.asarray(values, dtype=np.float64)
+        if scores.ndim != 1:
+            raise InputError("A metric needs one number a row.")
+        if (huge := np.flatnonzero(np.abs(scores) > LARGEST_SCORE)).size:
+            raise InputError(
+                f"The score in row {huge[0] + 1} is infinite or huge. Correct it or leave it empty."
+            )
+        known = ~np.isnan(scores)
+        return cls(np.where(known, scores, 0.0), known.astype(np.float64), pooled=False)
+
+    @classmethod
+    def ratio(cls, numerator: ArrayLike, denominator: ArrayLike) -> Self:
+        """A share of pooled counts, such as precision: tp over tp + fp."""
+        part, whole = np.asarray(numerator, dtype=np.float64), np.asarray(denominator, dtype=np.float64)
+        if part.ndim != 1 or part.shape != whole.shape:
+            raise InputError("A ratio needs one numerator and one denominator a row.")
+        if (bad := np.flatnonzero(~((part >= 0) & (part <= whole) & np.isfinite(whole)))).size:
+            raise InputError(f"Row {bad[0] + 1} of a ratio must have 0 <= numerator <= denominator.")
+        return cls(part, whole, pooled=True)
+
+    @cached_property
+    def scored(self) -> Bools:
+        """The rows that this metric has seen. A row with no counts is still one of a ratio's rows."""
+        return np.full(len(self.numerator), True) if self.pooled else self.denominator > 0
+
+    @cached_property
+    def lumpy(self) -> bool:
+        """Whether a small group can look far steadier than it is: counts, or one value on half the rows."""
+        if self.pooled:
+            return True
+        _, counts = np.unique(self.numerator[self.scored], return_counts=True)
+        return bool(2 * counts.max(initial=0) >= counts.sum())
+
+    @cached_property
+    def is_share(self) -> bool:
+        """Whether every row lies in 0 to 1."""
+        return bool(np.all((self.numerator >= 0) & (self.numerator <= self.denominator)))
+
+    @cached_property
+    def span(self) -> float:
+        """How far from the others a patient whom the sample missed might score."""
+        if self.is_share:
+            return 1.0
+        values = self.numerator[self.scored]
+        return float(np.ptp(values) or max(1.0, abs(values[0])))
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """One attribute. `members[i, g]` says whether row i is in group g. A row in no group is unknown."""
+
+    names: tuple[str, ...]
+    members: Bools
+
+    def __post_init__(self) -> None:
+        if self.members.dtype != np.bool_ or self.members.shape[1:] != (len(self.names),):
+            raise InputError("Group members must be a boolean matrix with a column for each name.")
+        if len(set(self.names)) < len(self.names):
+            raise InputError("The groups of one attribute need distinct names.")
+
+
+@dataclass(frozen=True)
+class Inference:
+    """The settings of tests and intervals. `min_group` counts clusters."""
+
+    alpha: float = 0.05
+    margin: float = 0.02
+    min_group: int = 20
+    resamples: int = 2000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.alpha < 1:
+            raise InputError(f"alpha is {self.alpha}, and must lie between 0 and 1.")
+        if not 0 < self.margin < math.inf:
+            raise InputError(f"margin is {self.margin}, and must be a number above 0.")
+        if self.min_group < 1:
+            raise InputError(f"min_group is {self.min_group}, and must be at least 1.")
+        if self.seed < 0:
+            raise InputError(f"seed is {self.seed}, and must be at least 0.")
+        if self.resamples < (needed := self.resamples_for(tests=1)):
+            raise InputError(
+                f"{self.resamples} resamples cannot test at alpha {self.alpha}. Use at least {needed}."
+            )
+
+    def resamples_for(self, tests: int) -> int:
+        """The fewest resamples whose smallest p, 1 / (resamples + 1), passes Holm over so many tests."""
+        return math.floor(tests / self.alpha + 1e-9)

@@ -1,0 +1,147 @@
+"""Two systems on the same patients: intervals for what changed, from patients and seeds together."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import optimize
+
+from genfair.fairness.gaps import pairs_of
+from genfair.fairness.inputs import Floats, Ints
+from genfair.fairness.multiplicity import t_critical
+from genfair.fairness.tally import ROUNDING, Tally, unseen_variance, variance_floor, without_rounding
+
+SMALLEST_P = 1e-16
+
+
+@dataclass(frozen=True)
+class Contrasts:
+    """Weighted sums of scores, with their standard errors and degrees of freedom."""
+
+    value: Floats
+    error: Floats
+    freedom: Floats
+
+    def bounds(self, alpha: float, looks: int = 1) -> Floats:
+        """A row of lower bounds and a row of upper bounds."""
+        reach = t_critical(self.freedom, alpha, looks) * self.error
+        return np.array([self.value - reach, self.value + reach])
+
+    def signs(self, alpha: float) -> Floats:
+        """The sign of each value where simultaneous intervals settle it, and 0 elsewhere."""
+        low, high = self.bounds(alpha, looks=len(self.value))
+        return np.where((low > 0) | (high < 0), np.sign(self.value), 0.0)
+
+
+class PairedScores:
+    """The kept groups' scores under each seed of two systems, and how they vary with the patients drawn.
+
+    Variances are held for each group's change (treated less baseline) and level (their midpoint),
+    so that a floor on either leaves the other alone.
+    """
+
+    def __init__(self, baseline: Sequence[Tally], treated: Sequence[Tally], kept: Ints) -> None:
+        tallies = [*baseline, *treated]
+        self.seeds = [np.array([tally.scores[kept] for tally in side]) for side in (baseline, treated)]
+        before, after = (np.mean([tally.influence for tally in side], axis=0) for side in (baseline, treated))
+        change, level = without_rounding(after - before, after), (after + before) / 2
+        effective = np.mean([tally.effective[kept] for tally in tallies], axis=0)
+        span = max(tally.measure.span for tally in tallies)
+        self.freedom = np.maximum(effective - 1, 1)
+        self.unseen = unseen_variance(span, effective)
+
+        def covariance(left: Floats, right: Floats) -> Floats:
+            return tallies[0].layout.covariance(left, right)[np.ix_(kept, kept)]
+
+        def floored(influence: Floats, *, pool: bool) -> Floats:
+            matrix = covariance(influence, influence)
+            own = matrix.diagonal()
+            np.fill_diagonal(matrix, np.maximum(own, variance_floor(own, effective, span, pool=pool)))
+            return matrix
+
+        # Changes are lumpy whatever the metric is, since many outputs stay as they were.
+        self.of_change = floored(change, pool=True)
+        self.of_level = floored(level, pool=any(tally.measure.lumpy for tally in tallies))
+        self.between = covariance(change, level)
+
+    def contrasts(self, weights: Floats, baseline: float, treated: float) -> Contrasts:
+        """For each row of weights over groups: `baseline` times its baseline sum, plus `treated` times its own."""
+        on_change, on_level = (treated - baseline) / 2, treated + baseline
+        covariance = (
+            on_change**2 * self.of_change
+            + on_level**2 * self.of_level
+            + on_change * on_level * (self.between + self.between.T)
+        )
+        by_group = weights**2 * np.maximum(covariance.diagonal(), ROUNDING * self.of_change.diagonal())
+        apart = by_group.sum(axis=1)
+        patients = ((weights @ covariance) * weights).sum(axis=1)
+        patients = np.where(patients > ROUNDING * apart, patients, weights**2 @ self.unseen)
+        parts = [(patients, 1 / ((by_group / apart[:, None]) ** 2 / self.freedom).sum(axis=1))]
+        value = np.zeros(len(weights))
+        for factor, scores in zip((baseline, treated), self.seeds, strict=True):
+            by_seed = factor * scores @ weights.T
+            value += by_seed.mean(axis=0)
+            if len(scores) > 1:
+                parts.append((by_seed.var(axis=0, ddof=1) / len(scores), len(scores) - 1))
+        variance = np.sum([part for part, _ in parts], axis=0)
+        satterthwaite = 1 / np.sum([(part / variance) ** 2 / freedom for part, freedom in parts], axis=0)
+        return Contrasts(value, np.sqrt(variance), satterthwaite)
+
+    def changes(self) -> Contrasts:
+        return self.contrasts(np.eye(len(self.freedom)), baseline=-1, treated=1)
+
+
+@dataclass(frozen=True)
+class MfdChange:
+    """Bounds on the change in MFD.
+
+    Where both systems' gaps have one settled sign, the change in |gap| is linear, and those pairs form one
+    contrast. For any other pair it is sign(d s) min(|d|, |s|), with d the difference of the two gaps and s
+    their sum. That is monotone in each, so it is bounded at the corners of their two intervals.
+    """
+
+    settled: Contrasts
+    differences: Contrasts
+    sums: Contrasts
+    pairs: int
+    baseline_has_gap: bool
+
+    @classmethod
+    def of(cls, scores: PairedScores, alpha: float) -> Self:
+        groups = np.eye(len(scores.freedom))
+        first, second = pairs_of(len(groups))
+        pairs = groups[first] - groups[second]
+        before = scores.contrasts(pairs, baseline=1, treated=0).signs(alpha)
+        after = scores.contrasts(pairs, baseline=0, treated=1).signs(alpha)
+        signs = np.where(before == after, before, 0.0)
+        pooled = (signs @ pairs)[None] if signs.any() else pairs[:0]
+        return cls(
+            settled=scores.contrasts(pooled, baseline=-1, treated=1),
+            differences=scores.contrasts(pairs[signs == 0], baseline=-1, treated=1),
+            sums=scores.contrasts(pairs[signs == 0], baseline=1, treated=1),
+            pairs=len(pairs),
+            baseline_has_gap=bool(before.any()),
+        )
+
+    def bounds(self, alpha: float) -> tuple[float, float]:
+        difference, total = self.differences.bounds(alpha)[:, None], self.sums.bounds(alpha)[None]
+        corners = np.sign(difference * total) * np.minimum(np.abs(difference), np.abs(total))
+        low, high = self.settled.bounds(alpha).sum(axis=1)
+        low, high = low + corners.min(axis=(0, 1)).sum(), high + corners.max(axis=(0, 1)).sum()
+        return float(low / self.pairs), float(high / self.pairs)
+
+    def p(self) -> float:
+        """The smallest alpha at which the bounds exclude zero."""
+
+        def clearance(log_alpha: float) -> float:
+            low, high = self.bounds(math.exp(log_alpha))
+            return max(low, -high)
+
+        least, most = math.log(SMALLEST_P), -1e-9
+        if clearance(most) <= 0:
+            return 1.0
+        if clearance(least) > 0:
+            return SMALLEST_P
+        return math.exp(optimize.brentq(clearance, least, most, xtol=1e-10))

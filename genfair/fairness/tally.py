@@ -1,0 +1,158 @@
+"""Rows summed by cluster and group, and the scores and jackknife variances that follow from the sums."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from genfair.errors import InputError
+from genfair.fairness.inputs import Bools, Floats, Groups, Ints, Measure
+
+ROUNDING = 1e-10
+# The rule of three: n patients can miss a kind with a share of 3 / n, which is two errors of 1.5 / n.
+UNSEEN_PATIENTS = 1.5
+
+
+def number_clusters(clusters: ArrayLike, measures: Iterable[Measure], attributes: Iterable[Groups]) -> Ints:
+    """Number the clusters in the order of their ids, so that the order of rows cannot matter."""
+    ids = np.asarray(clusters)
+    lengths = {len(measure.numerator) for measure in measures} | {len(each.members) for each in attributes}
+    if ids.ndim != 1 or lengths - {len(ids)}:
+        raise InputError("Metrics, attributes and clusters must have the same number of rows.")
+    return np.unique(ids, return_inverse=True)[1]
+
+
+def divide(numerator: Floats, denominator: Floats | Ints, otherwise: float = np.nan) -> Floats:
+    quotient = np.full(np.broadcast(numerator, denominator).shape, otherwise)
+    return np.divide(numerator, denominator, out=quotient, where=denominator > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Where rows go. An entry is one row in one group, and a cell is one cluster in one group.
+
+    Cells are sorted by group, then cluster. Memory grows with the entries, not with rows times groups.
+    """
+
+    groups: int
+    entry_row: Ints
+    entry_cell: Ints
+    cell_group: Ints
+    cell_cluster: Ints
+
+    @classmethod
+    def of(cls, members: Bools, clusters: Ints) -> Self:
+        row, group = np.nonzero(members)
+        stride = max(len(clusters), 1)
+        cells, entry_cell = np.unique(group * stride + clusters[row], return_inverse=True)
+        return cls(members.shape[1], row, entry_cell, cells // stride, cells % stride)
+
+    @cached_property
+    def entry_group(self) -> Ints:
+        return self.cell_group[self.entry_cell]
+
+    @cached_property
+    def clusters(self) -> Ints:
+        return np.bincount(self.cell_group, minlength=self.groups)
+
+    @cached_property
+    def shares_clusters(self) -> bool:
+        return bool(np.bincount(self.cell_cluster).max(initial=0) > 1)
+
+    def by_cell(self, entries: Floats | Bools) -> Floats:
+        return np.bincount(self.entry_cell, entries, len(self.cell_group)).astype(np.float64, copy=False)
+
+    def by_group(self, cells: Floats | Bools) -> Floats:
+        return np.bincount(self.cell_group, cells, self.groups).astype(np.float64, copy=False)
+
+    def covariance(self, left: Floats, right: Floats) -> Floats:
+        """Between groups, from each cell's influence on two scores. Only shared clusters link groups."""
+        if not self.shares_clusters:
+            return np.diag(self.by_group(left * right))
+        starts = np.concatenate([[0], np.cumsum(self.clusters)])
+        first, second = (sparse.csr_array((each, self.cell_cluster, starts)) for each in (left, right))
+        return np.asarray((first @ second.T).toarray(), dtype=np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """One measure's sums in each cell of a layout."""
+
+    measure: Measure
+    layout: Layout
+    numerator: Floats
+    denominator: Floats
+
+    @classmethod
+    def of(cls, measure: Measure, layout: Layout) -> Self:
+        rows = layout.entry_row
+        return cls(
+            measure,
+            layout,
+            layout.by_cell(measure.numerator[rows]),
+            layout.by_cell(measure.denominator[rows]),
+        )
+
+    @cached_property
+    def total(self) -> Floats:
+        return self.layout.by_group(self.denominator)
+
+    @cached_property
+    def scores(self) -> Floats:
+        return divide(self.layout.by_group(self.numerator), self.total)
+
+    @cached_property
+    def informative(self) -> Floats:
+        """The number of clusters that bear on each group's score."""
+        return self.layout.by_group(self.denominator > 0)
+
+    @cached_property
+    def effective(self) -> Floats:
+        """Kish's effective number of clusters, which is lower where a few hold most of the data."""
+        return divide(self.total**2, self.layout.by_group(self.denominator**2))
+
+    @cached_property
+    def residual(self) -> Floats:
+        expected = np.nan_to_num(self.scores)[self.layout.cell_group] * self.denominator
+        return without_rounding(self.numerator - expected, expected)
+
+    @cached_property
+    def influence(self) -> Floats:
+        """How far leaving each cell out moves its group's score. The squares sum to the jackknife variance."""
+        group = self.layout.cell_group
+        shrink = np.sqrt(divide(self.informative - 1, self.informative, 0.0))
+        return divide(self.residual, self.total[group] - self.denominator, 0.0) * shrink[group]
+
+    @cached_property
+    def variance(self) -> Floats:
+        return self.layout.by_group(self.influence**2)
+
+    def comparable(self, min_group: int) -> Bools:
+        """The groups with enough clusters, of which at least two bear on the score."""
+        clusters = self.layout.clusters if self.measure.pooled else self.informative
+        return (clusters >= min_group) & (self.informative >= 2)
+
+
+def without_rounding(difference: Floats, size: Floats) -> Floats:
+    """Zero those differences that are only rounding, so that a constant sample is seen to be constant."""
+    return np.where(np.abs(difference) > ROUNDING * np.abs(size), difference, 0.0)
+
+
+def unseen_variance(span: float, effective: Floats) -> Floats:
+    """What stands in for the variance of a sample that shows none."""
+    return (span * np.minimum(UNSEEN_PATIENTS / effective, 0.5)) ** 2
+
+
+def variance_floor(variance: Floats, effective: Floats, span: float, *, pool: bool) -> Floats:
+    """The least variance to believe of each group.
+
+    With `pool`, it is what the group would have if its patients varied as those of all groups do.
+    A constant group gets that in any case, and no less than the rule of three allows.
+    """
+    pooled = np.average(variance * effective, weights=effective) / effective
+    constant = np.maximum(pooled, unseen_variance(span, effective))
+    return np.where(variance > 0, pooled if pool else 0.0, constant)
