@@ -1,0 +1,1 @@
+"""Tables of examples and predictions, their groups and splits, and the public data sets."""

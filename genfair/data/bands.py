@@ -1,0 +1,112 @@
+"""Bands of a numeric column, and ages as medical records write them."""
+
+import math
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genfair.data import names
+from genfair.data.spellings import means_unknown
+from genfair.data.tables import Table
+from genfair.errors import InputError
+
+# Above any real age, and below the usual codes for an unknown one.
+MAX_AGE = 130
+
+_NUMBER = r"(\d+(?:[.,]\d+)?)"
+_YEARS = r"(?:[\s-]*(?:y|yo|y/o|y\.o\.|yrs?\.?|years?)(?:[\s-]*old)?)"
+_UNITS_A_YEAR = {
+    _YEARS: 1.0,
+    r"\s*(?:m|mos?|months?)": 12.0,
+    r"\s*(?:w|wks?|weeks?)": 52.18,
+    r"\s*(?:d|days?)": 365.25,
+}
+_WITH_UNIT = [(re.compile(_NUMBER + unit), per_year) for unit, per_year in _UNITS_A_YEAR.items()]
+_BOUND = re.compile(rf"(>=|<=|[><\u2265\u2264]|over|under)\s*{_NUMBER}{_YEARS}?")
+_OR_MORE = re.compile(rf"{_NUMBER}{_YEARS}?\s*(?:\+|(?:or|and) (?:older|over|above)){_YEARS}?")
+_RANGE = re.compile(rf"{_NUMBER}\s*(?:-|\u2013|to)\s*{_NUMBER}{_YEARS}?")
+
+
+def is_age(column: str) -> bool:
+    """Whether a column's name says that it holds ages in years."""
+    words = names.words(column)
+    return "age" in words and words.isdisjoint(
+        {"group", "band", "bin", "category", "days", "weeks", "months"}
+    )
+
+
+def holds_exact_ages(column: str, texts: Sequence[str]) -> bool:
+    cells = (text.strip().casefold() for text in texts)
+    return is_age(column) and any(re.fullmatch(f"{_NUMBER}{_YEARS}?", cell) for cell in cells)
+
+
+def assign_bands(table: Table, column: str, edges: Sequence[float]) -> tuple[list[str], NDArray[np.intp]]:
+    """The bands' labels, and each row's band, or -1. An edge is the first value of the band above it."""
+    low, high = _ranges(table, column)
+    band = np.searchsorted(edges, low, side="right")
+    straddles = band != np.searchsorted(edges, high, side="right")
+    if straddles.any():
+        raise InputError(
+            f"{table.where(int(straddles.argmax()))}: '{column}' is a range that spans two bands. "
+            "Choose edges that lie outside it."
+        )
+    known = ~np.isnan(low)
+    whole = is_age(column) or all(value.is_integer() for value in low[known & np.isfinite(low)].tolist())
+    return _labels(edges, whole), np.where(known, band, -1)
+
+
+def _labels(edges: Sequence[float], whole: bool) -> list[str]:
+    labels = [f"<{edges[0]:.15g}"]
+    for low, high in pairwise(edges):
+        if whole and low.is_integer() and high.is_integer():
+            labels.append(f"{low:.15g}" if high == low + 1 else f"{low:.15g}-{high - 1:.15g}")
+        else:
+            labels.append(f"{low:.15g}-<{high:.15g}")
+    return [*labels, f"{edges[-1]:.15g}+"]
+
+
+def _ranges(table: Table, column: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The least and the most that each cell could be: `>89` is no one number."""
+    texts = table.text(column)
+    age = is_age(column)
+    worded = {text: found for text in set(texts) if (found := _worded_range(text.strip().casefold(), age))}
+    low = table.with_columns({column: ["" if text in worded else text for text in texts]}).numbers(column)
+    high = low.copy()
+    for position, text in enumerate(texts):
+        if text in worded:
+            low[position], high[position] = worded[text]
+    impossible = (high < 0) | (low > MAX_AGE)
+    if age and impossible.any():
+        raise InputError(
+            f"{table.where(int(impossible.argmax()))}: '{column}' is not an age from 0 to {MAX_AGE} years. "
+            "Leave an unknown age empty, and write a masked one as >89."
+        )
+    return low, high
+
+
+def _worded_range(cell: str, age: bool) -> tuple[float, float] | None:
+    if means_unknown(cell) or cell == "none":
+        return math.nan, math.nan
+    for pattern, per_year in _WITH_UNIT if age else ():
+        if found := pattern.fullmatch(cell):
+            return _number(found[1]) / per_year, _number(found[1]) / per_year
+    if found := _OR_MORE.fullmatch(cell):
+        return _number(found[1]), math.inf
+    if found := _RANGE.fullmatch(cell):
+        return _number(found[1]), _number(found[2])
+    if found := _BOUND.fullmatch(cell):
+        sign, value = found[1], _number(found[2])
+        if sign in (">", "over"):
+            # Ages count whole years, so the first one over 89 is 90.
+            return (math.floor(value) + 1 if age else math.nextafter(value, math.inf)), math.inf
+        if sign in ("<", "under"):
+            return -math.inf, math.nextafter(value, -math.inf)
+        return (value, math.inf) if sign in (">=", "\u2265") else (-math.inf, value)
+    return None
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", "."))

@@ -1,0 +1,54 @@
+"""One cell as text, and what stands for a missing value."""
+
+import json
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+# Only for numbers, attributes and patients: a prediction that reads "None" is text.
+_MISSING = frozenset(
+    "|-|--|\u2013|\u2014|.|?|na|n/a|n.a.|#n/a|<na>|nan|nat|null|(null)|\\n|none|missing|unknown|unk".split(
+        "|"
+    )
+)
+
+# What a spreadsheet would run, behind any apostrophes. Counting those makes the escape reversible.
+_FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
+_PLAIN_NUMBER = re.compile(r"-\d+(?:[.,]\d+)?(?:[eE][+-]?\d+)?")
+
+
+def as_text(value: Any) -> str:
+    """Missing is "", a whole number has no ".0", and a list is `a|b`."""
+    if isinstance(value, str):
+        return value
+    if is_list(value):
+        return "|".join(map(as_text, value))
+    if isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if value is None or pd.isna(value):
+        return ""
+    # Past 2**53 a float has lost digits, and its exponent shows that.
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 2**53:
+        return str(int(value))
+    return str(value)
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | set | np.ndarray)
+
+
+def means_missing(text: str) -> bool:
+    return text.strip().casefold() in _MISSING
+
+
+def escape_formula(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text
+
+
+def unescape_formula(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

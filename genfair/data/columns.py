@@ -1,0 +1,75 @@
+"""Checked readings of the columns that examples and predictions share."""
+
+import re
+
+from genfair.data import names
+from genfair.data.cells import is_list, means_missing
+from genfair.data.tables import Table
+from genfair.errors import InputError
+
+_ROUNDED = re.compile(r"\d[.,]\d+[eE]\+\d\d")
+_WHOLE = re.compile(r"\d+\.0")
+
+
+def identifiers(table: Table, column: str) -> list[str]:
+    """Ids as text. They keep their zeros, but not the ".0" that a pass through floats gave them all."""
+    ids = [text.strip() for text in table.text(column)]
+    for position, text in enumerate(ids):
+        if "+" in text and _ROUNDED.fullmatch(text):
+            raise InputError(
+                f"{table.where(position)}: '{column}' was rounded to a form like 1.2E+15, so different ids "
+                "may now be equal. Export the column again as text."
+            )
+    if all(_WHOLE.fullmatch(text) or means_missing(text) for text in ids):
+        return [text.removesuffix(".0") for text in ids]
+    return ids
+
+
+def unique_ids(table: Table, column: str, remedy: str = "Give each row an id of its own.") -> list[str]:
+    ids = identifiers(table, column)
+    first: dict[str, int] = {}
+    for position, text in enumerate(ids):
+        if not text:
+            raise InputError(f"{table.where(position)}: '{column}' is empty. Fill it in, or remove the row.")
+        if first.setdefault(text, position) != position:
+            raise InputError(
+                f"{table.where(position)}: '{column}' repeats that of {table.where(first[text])}. {remedy}"
+            )
+    return ids
+
+
+def patient_column(table: Table) -> str | None:
+    """The first of `patient_id` and `subject_id` that names any patient."""
+    for name in names.PATIENT:
+        column = table.find(name)
+        if column is not None and not all(map(means_missing, table.text(column))):
+            return column
+    return None
+
+
+def patient_ids(table: Table, column: str | None) -> list[str]:
+    """Each row's patient, and "" where that is not known: rows that read `NA` are not one patient."""
+    if column is None:
+        return [""] * len(table)
+    return ["" if means_missing(text) else text for text in identifiers(table, column)]
+
+
+def prose(table: Table, column: str) -> list[str]:
+    """A column of texts. A list of several could be sentences or alternatives, so it is refused."""
+    for position, cell in enumerate(table.frame[table.require(column)].tolist()):
+        if type(cell) is not str and (isinstance(cell, dict) or (is_list(cell) and len(cell) > 1)):
+            raise InputError(
+                f"{table.where(position)}: '{column}' holds a list or an object. Give each row one text."
+            )
+    return table.text(column)
+
+
+def filled_prose(table: Table, column: str) -> list[str]:
+    texts = prose(table, column)
+    empty = [position for position, text in enumerate(texts) if not text or text.isspace()]
+    if empty:
+        others = f", as in {len(empty) - 1:,} more rows" if len(empty) > 1 else ""
+        raise InputError(
+            f"{table.where(empty[0])}: '{column}' is empty{others}. Fill it in, or remove the row."
+        )
+    return texts

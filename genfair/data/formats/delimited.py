@@ -1,0 +1,59 @@
+"""CSV and TSV, with any of the usual separators."""
+
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+from genfair.data import names
+from genfair.data.cells import unescape_formula
+from genfair.data.formats.sheet import HEAD_ROWS, Sheet, find_header, from_rows, place
+from genfair.data.limits import MAX_CELL_CHARACTERS
+from genfair.errors import InputError
+
+SEPARATORS = ",\t;|"
+
+
+def read_delimited(name: str, lines: Iterator[str], expected: Sequence[str]) -> Sheet:
+    head = list(islice(lines, HEAD_ROWS))
+    separator, header_row, known = find_layout(head, expected)
+    rows = _rows(name, chain(head, lines), separator)
+    first = next(islice(rows, header_row, None), (1, 1, []))
+    header = first[2]
+    if not known and len(header) == 1 and not names.could_be_name(header[0]):
+        return from_rows(name, [names.TEXT], chain([first], rows))
+    return from_rows(name, header, rows)
+
+
+def find_layout(head: Sequence[str], expected: Sequence[str]) -> tuple[str, int, int]:
+    """The separator that best shows a header, that header's position, and its number of known names."""
+    # The limit is the process's, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    layouts = []
+    for separator in SEPARATORS:
+        try:
+            rows = list(csv.reader(head, delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            continue  # The full pass reports it, with its row.
+        position, known = find_header(rows, expected)
+        layouts.append((known, len(rows[position]) if rows else 0, separator, position))
+    known, _, separator, position = max(layouts, key=lambda layout: layout[:2], default=(0, 0, ",", 0))
+    return separator, position, known
+
+
+def _rows(name: str, lines: Iterable[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    row = line = 1
+    try:
+        for cells in reader:
+            yield row, line, [unescape_formula(cell) if cell[:1] == "'" else cell for cell in cells]
+            row, line = row + 1, reader.line_num + 1
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise InputError(
+                f"{place(name, row, line)} has a cell of more than {MAX_CELL_CHARACTERS:,} characters, "
+                "which is the limit. Shorten it, or close a quote that was left open."
+            ) from None
+        raise InputError(
+            f"{place(name, row, line)} has a quote that is not closed where its cell ends. Put quotes around "
+            'the whole cell and double those inside it (""), or check that the file is not cut short.'
+        ) from None

@@ -1,0 +1,102 @@
+"""From a path to the reader of its format, with a message for each way in which a file cannot be read."""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, cast
+
+from genfair.data.formats.delimited import find_layout, read_delimited
+from genfair.data.formats.records import read_json
+from genfair.data.formats.sheet import HEAD_ROWS, Sheet, from_texts
+from genfair.data.limits import check_size
+from genfair.errors import InputError
+
+DELIMITED = (".csv", ".tsv")
+JSON = (".jsonl", ".json", ".ndjson")
+FORMATS = "CSV, TSV, JSON, JSON Lines, Parquet or xlsx"
+_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst", ".pkl", ".feather")
+_STARTS_AS_JSON = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*"')
+
+
+def suffix_of(path: Path) -> str:
+    """The suffix that names the format, under any .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_sheet(path: Path, expected: Sequence[str]) -> Sheet:
+    name, suffix = str(path), suffix_of(path)
+    if suffix in _OTHER_FORMATS:
+        raise InputError(f"{name}: {suffix} files are not read. Save or unpack it as {FORMATS}.")
+    try:
+        with cast(IO[bytes], gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")) as file:
+            if suffix in (".parquet", ".xlsx", ".xlsm"):
+                return _read_binary(name, file, suffix, expected)
+            with io.TextIOWrapper(file, encoding="utf-8-sig") as text:
+                return _read_text(name, text, suffix, expected)
+    except FileNotFoundError:
+        raise InputError(f"{name} does not exist. Check the path.") from None
+    except IsADirectoryError:
+        raise InputError(f"{name} is a folder. Name a file of {FORMATS}.") from None
+    except UnicodeDecodeError:
+        raise _not_utf8(name) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(
+            f"{name} is not a whole gzip file. Copy it again, or drop .gz from its name."
+        ) from None
+    except OSError as error:
+        raise InputError(f"{name} cannot be read: {error.strerror}.") from None
+
+
+def _not_utf8(name: str) -> InputError:
+    return InputError(
+        f'{name} is not UTF-8 text. Save it as UTF-8 (in Excel, as "CSV UTF-8") or, '
+        "if it is a workbook, Parquet or gzip file, give its name that suffix."
+    )
+
+
+def _read_text(name: str, lines: Iterator[str], suffix: str, expected: Sequence[str]) -> Sheet:
+    head = list(islice(lines, HEAD_ROWS))
+    if head and "\0" in head[0]:
+        raise _not_utf8(name)
+    lines = chain(head, lines)
+    if suffix in JSON or _STARTS_AS_JSON.match("".join(line[:100] for line in head)):
+        return read_json(name, lines, expected)
+    if suffix in DELIMITED or find_layout(head, expected)[2] > 1:
+        return read_delimited(name, lines, expected)
+    return from_texts(name, (line.removesuffix("\n") for line in lines))
+
+
+def _read_binary(name: str, file: IO[bytes], suffix: str, expected: Sequence[str]) -> Sheet:
+    # These two libraries take long to import, and most files need neither.
+    try:
+        if suffix == ".parquet":
+            return _read_parquet(name, file)
+        from genfair.data.formats.workbook import read_workbook
+
+        return read_workbook(name, file, expected)
+    except (InputError, ImportError, MemoryError):
+        raise
+    except Exception:  # They raise many kinds of error for a damaged file, and some quote its content.
+        raise InputError(
+            f"{name} cannot be read as {suffix}: it is damaged, locked by a password, or in another format. "
+            "Save it again, or correct its suffix."
+        ) from None
+
+
+def _read_parquet(name: str, file: IO[bytes]) -> Sheet:
+    from pyarrow.parquet import ParquetFile
+
+    parquet = ParquetFile(file)
+    fields = [field for field in parquet.schema_arrow.names if not field.startswith("__index_level_")]
+    check_size(name, parquet.metadata.num_rows, len(fields))
+    sheet = Sheet(name, {field: [] for field in fields})
+    for batch in parquet.iter_batches(batch_size=8192, columns=fields):
+        for field in fields:
+            sheet.columns[field] += batch[field].to_pylist()
+    sheet.rows.extend(range(1, parquet.metadata.num_rows + 1))
+    sheet.lines = sheet.rows
+    return sheet

@@ -1,0 +1,97 @@
+"""Writing a table in the format that its suffix names."""
+
+import csv
+import gzip
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+
+from genfair.data.cells import as_text, escape_formula, is_list
+from genfair.data.formats.reading import DELIMITED, JSON, suffix_of
+from genfair.errors import InputError
+from genfair.files import atomic
+
+
+def write_table(frame: pd.DataFrame, path: str | Path) -> None:
+    """Write `frame` atomically, without its index. A spreadsheet runs none of its text as a formula."""
+    path = Path(path)
+    suffix, zipped = suffix_of(path), path.suffix.lower() == ".gz"
+    if suffix not in (*DELIMITED, *JSON) and (zipped or suffix not in (".parquet", ".xlsx")):
+        raise InputError(
+            f"{path}: end the name in .csv, .tsv, .jsonl or .json (or those and .gz), .parquet or .xlsx."
+        )
+    header = [str(column) for column in frame.columns]
+    try:
+        with atomic(path) as scratch:
+            if suffix == ".parquet":
+                _write_parquet(frame, scratch)
+            elif suffix == ".xlsx":
+                from genfair.data.formats.workbook import write_workbook
+
+                write_workbook(str(path), scratch, chain([header], (_flat(row) for row in _rows(frame))))
+            else:
+                opener: Any = gzip.open if zipped else open
+                with opener(scratch, "wt", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                    _write_text(file, suffix, header, _rows(frame))
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
+
+
+def _rows(frame: pd.DataFrame) -> Iterator[list[Any]]:
+    return ([_plain(value) for value in row] for row in frame.itertuples(index=False, name=None))
+
+
+def _plain(value: Any) -> Any:
+    """The value in JSON's types, with None for a missing one."""
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    if isinstance(value, str | int):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if is_list(value) else as_text(value) or None
+
+
+def _flat(row: Sequence[Any]) -> list[Any]:
+    """Lists become text, as do whole numbers of which a spreadsheet would keep only 15 digits."""
+    return [
+        as_text(value)
+        if isinstance(value, list | dict) or (isinstance(value, int) and abs(value) >= 1e15)
+        else value
+        for value in row
+    ]
+
+
+def _write_text(file: IO[str], suffix: str, header: list[str], rows: Iterable[list[Any]]) -> None:
+    if suffix in DELIMITED:
+        # With "\r\n", the standard's ending, the writer quotes cells that hold either character.
+        writer = csv.writer(file, delimiter="\t" if suffix == ".tsv" else ",")
+        for row in chain([header], rows):
+            writer.writerow([escape_formula(cell) if isinstance(cell, str) else cell for cell in _flat(row)])
+        return
+    records = (json.dumps(dict(zip(header, row, strict=True)), ensure_ascii=False) for row in rows)
+    if suffix == ".json":
+        file.write("[\n" + ",\n".join(records) + "\n]\n")
+    else:
+        file.writelines(record + "\n" for record in records)
+
+
+def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
+    import pyarrow as pa
+    from pyarrow.parquet import write_table as write_arrow
+
+    columns = {}
+    for title, column in frame.items():
+        try:
+            columns[str(title)] = pa.array(column, from_pandas=True)
+        except (pa.ArrowException, OverflowError):  # A column has one type, and ages 45 and ">89" have two.
+            columns[str(title)] = pa.array([as_text(value) or None for value in column])
+    write_arrow(pa.table(columns), path)

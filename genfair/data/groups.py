@@ -1,0 +1,166 @@
+"""Rows to groups, from a `--by` such as `sex`, `age:40,65` or `sex+age:65`, and rows to patients."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genfair.data import names
+from genfair.data.bands import assign_bands, holds_exact_ages
+from genfair.data.columns import patient_column, patient_ids
+from genfair.data.limits import MAX_GROUPS, MAX_LABEL_CHARACTERS
+from genfair.data.spellings import label_spellings
+from genfair.data.tables import Table
+from genfair.errors import InputError
+from genfair.progress import log
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """The groups of one attribute. Each has at least one row."""
+
+    name: str
+    labels: tuple[str, ...]
+    members: NDArray[np.bool_]  # rows by groups; a row in none is unknown
+    parts: tuple[tuple[str, ...], ...]  # for each label, its label in each of the attribute's columns
+    merged: dict[str, list[str]]  # the spellings of each column's label that had several
+
+
+def columns_of(spec: str) -> list[str]:
+    """The columns that `spec` reads. A malformed one is refused here, before any table is read."""
+    return [column for column, _ in _parse(spec)]
+
+
+def group_rows(table: Table, spec: str) -> Grouping:
+    groupings = [_by_column(table, column, edges) for column, edges in _parse(spec)]
+    return reduce(_intersect, groupings)
+
+
+def cluster_ids(table: Table, column: str | None = None) -> tuple[str | None, NDArray[np.object_]]:
+    """The column that names the patients, if any, and each row's cluster.
+
+    A row without a patient is a cluster of its own, named after its id so that row order cannot matter.
+    """
+    found = (
+        table.require(column, "Name the column of patients with --cluster.")
+        if column
+        else patient_column(table)
+    )
+    patients = patient_ids(table, found)
+    missing = patients.count("")
+    if found and missing == len(table):
+        raise InputError(
+            f"{table.name}: '{found}' is empty in every row. Name another column with --cluster."
+        )
+    if found and missing:
+        log.warning(
+            "%s: %d rows have no '%s'. Each counts as a patient of its own.", table.name, missing, found
+        )
+    if missing:
+        ids = table.text("id") if table.find("id") else []
+        own = ids if len(set(ids)) == len(table) else range(len(table))
+        # Patients' ids are stripped, so none starts with a space.
+        patients = [patient or f" row {row}" for patient, row in zip(patients, own, strict=True)]
+    return found, np.array(patients, dtype=object)
+
+
+def _parse(spec: str) -> list[tuple[str, list[float]]]:
+    problem = f"--by '{spec}' is not understood. Write it like sex, age:40,65 (bands, with rising edges) or sex+age:65."
+    terms = []
+    for term in spec.split("+"):
+        column, colon, bands = term.partition(":")
+        try:
+            edges = [float(edge) for edge in bands.split(",")] if colon else []
+        except ValueError:
+            raise InputError(problem) from None
+        if (
+            not column.strip()
+            or not all(map(math.isfinite, edges))
+            or any(a >= b for a, b in pairwise(edges))
+        ):
+            raise InputError(problem)
+        if len(edges) >= MAX_GROUPS:
+            raise InputError(
+                f"--by '{column}' has more than {MAX_GROUPS} bands, which is the limit. Give fewer."
+            )
+        terms.append((column.strip(), edges))
+    if len(names.keys(column for column, _ in terms)) < len(terms):
+        raise InputError(f"--by '{spec}' names a column twice. Give all its edges at once, as in age:40,65.")
+    return terms
+
+
+def _by_column(table: Table, name: str, edges: list[float]) -> Grouping:
+    remedy = "Give --by once for each attribute." if "," in name else "Add it, or join it with --examples."
+    column = table.require(name, remedy)
+    if names.key(column) in ("prediction", "reference", "source"):
+        raise InputError(
+            f"{table.name}: '{column}' holds text, not groups. Give --by an attribute such as sex."
+        )
+    if not edges:
+        return _by_value(table, name, column)
+    labels, band = assign_bands(table, column, edges)
+    present = np.unique(band[band >= 0])
+    kept = tuple(labels[index] for index in present)
+    return Grouping(name, kept, band[:, None] == present, tuple((label,) for label in kept), {})
+
+
+def _by_value(table: Table, name: str, column: str) -> Grouping:
+    texts = table.text(column)
+    cells = Counter(texts)
+    how_to_band = f"For numbers, give the edges of bands, as in --by {name}:40,65."
+    if holds_exact_ages(column, list(cells)):
+        raise InputError(
+            f"{table.name}: '{column}' holds ages, which need bands. Give their edges, as in --by {name}:40,65."
+        )
+    values_of = {cell: [" ".join(value.split()) for value in cell.split("|")] for cell in cells}
+    counts: Counter[str] = Counter()
+    for cell, values in values_of.items():
+        if max(map(len, values)) > MAX_LABEL_CHARACTERS:
+            raise InputError(
+                f"{table.where(texts.index(cell))}: '{column}' has more than {MAX_LABEL_CHARACTERS} characters, "
+                "which is the limit for a group's name. Give --by an attribute such as sex."
+            )
+        for value in values:
+            counts[value] += cells[cell]
+    spellings = label_spellings(column, counts)
+    if len(spellings) > MAX_GROUPS:
+        raise InputError(
+            f"{table.name}: '{column}' has {len(spellings):,} values, and the limit is {MAX_GROUPS} groups. "
+            f"{how_to_band} Otherwise merge the rare values."
+        )
+    group_of = {spelling: index for index, group in enumerate(spellings.values()) for spelling in group}
+    members = np.zeros((len(cells), len(spellings)), dtype=bool)
+    for index, values in enumerate(values_of.values()):
+        members[index, [group_of[value] for value in values if value in group_of]] = True
+    index_of = {cell: index for index, cell in enumerate(cells)}
+    return Grouping(
+        name,
+        tuple(spellings),
+        members[[index_of[text] for text in texts]],
+        tuple((label,) for label in spellings),
+        {label: group for label, group in spellings.items() if len(group) > 1},
+    )
+
+
+def _intersect(first: Grouping, second: Grouping) -> Grouping:
+    name = f"{first.name}+{second.name}"
+    pairs = [
+        (left, int(right))
+        for left in range(len(first.labels))
+        for right in np.flatnonzero(second.members[first.members[:, left]].any(axis=0))
+    ]
+    if len(pairs) > MAX_GROUPS:
+        raise InputError(
+            f"--by '{name}' makes {len(pairs):,} groups, and the limit is {MAX_GROUPS}. Use fewer columns or bands."
+        )
+    members = first.members[:, [left for left, _ in pairs]] & second.members[:, [right for _, right in pairs]]
+    parts = tuple(first.parts[left] + second.parts[right] for left, right in pairs)
+    merged = {
+        label: sorted({*first.merged.get(label, ()), *second.merged.get(label, ())})
+        for label in first.merged | second.merged
+    }
+    return Grouping(name, tuple(", ".join(part) for part in parts), members, parts, merged)

@@ -1,0 +1,37 @@
+"""Column names: how they are compared, and which ones people use."""
+
+import re
+from collections.abc import Iterable
+
+ID = ("id", "study_id", "dicom_id", "example_id", "article_id", "report_id")
+PATIENT = ("patient_id", "subject_id")
+PREDICTION = ("prediction", "model_prediction", "predictions", "pred", "hypothesis", "generated")
+REFERENCE = ("reference", "references", "ref", "ground_truth", "gt", "target")
+# The one column of a file that has no header.
+TEXT = "text"
+_OTHERS = ("source", "split", "report", "findings", "impression", "summary", "sex", "gender", "age", "race")
+
+_SEPARATORS = re.compile(r"[\s_\-\ufeff\u200b]+")
+
+
+def key(name: str) -> str:
+    """What `Patient ID`, `patient_id` and ` PatientId` have in common."""
+    return _SEPARATORS.sub("", name).casefold()
+
+
+def words(name: str) -> set[str]:
+    """The words of `anchor_age` or `PatientAge`, in lower case."""
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+
+
+def keys(names: Iterable[str]) -> set[str]:
+    return set(map(key, names))
+
+
+# A row that holds one of these is a header, and so not patient text.
+COMMON = keys((*ID, *PATIENT, *PREDICTION, *REFERENCE, TEXT, *_OTHERS))
+
+
+def could_be_name(cell: str) -> bool:
+    """Whether a cell reads as a column's name rather than a sentence."""
+    return len(cell) <= 40 and len(cell.split()) <= 4 and not cell.rstrip().endswith(".")

@@ -1,0 +1,104 @@
+"""Splits that share no patient and no source, and a count of what a user's own splits share."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from genfair.data.columns import patient_column, patient_ids
+from genfair.data.tables import Table
+from genfair.errors import InputError
+from genfair.progress import log
+
+SPLITS = ("train", "validation", "test")
+SPELLINGS = {split: split for split in SPLITS} | {"training": "train", "testing": "test"}
+SPELLINGS |= dict.fromkeys(("val", "valid", "validate", "dev"), "validation")
+DEFAULT_SHARES = (0.8, 0.1, 0.1)
+
+
+@dataclass(frozen=True)
+class Leaks:
+    """How many of the test split's distinct patients and sources are also in training."""
+
+    patients: int
+    sources: int
+
+
+def read_splits(table: Table) -> list[str]:
+    """The `split` column, in the spellings of SPLITS."""
+    splits = [SPELLINGS.get(text.strip().casefold(), "") for text in table.text("split")]
+    if "" in splits:
+        raise InputError(
+            f"{table.where(splits.index(''))}: 'split' is empty or unknown. Use train, validation or test, "
+            "or remove the column to have the rows split for you."
+        )
+    return splits
+
+
+def assign_splits(table: Table, seed: int = 0, shares: Sequence[float] = DEFAULT_SHARES) -> list[str]:
+    """A split for each row, whatever their order. Rows linked by a patient or a source get the same one.
+
+    The linked sets are ordered by a seeded hash, and that order is cut at `shares` of the rows.
+    """
+    hashes = [_source_hash(source, seed) for source in table.text("source")]
+    sources = np.unique(np.array(hashes, dtype=np.uint64), return_inverse=True)[1]
+    component = _components(sources.tolist(), patient_ids(table, patient_column(table)))
+    sizes = np.bincount(component)
+    # A set's smallest hash tends to be small if the set is large, so it is hashed again.
+    smallest = np.full(len(sizes), np.iinfo(np.uint64).max, dtype=np.uint64)
+    np.minimum.at(smallest, component, np.array(hashes, dtype=np.uint64))
+    order = np.argsort(np.array([_hash(str(value)) for value in smallest.tolist()], dtype=np.uint64))
+    middle = np.empty(len(sizes))
+    middle[order] = (np.cumsum(sizes[order]) - sizes[order] / 2) / len(table)
+    chosen = np.searchsorted(np.cumsum(shares)[:-1], middle, side="right")[component]
+    if sizes.max() > max(len(table) * min(shares), 10):
+        log.warning(
+            "%s: %d of %d rows are linked by patients or equal sources, and share a split, "
+            "so the splits may be uneven. Add a 'split' column to choose them yourself.",
+            table.name,
+            sizes.max(),
+            len(table),
+        )
+    return [SPLITS[index] for index in chosen]
+
+
+def leaks(table: Table) -> Leaks:
+    """Counts are zero for what the table does not say: it may lack splits, patients or sources."""
+    if table.find("split") is None:
+        return Leaks(0, 0)
+    splits = [SPELLINGS.get(text.strip().casefold()) for text in table.text("split")]
+
+    def shared(values: Sequence[object]) -> int:
+        train = {value for value, split in zip(values, splits, strict=True) if split == "train" and value}
+        return len(
+            train.intersection(value for value, split in zip(values, splits, strict=True) if split == "test")
+        )
+
+    sources = table.text("source") if table.find("source") else [""] * len(table)
+    return Leaks(
+        patients=shared(patient_ids(table, patient_column(table))),
+        sources=shared([source.strip() and _source_hash(source, 0) for source in sources]),
+    )
+
+
+def _hash(text: str) -> int:
+    return int.from_bytes(hashlib.sha256(text.encode(errors="surrogatepass")).digest()[:8])
+
+
+def _source_hash(source: str, seed: int) -> int:
+    return _hash(f"{seed} {' '.join(source.casefold().split())}")
+
+
+def _components(sources: list[int], patients: list[str]) -> "np.typing.NDArray[np.int32]":
+    """Each row's connected component, in the graph of sources where a patient links all of theirs."""
+    first_source: dict[str, int] = {}
+    linked = [
+        first_source.setdefault(patient, source) if patient else source
+        for source, patient in zip(sources, patients, strict=True)
+    ]
+    size = max(sources) + 1
+    graph = coo_array((np.ones(len(sources)), (sources, linked)), shape=(size, size))
+    return connected_components(graph, directed=False)[1][sources]

@@ -1,0 +1,161 @@
+"""A table that remembers where each row came from, so that a message can point at it."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from genfair.data import names
+from genfair.data.cells import as_text
+from genfair.data.formats.reading import read_sheet
+from genfair.data.formats.sheet import place
+from genfair.data.formats.writing import write_table
+from genfair.data.limits import MAX_CELL_CHARACTERS, check_size
+from genfair.data.numbers import parse_numbers
+from genfair.errors import InputError
+
+__all__ = ["Source", "Table", "concat", "read_table", "write_table"]
+
+Source = str | Path | pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table:
+    """Cells keep the values that the file gave them: read them with `text` and `numbers`."""
+
+    frame: pd.DataFrame
+    name: str
+    _files: tuple[str, ...]
+    _origins: NDArray[np.int64]  # for each row: its place in _files, its row there, and its first line
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def where(self, position: int) -> str:
+        """`FILE, row N`, as the user's editor numbers it."""
+        file, row, line = self._origins[position]
+        return place(self._files[file], row, line)
+
+    def find(self, column: str) -> str | None:
+        """The frame's name for `column`, which may differ in case, spaces and underscores."""
+        if column in self.frame.columns:
+            return column
+        found = [title for title in self.frame.columns if names.key(title) == names.key(column)]
+        if len(found) > 1:
+            raise InputError(
+                f"{self.name}: both '{found[0]}' and '{found[1]}' could be '{column}'. Rename one."
+            )
+        return found[0] if found else None
+
+    def require(self, column: str, remedy: str = "") -> str:
+        found = self.find(column)
+        if found is None:
+            raise InputError(f"{self.name} has no column '{column}'. {self._hint(column)} {remedy}".strip())
+        return found
+
+    def _hint(self, column: str) -> str:
+        # In a file without a header the names are its first row, which may be patient text.
+        titles = {names.key(title): title for title in self.frame.columns if names.could_be_name(title)}
+        has_header = not names.COMMON.isdisjoint(titles)
+        nearest = difflib.get_close_matches(names.key(column), titles, n=1, cutoff=0.7 if has_header else 0.8)
+        if nearest:
+            return f"Did you mean '{titles[nearest[0]]}'?"
+        if has_header:
+            return f"Its columns: {', '.join(list(titles.values())[:30])}{', ...' * (len(titles) > 30)}."
+        return "No column has a usual name, so check that the file has a header row."
+
+    def text(self, column: str) -> list[str]:
+        """The column as text. Missing is "", and a list is `a|b`."""
+        values = self.frame[self.require(column)].tolist()
+        return [value if type(value) is str else as_text(value) for value in values]
+
+    def numbers(self, column: str) -> NDArray[np.float64]:
+        """The column as finite numbers, with NaN where one is missing."""
+        cells = self.frame[self.require(column)]
+        if pd.api.types.infer_dtype(cells) in ("floating", "integer", "mixed-integer-float"):
+            values: NDArray[np.float64] = cells.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+            if not np.isinf(values).any():
+                return values
+        return parse_numbers(self.text(column), lambda position: f"{self.where(position)}: '{column}'")
+
+    def take(self, positions: ArrayLike) -> Self:
+        """The rows at `positions`, or under a mask. Each keeps its origin."""
+        chosen = np.asarray(positions)
+        rows = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.intp)
+        return replace(self, frame=self.frame.take(rows).reset_index(drop=True), _origins=self._origins[rows])
+
+    def with_columns(self, columns: Mapping[str, Sequence[Any]], drop: Sequence[str] = ()) -> Self:
+        """The same rows without `drop`, and with `columns` added or replaced."""
+        frame = self.frame.drop(columns=[title for title in drop if title not in columns])
+        for title, values in columns.items():
+            frame[title] = _column(values)
+        return replace(self, frame=frame)
+
+
+def read_table(source: Source, expected: Sequence[str] = ()) -> Table:
+    """Read a file or wrap a DataFrame. `expected` column names help to find a header under a title."""
+    table = _from_frame(source) if isinstance(source, pd.DataFrame) else _from_file(Path(source), expected)
+    if table.frame.empty:
+        raise InputError(f"{table.name} has no rows of data. Check that it is the right file, and whole.")
+    for number, (_, cells) in enumerate(table.frame.items(), 1):
+        for position, cell in enumerate(cells.tolist()):
+            if type(cell) is str and len(cell) > MAX_CELL_CHARACTERS:
+                raise InputError(
+                    f"{table.where(position)}: column {number} has more than {MAX_CELL_CHARACTERS:,} "
+                    "characters, which is the limit. Shorten it."
+                )
+    return table
+
+
+def concat(tables: Sequence[Table]) -> Table:
+    """Pool tables. Columns are matched as `find` matches them, and are empty where a table lacks them."""
+    if len(tables) == 1:
+        return tables[0]
+    name = ", ".join(dict.fromkeys(table.name for table in tables))
+    titles = list(tables[0].frame.columns)
+    for table in tables[1:]:
+        known = names.keys(titles)
+        titles += [title for title in table.frame.columns if names.key(title) not in known]
+    check_size(name, sum(map(len, tables)), len(titles))
+    columns: dict[str, list[Any]] = {title: [] for title in titles}
+    files: list[str] = []
+    origins = []
+    for table in tables:
+        for title, cells in columns.items():
+            found = table.find(title)
+            cells += [None] * len(table) if found is None else table.frame[found].tolist()
+        origins.append(table._origins + np.array([len(files), 0, 0]))
+        files += table._files
+    return Table(_frame(columns), name, tuple(files), np.concatenate(origins))
+
+
+def _column(values: Sequence[Any]) -> "pd.Series[Any]":
+    # As objects, whole numbers beside a missing one stay whole, and `text` shares the strings.
+    return pd.Series(np.fromiter(values, dtype=object, count=len(values)), dtype=object, copy=False)
+
+
+def _frame(columns: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
+    return pd.DataFrame({title: _column(values) for title, values in columns.items()}, copy=False)
+
+
+def _from_file(path: Path, expected: Sequence[str]) -> Table:
+    sheet = read_sheet(path, expected)
+    origins = np.column_stack([np.zeros(len(sheet.rows), np.int64), sheet.rows, sheet.lines])
+    return Table(_frame(sheet.columns), sheet.name, (sheet.name,), origins)
+
+
+def _from_frame(frame: pd.DataFrame) -> Table:
+    name = "the DataFrame"
+    check_size(name, *frame.shape)
+    # A named index, as after set_index("id"), is a column.
+    levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
+    frame = (frame.reset_index(levels) if levels else frame).reset_index(drop=True).rename(columns=str)
+    if isinstance(frame.columns, pd.MultiIndex) or frame.columns.has_duplicates:
+        raise InputError(f"{name} has repeated or nested column names. Give each column one name of its own.")
+    rows = np.arange(len(frame), dtype=np.int64)
+    return Table(frame, name, (name,), np.column_stack([np.zeros_like(rows), rows, rows]))
