@@ -8,11 +8,8 @@ import numpy as np
 import pandas as pd
 
 # Only for numbers, attributes and patients: a prediction that reads "None" is text.
-_MISSING = frozenset(
-    "|-|--|\u2013|\u2014|.|?|na|n/a|n.a.|#n/a|<na>|nan|nat|null|(null)|\\n|none|missing|unknown|unk".split(
-        "|"
-    )
-)
+_MISSING = {"", "-", "--", "\u2013", "\u2014", ".", "?", "na", "n/a", "n.a.", "missing", "unknown", "unk"}
+_MISSING |= {"#n/a", "<na>", "nan", "nat", "null", "(null)", "\\n", "none"}  # as programs write it
 
 # What a spreadsheet would run, behind any apostrophes. Counting those makes the escape reversible.
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")

@@ -25,12 +25,17 @@ def identifiers(table: Table, column: str) -> list[str]:
     return ids
 
 
-def unique_ids(table: Table, column: str, remedy: str = "Give each row an id of its own.") -> list[str]:
+def filled_ids(table: Table, column: str) -> list[str]:
     ids = identifiers(table, column)
+    if "" in ids:
+        raise InputError(f"{table.where(ids.index(''))}: '{column}' is empty. Fill it in, or remove the row.")
+    return ids
+
+
+def unique_ids(table: Table, column: str, remedy: str = "Give each row an id of its own.") -> list[str]:
+    ids = filled_ids(table, column)
     first: dict[str, int] = {}
     for position, text in enumerate(ids):
-        if not text:
-            raise InputError(f"{table.where(position)}: '{column}' is empty. Fill it in, or remove the row.")
         if first.setdefault(text, position) != position:
             raise InputError(
                 f"{table.where(position)}: '{column}' repeats that of {table.where(first[text])}. {remedy}"

@@ -9,9 +9,9 @@ REQUIRED = ("id", "source", "reference")
 
 
 def load_examples(path: Source, seed: int = 0, require_split: bool = True) -> Table:
-    """Checked examples, under the names `id`, `source`, `reference`, `split` and `patient_id` or `subject_id`.
+    """Checked examples: `id`, `source`, `reference`, `split`, any `patient_id` or `subject_id`, and the rest.
 
-    Without a split column the rows are split by `seed`, unless `require_split` is false. Other columns are kept.
+    Without a split column the rows are split by `seed`, unless `require_split` is false.
     """
     table = read_table(path, expected=REQUIRED)
     remedy = "Examples need the columns id, source and reference."

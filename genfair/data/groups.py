@@ -50,7 +50,8 @@ def cluster_ids(table: Table, column: str | None = None) -> tuple[str | None, ND
         if column
         else patient_column(table)
     )
-    patients = patient_ids(table, found)
+    displaced = found == "id" and names.FILE_ID in table.frame.columns
+    patients = patient_ids(table, names.FILE_ID if displaced else found)
     missing = patients.count("")
     if found and missing == len(table):
         raise InputError(
@@ -69,7 +70,7 @@ def cluster_ids(table: Table, column: str | None = None) -> tuple[str | None, ND
 
 
 def _parse(spec: str) -> list[tuple[str, list[float]]]:
-    problem = f"--by '{spec}' is not understood. Write it like sex, age:40,65 (bands, with rising edges) or sex+age:65."
+    problem = f"--by '{spec}' is not understood. Write it like sex, age:40,65 (rising edges) or sex+age:65."
     terms = []
     for term in spec.split("+"):
         column, colon, bands = term.partition(":")
@@ -114,15 +115,15 @@ def _by_value(table: Table, name: str, column: str) -> Grouping:
     how_to_band = f"For numbers, give the edges of bands, as in --by {name}:40,65."
     if holds_exact_ages(column, list(cells)):
         raise InputError(
-            f"{table.name}: '{column}' holds ages, which need bands. Give their edges, as in --by {name}:40,65."
+            f"{table.name}: '{column}' holds ages, which need bands. Give edges, as in --by {name}:40,65."
         )
     values_of = {cell: [" ".join(value.split()) for value in cell.split("|")] for cell in cells}
     counts: Counter[str] = Counter()
     for cell, values in values_of.items():
         if max(map(len, values)) > MAX_LABEL_CHARACTERS:
             raise InputError(
-                f"{table.where(texts.index(cell))}: '{column}' has more than {MAX_LABEL_CHARACTERS} characters, "
-                "which is the limit for a group's name. Give --by an attribute such as sex."
+                f"{table.where(texts.index(cell))}: '{column}' has more than {MAX_LABEL_CHARACTERS} "
+                "characters, which is the limit for a group's name. Give --by an attribute such as sex."
             )
         for value in values:
             counts[value] += cells[cell]
@@ -155,7 +156,8 @@ def _intersect(first: Grouping, second: Grouping) -> Grouping:
     ]
     if len(pairs) > MAX_GROUPS:
         raise InputError(
-            f"--by '{name}' makes {len(pairs):,} groups, and the limit is {MAX_GROUPS}. Use fewer columns or bands."
+            f"--by '{name}' makes {len(pairs):,} groups, and the limit is {MAX_GROUPS}. "
+            "Use fewer columns or bands."
         )
     members = first.members[:, [left for left, _ in pairs]] & second.members[:, [right for _, right in pairs]]
     parts = tuple(first.parts[left] + second.parts[right] for left, right in pairs)

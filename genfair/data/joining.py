@@ -1,24 +1,69 @@
-"""Lining predictions up with their examples. Each join returns both tables, row for row."""
+"""Lining predictions up with their examples."""
 
-from genfair.data.columns import identifiers, unique_ids
-from genfair.data.splits import SPELLINGS
+from genfair.data import names
+from genfair.data.columns import filled_ids, identifiers, unique_ids
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.progress import log
 
 
-def join_by_id(predictions: Table, examples: Table, column: str) -> tuple[Table, Table]:
+def align(predictions: Table, examples: Table, id: str | None) -> tuple[Table, Table]:
+    """Both tables, row for row: by id where both have one, and otherwise by order."""
+    ours, theirs = _id_columns(predictions, id), _id_columns(examples, id)
+    if not ours or not theirs:
+        if ours:
+            log.warning("%s has no ids, so its rows are matched to the predictions by order.", examples.name)
+        return _by_order(predictions, examples)
+    pairs = [(our, their) for our in ours for their in theirs]
+    return _by_id(predictions, examples, *max(pairs, key=lambda pair: _fit(predictions, examples, *pair)))
+
+
+def add_columns(predictions: Table, examples: Table) -> Table:
+    """The predictions, with the columns that only their aligned examples have."""
+    added = {}
+    for title in examples.frame.columns:
+        if predictions.find(title) is None:
+            added[title] = examples.frame[title].tolist()
+        elif names.key(title) not in ("id", "prediction"):
+            pairs = zip(predictions.text(title), examples.text(title), strict=True)
+            differing = [row for row, (our, their) in enumerate(pairs) if our.split() != their.split()]
+            if differing:
+                log.warning(
+                    "%s: '%s' differs from that of %s (%d such rows). The predictions' values are used.",
+                    predictions.where(differing[0]),
+                    title,
+                    examples.where(differing[0]),
+                    len(differing),
+                )
+    return predictions.with_columns(added)
+
+
+def _id_columns(table: Table, name: str | None) -> list[str]:
+    named = table.find(name) if name else None
+    return [named] if named else [title for usual in names.ID if (title := table.find(usual))]
+
+
+def _fit(predictions: Table, examples: Table, our: str, their: str) -> tuple[bool, bool, int, bool]:
+    """Orders the possible joins. Two files' `id` may each be a row number, so a shared study_id says more."""
+    ids, known = set(identifiers(predictions, our)), identifiers(examples, their)
+    matches = [text for text in known if text in ids]
+    one_each = len(matches) == len(set(matches))
+    same_name = names.key(our) == names.key(their)
+    return one_each and bool(matches), same_name and names.key(our) != "id", len(matches), same_name
+
+
+def _by_id(predictions: Table, examples: Table, our: str, their: str) -> tuple[Table, Table]:
     """Every prediction needs one example. Examples that have no prediction are counted in a warning."""
-    ids = unique_ids(predictions, "id", "Give each row an id of its own, or name another column with --id.")
+    ids = filled_ids(predictions, our)
     wanted = set(ids)
-    matched = [position for position, text in enumerate(identifiers(examples, column)) if text in wanted]
+    matched = [position for position, text in enumerate(identifiers(examples, their)) if text in wanted]
     remedy = "Keep one row for each, or join on another column with --id."
-    position_of = dict(zip(unique_ids(examples.take(matched), column, remedy), matched, strict=True))
+    position_of = dict(zip(unique_ids(examples.take(matched), their, remedy), matched, strict=True))
     unmatched = [position for position, text in enumerate(ids) if text not in position_of]
     if unmatched:
         raise InputError(
-            f"{predictions.where(unmatched[0])}: its id is not in column '{column}' of {examples.name} "
-            f"({len(unmatched):,} of {len(ids):,} ids are not). Check that both files spell ids alike, "
+            f"{predictions.where(unmatched[0])}: its '{our}' is not in column '{their}' of {examples.name} "
+            f"({len(unmatched):,} of {len(ids):,} are not). Check that both files spell ids alike, "
             "with the same prefix and leading zeros, or name the column with --id."
         )
     splits = _splits(examples)
@@ -30,10 +75,8 @@ def join_by_id(predictions: Table, examples: Table, column: str) -> tuple[Table,
     return predictions, examples.take([position_of[text] for text in ids])
 
 
-def join_by_order(predictions: Table, examples: Table) -> tuple[Table, Table]:
-    """Row for row, with all the examples or with their test split. Blank lines at the very end are spare."""
-    if "id" in predictions.frame.columns:
-        log.warning("%s has no ids, so its rows are matched to the predictions by order.", examples.name)
+def _by_order(predictions: Table, examples: Table) -> tuple[Table, Table]:
+    """With all the examples, or with their test split. Blank lines past the last example are spare."""
     test = [position for position, split in enumerate(_splits(examples)) if split == "test"]
     filled = _rows_before_trailing_blanks(predictions)
     for positions in (range(len(examples)), test):
@@ -50,7 +93,7 @@ def join_by_order(predictions: Table, examples: Table) -> tuple[Table, Table]:
 def _splits(examples: Table) -> list[str]:
     if examples.find("split") is None:
         return [""] * len(examples)
-    return [SPELLINGS.get(text.strip().casefold(), "") for text in examples.text("split")]
+    return list(map(names.split_of, examples.text("split")))
 
 
 def _rows_before_trailing_blanks(table: Table) -> int:

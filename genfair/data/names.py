@@ -1,4 +1,4 @@
-"""Column names: how they are compared, and which ones people use."""
+"""The names of columns and splits: how they are compared, and which ones people use."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,13 @@ PREDICTION = ("prediction", "model_prediction", "predictions", "pred", "hypothes
 REFERENCE = ("reference", "references", "ref", "ground_truth", "gt", "target")
 # The one column of a file that has no header.
 TEXT = "text"
-_OTHERS = ("source", "split", "report", "findings", "impression", "summary", "sex", "gender", "age", "race")
+PROSE = (TEXT, "report", "findings", "impression", "summary", "source")
+# Where a predictions file's own `id` is kept when the rows get other ids, since it may be the cluster.
+FILE_ID = "id in file"
+_OTHERS = ("split", "sex", "gender", "age", "race", "score")
+
+_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_SPLITS |= dict.fromkeys(("validation", "val", "valid", "validate", "dev"), "validation")
 
 _SEPARATORS = re.compile(r"[\s_\-\ufeff\u200b]+")
 
@@ -29,7 +35,12 @@ def keys(names: Iterable[str]) -> set[str]:
 
 
 # A row that holds one of these is a header, and so not patient text.
-COMMON = keys((*ID, *PATIENT, *PREDICTION, *REFERENCE, TEXT, *_OTHERS))
+COMMON = keys((*ID, *PATIENT, *PREDICTION, *REFERENCE, *PROSE, *_OTHERS))
+
+
+def split_of(name: str) -> str:
+    """train, validation or test, or "" for a name that is none of them."""
+    return _SPLITS.get(name.strip().casefold(), "")
 
 
 def could_be_name(cell: str) -> bool:

@@ -31,7 +31,8 @@ def parse_numbers(texts: Sequence[str], where: Callable[[int], str]) -> NDArray[
     for cell, value in values.items():
         if value is None or math.isinf(value):
             raise InputError(
-                f"{where(cells.index(cell))} is not a finite number. Write it like 0.5 or 0,5, or leave it empty."
+                f"{where(cells.index(cell))} is not a finite number. "
+                "Write it like 0.5 or 0,5, or leave it empty."
             )
     return np.array([values[cell] for cell in cells], dtype=np.float64)
 

@@ -1,15 +1,14 @@
 """The table of predictions that an audit reads: pooled, and joined to its examples."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from genfair.data import names
-from genfair.data.columns import filled_prose, identifiers, prose, unique_ids
-from genfair.data.joining import join_by_id, join_by_order
+from genfair.data.columns import filled_ids, filled_prose, prose, unique_ids
+from genfair.data.joining import add_columns, align
 from genfair.data.tables import Source, Table, concat, read_table
 from genfair.errors import InputError
 from genfair.progress import log
-
-_REPEATED_ID = "Give each row an id of its own, or name another column with --id."
 
 
 def load_predictions(
@@ -20,137 +19,142 @@ def load_predictions(
     id: str | None = None,
     examples: Source | None = None,
     need_text: bool = True,
+    cluster: str | None = None,
 ) -> Table:
     """The rows of all `sources`, with a unique `id` and, if `need_text`, `prediction` and `reference`.
 
     `prediction`, `reference` and `id` name columns, and None looks for the usual names. `examples` supplies
-    the columns that the predictions lack. Rows that have no id are numbered from 1.
+    the columns that the predictions lack. Rows that have no id are numbered from 1. Ids may repeat only
+    where they are the `cluster`: several outputs for one case.
     """
     if not sources:
         raise InputError("No predictions were given. Name at least one file.")
-    expected = [name for name in (prediction, reference, id) if name] + ["id", "prediction", "reference"]
+    expected = [name for name in (prediction, reference, id, cluster) if name]
     tables = [read_table(source, expected) for source in sources]
-    known = None if examples is None else read_table(examples, expected)
     if need_text:
-        tables = [_with_prediction(table, prediction, alone=known is not None) for table in tables]
-        if known is None:
-            tables = [_with_reference(table, reference) for table in tables]
-    table = _pool([_with_id(table, id, known) for table in tables])
-    if known is not None:
-        table = _join(table, known, id, reference, need_text)
-    if "id" not in table.frame.columns:
-        return table.with_columns({"id": [str(number) for number in range(1, len(table) + 1)]})
-    return table.with_columns({"id": unique_ids(table, "id", _REPEATED_ID)})
+        tables = [_with_texts(table, prediction, reference, examples is not None) for table in tables]
+    table = _pool(tables)
+    if examples is not None:
+        table, known = align(table, read_table(examples, expected), id)
+        if need_text and "reference" not in table.frame.columns:
+            known = _with_reference(known, reference)
+        table = add_columns(table, known)
+    return _with_ids(table, id, cluster)
 
 
-def _one_of(table: Table, usual: Sequence[str], flag: str) -> str | None:
+def _usual_column(table: Table, usual: Sequence[str]) -> str | None:
     """The column under the first of the `usual` names, or else under just one of the others."""
+    role = usual[0]
     found = [title for name in usual if (title := table.find(name))]
-    if len(found) > 1 and table.find(usual[0]) is None:
-        raise InputError(
-            f"{table.name}: '{found[0]}' or '{found[1]}' could be the {usual[0]}. Choose with {flag}."
-        )
+    if found and table.find(role) is None:
+        if len(found) > 1:
+            raise InputError(
+                f"{table.name}: '{found[0]}' or '{found[1]}' could be the {role}. Choose with --{role}."
+            )
+        log.info("%s: reading '%s' as the %s.", table.name, found[0], role)
     return found[0] if found else None
 
 
-def _lone_text(table: Table) -> str | None:
-    """`text` or `report`, unless another column could be the text that is meant."""
-    found = [
-        title for name in (names.TEXT, "report", "findings", "impression") if (title := table.find(name))
-    ]
-    return found[0] if len(found) == 1 and names.key(found[0]) in (names.TEXT, "report") else None
+def _lone_text(table: Table, role: str) -> str | None:
+    """`report` or `text`, unless another column could be the text that is meant."""
+    found = [title for name in names.PROSE if (title := table.find(name))]
+    if len(found) != 1 or names.key(found[0]) not in (names.TEXT, "report"):
+        return None
+    if len(table.frame.columns) > 1:
+        log.info("%s: reading '%s' as the %s.", table.name, found[0], role)
+    return found[0]
 
 
-def _with_prediction(table: Table, name: str | None, alone: bool) -> Table:
-    """`alone`: the references come from elsewhere, so a lone column of text is the prediction."""
-    column = (
-        name or _one_of(table, names.PREDICTION, "--prediction") or (_lone_text(table) if alone else None)
-    )
+def _with_texts(table: Table, prediction: str | None, reference: str | None, has_examples: bool) -> Table:
     remedy = "Name the column of generated text with --prediction."
-    if list(table.frame.columns) == [names.TEXT]:
-        remedy = "It holds texts alone, so give their references and attributes with --examples."
-    column = table.require(column or "prediction", remedy)
-    return table.with_columns({"prediction": prose(table, column)}, drop=[column])
+    if list(table.frame.columns) == [names.TEXT] and not has_examples:
+        raise InputError(
+            f"{table.name} holds one text a row, and no column 'prediction' or 'reference'. "
+            "Give their references and attributes with --examples or, if it is a table, add its header row."
+        )
+    prediction = prediction or _usual_column(table, names.PREDICTION)
+    if has_examples and not prediction:
+        prediction = _lone_text(table, "prediction")
+    prediction = table.require(prediction or "prediction", remedy)
+    texts, used = {"prediction": prose(table, prediction)}, [prediction]
+    reference = reference or _usual_column(table, names.REFERENCE) or "reference"
+    # Where both files have a column such as `impression`, the examples' one is the reference.
+    if not has_examples or table.find(reference) not in (None, prediction):
+        remedy = "Name the column of reference text with --reference, or join one with --examples."
+        used.append(table.require(reference, remedy))
+        texts["reference"] = filled_prose(table, reference)
+    # A column that was passed over for another does not stay under the canonical name.
+    passed_over = [title for title in table.frame.columns if names.key(title) in ("prediction", "reference")]
+    return table.with_columns(texts, drop=used + passed_over)
 
 
-def _reference_column(table: Table, name: str | None) -> str | None:
-    return table.find(name) if name else _one_of(table, names.REFERENCE, "--reference")
-
-
-def _with_reference(table: Table, name: str | None) -> Table:
-    remedy = "Name the column of reference text with --reference, or join one with --examples."
-    column = table.require(_reference_column(table, name) or name or "reference", remedy)
-    return table.with_columns({"reference": filled_prose(table, column)}, drop=[column])
-
-
-def _id_column(table: Table, name: str | None, other: Table | None) -> str | None:
-    """`id`, or another usual name. One that tells the rows apart comes first, then one that `other` has too."""
-    if name or table.find("id"):
-        return table.find(name or "id")
-    found = [title for usual in names.ID if (title := table.find(usual))]
-    unique = [title for title in found if len(set(table.text(title))) == len(table)]
-    if other is None:
-        return next(iter(unique), None)
-    return min(found, key=lambda title: (title not in unique, other.find(title) is None), default=None)
-
-
-def _with_id(table: Table, name: str | None, examples: Table | None) -> Table:
-    column = _id_column(table, name, examples)
-    if name and column is None and (examples is None or examples.find(name) is None):
-        table.require(name, "Name the column of ids with --id.")
-    if column is None:
-        return table
-    # The column stays under its own name too: it may be the one to cluster by, or to join on.
-    return table.with_columns(
-        {"id": identifiers(table, column)}, drop=[column] if names.key(column) == "id" else []
-    )
+def _with_reference(examples: Table, name: str | None) -> Table:
+    name = name or _usual_column(examples, names.REFERENCE) or _lone_text(examples, "reference")
+    column = examples.require(name or "reference", "Name the column of reference text with --reference.")
+    passed_over = [title for title in examples.frame.columns if names.key(title) == "reference"]
+    return examples.with_columns({"reference": filled_prose(examples, column)}, drop=[column, *passed_over])
 
 
 def _pool(tables: Sequence[Table]) -> Table:
     pooled = concat(tables)
     for table in tables:
         lacking = [title for title in pooled.frame.columns if table.find(title) is None]
-        if "id" in lacking:
-            raise InputError(f"{table.name} has no ids, but the other files do. Give it an 'id' column too.")
+        if "reference" in lacking and "prediction" in table.frame.columns:
+            raise InputError(f"{table.name} has no references, but the other files do. Give it some too.")
         if lacking:
-            shown = ", ".join(title for title in lacking if names.could_be_name(title))
-            log.warning(
-                "%s lacks columns that the other files have, so they are empty: %s.", table.name, shown
-            )
+            usual = [title for title in lacking if names.key(title) in names.COMMON]
+            shown = f" ({', '.join(usual)}{', ...' * (len(usual) < len(lacking))})" if usual else ""
+            log.warning("%s lacks columns of the other files%s. Its rows have them empty.", table.name, shown)
     return pooled
 
 
-def _join(table: Table, examples: Table, id: str | None, reference: str | None, need_text: bool) -> Table:
-    own_reference = _reference_column(table, reference) if need_text else None
-    if own_reference:
-        table = _with_reference(table, own_reference)
-    theirs = _matching_id(table, examples, id)
-    if "id" in table.frame.columns and theirs:
-        table, examples = join_by_id(table, examples, theirs)
+def _with_ids(table: Table, name: str | None, cluster: str | None) -> Table:
+    own = table.find("id")
+    column = table.require(name, "Name the column of ids with --id.") if name else own or _other_id(table)
+    if column is None:
+        return table.with_columns({"id": [str(number) for number in range(1, len(table) + 1)]})
+    if cluster and _is_cluster(table, column, cluster):
+        ids = _number_repeats(filled_ids(table, column))
     else:
-        table, examples = join_by_order(table, examples)
-        if "id" not in table.frame.columns:
-            examples = _with_id(examples, id, None)
-    if need_text and not own_reference:
-        examples = _with_reference(
-            examples, reference or _reference_column(examples, None) or _lone_text(examples)
+        remedy = (
+            "Give each row an id of its own, or name another column with --id. "
+            f"If these are several outputs for one case, add --cluster '{column}'."
         )
-        table = table.with_columns({"reference": examples.text("reference")})
-    missing = [title for title in examples.frame.columns if table.find(title) is None]
-    return table.with_columns({title: examples.frame[title].tolist() for title in missing})
+        ids = unique_ids(table, column, remedy)
+    if own is None:
+        return table.with_columns({"id": ids})
+    displaced = {} if ids == [text.strip() for text in table.text(own)] else {names.FILE_ID: table.text(own)}
+    return table.with_columns({"id": ids} | displaced, drop=[own])
 
 
-def _matching_id(table: Table, examples: Table, name: str | None) -> str | None:
-    """The column of `examples` that holds the most of the predictions' ids, of those named like ids."""
-    if "id" not in table.frame.columns:
-        return None
-    if name and examples.find(name):
-        return examples.find(name)
-    ids = table.text("id")
-    found = [title for usual in names.ID if (title := examples.find(usual))]
-    same_name = [title for title in found if table.find(title) and identifiers(table, title) == ids]
-    # A copy under a name such as study_id says more than "id" does.
-    if same_name and names.key(same_name[-1]) != "id":
-        return same_name[-1]
-    wanted = set(ids)
-    return max(found, key=lambda title: len(wanted.intersection(identifiers(examples, title))), default=None)
+def _other_id(table: Table) -> str | None:
+    """A column such as study_id, if it tells the rows apart: with a row for each image, it does not."""
+    for name in names.ID:
+        if title := table.find(name):
+            ids = {text.strip() for text in table.text(title)}
+            if len(ids) == len(table) and "" not in ids:
+                return title
+    return None
+
+
+def _is_cluster(table: Table, column: str, cluster: str) -> bool:
+    """Whether `cluster` is the id column, or the same division of the rows under another name."""
+    found = table.find(cluster)
+    if found == column:
+        return True
+    # With one study a patient, a row that was written twice would pass for two outputs.
+    if found is None or names.key(found) in names.keys(names.PATIENT):
+        return False
+    ids, clusters = table.text(column), table.text(found)
+    return len(set(ids)) == len(set(clusters)) == len(set(zip(ids, clusters, strict=True)))
+
+
+def _number_repeats(ids: list[str]) -> list[str]:
+    if len(set(ids)) == len(ids):
+        return ids
+    seen: Counter[str] = Counter()
+    numbered = []
+    for text in ids:
+        seen[text] += 1
+        numbered.append(f"{text}#{seen[text]}")
+    return numbered

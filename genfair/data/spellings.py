@@ -8,8 +8,9 @@ from genfair.data import names
 from genfair.data.cells import means_missing
 
 _UNKNOWN = re.compile(
-    r"(patient |pt )?(declined|refused)( to (answer|specify|state))?|unable to obtain|unknown/not specified"
-    r"|not (known|specified|stated|recorded|reported|available|given)|unspecified|unavailable|prefer not to say"
+    r"(patient |pt )?(declined|refused)( to (answer|specify|state))?|unable to obtain"
+    r"|(unknown/)?not (known|specified|stated|recorded|reported|available|given)"
+    r"|unspecified|unavailable|prefer not to say"
 )
 _SEXES = dict.fromkeys(("f", "female", "woman", "women"), "Female") | dict.fromkeys(
     ("m", "male", "man", "men"), "Male"

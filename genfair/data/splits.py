@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from genfair.data import names
 from genfair.data.columns import patient_column, patient_ids
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.progress import log
 
 SPLITS = ("train", "validation", "test")
-SPELLINGS = {split: split for split in SPLITS} | {"training": "train", "testing": "test"}
-SPELLINGS |= dict.fromkeys(("val", "valid", "validate", "dev"), "validation")
 DEFAULT_SHARES = (0.8, 0.1, 0.1)
 
 
@@ -29,7 +29,7 @@ class Leaks:
 
 def read_splits(table: Table) -> list[str]:
     """The `split` column, in the spellings of SPLITS."""
-    splits = [SPELLINGS.get(text.strip().casefold(), "") for text in table.text("split")]
+    splits = list(map(names.split_of, table.text("split")))
     if "" in splits:
         raise InputError(
             f"{table.where(splits.index(''))}: 'split' is empty or unknown. Use train, validation or test, "
@@ -43,13 +43,13 @@ def assign_splits(table: Table, seed: int = 0, shares: Sequence[float] = DEFAULT
 
     The linked sets are ordered by a seeded hash, and that order is cut at `shares` of the rows.
     """
-    hashes = [_source_hash(source, seed) for source in table.text("source")]
-    sources = np.unique(np.array(hashes, dtype=np.uint64), return_inverse=True)[1]
+    hashes = np.array([_source_hash(source, seed) for source in table.text("source")], dtype=np.uint64)
+    sources = np.unique(hashes, return_inverse=True)[1]
     component = _components(sources.tolist(), patient_ids(table, patient_column(table)))
     sizes = np.bincount(component)
     # A set's smallest hash tends to be small if the set is large, so it is hashed again.
     smallest = np.full(len(sizes), np.iinfo(np.uint64).max, dtype=np.uint64)
-    np.minimum.at(smallest, component, np.array(hashes, dtype=np.uint64))
+    np.minimum.at(smallest, component, hashes)
     order = np.argsort(np.array([_hash(str(value)) for value in smallest.tolist()], dtype=np.uint64))
     middle = np.empty(len(sizes))
     middle[order] = (np.cumsum(sizes[order]) - sizes[order] / 2) / len(table)
@@ -69,7 +69,7 @@ def leaks(table: Table) -> Leaks:
     """Counts are zero for what the table does not say: it may lack splits, patients or sources."""
     if table.find("split") is None:
         return Leaks(0, 0)
-    splits = [SPELLINGS.get(text.strip().casefold()) for text in table.text("split")]
+    splits = list(map(names.split_of, table.text("split")))
 
     def shared(values: Sequence[object]) -> int:
         train = {value for value, split in zip(values, splits, strict=True) if split == "train" and value}
@@ -92,7 +92,7 @@ def _source_hash(source: str, seed: int) -> int:
     return _hash(f"{seed} {' '.join(source.casefold().split())}")
 
 
-def _components(sources: list[int], patients: list[str]) -> "np.typing.NDArray[np.int32]":
+def _components(sources: list[int], patients: list[str]) -> NDArray[np.int32]:
     """Each row's connected component, in the graph of sources where a patient links all of theirs."""
     first_source: dict[str, int] = {}
     linked = [

@@ -9,8 +9,6 @@ from genfair.data import names
 from genfair.data.formats.sheet import Sheet, from_rows, from_texts
 from genfair.errors import InputError
 
-_SPLITS = {"train", "val", "valid", "validate", "validation", "dev", "test"}
-
 
 class _RepeatedKeyError(ValueError):
     pass
@@ -64,7 +62,7 @@ def _decode(name: str, text: str, line: int | None) -> Any:
         cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
         raise InputError(
             f"{name}, line {line or error.lineno} is not valid JSON: {cause} at character {error.colno}. "
-            "Write one JSON document or one object a line, with double quotes and no comments or trailing commas."
+            "Write one document or one object a line, with double quotes, and no comments or spare commas."
         ) from None
     except _RepeatedKeyError:
         raise InputError(f"{where}: a JSON object has the same key twice. Remove or rename one.") from None
@@ -115,7 +113,7 @@ def _from_document(name: str, document: Any, expected: Sequence[str]) -> Sheet:
 
 def _records_of(name: str, document: dict[str, Any], expected: Sequence[str]) -> Iterable[Any]:
     values = list(document.values())
-    if names.keys(document) <= _SPLITS and all(_is_list_of(value, dict) for value in values):
+    if all(map(names.split_of, document)) and all(_is_list_of(value, dict) for value in values):
         return ({"split": split} | record for split, records in document.items() for record in records)
     tables = [value for value in values if value and _is_list_of(value, dict)]
     if len(tables) == 1:

@@ -59,7 +59,7 @@ def find_header(head: Sequence[Sequence[Any]], expected: Sequence[str]) -> tuple
 
 
 def from_rows(name: str, header: Sequence[Any], rows: Iterable[tuple[int, int, Sequence[Any]]]) -> Sheet:
-    """The table under `header`, from (row, line, cells). Empty rows and repeats of the header hold no data."""
+    """The table under `header`, from (row, line, cells), without empty rows and repeats of the header."""
     titles = [" ".join(as_text(cell).replace("\ufeff", "").split()) for cell in header]
     check_size(name, 0, len(titles))
     width = len(titles)
