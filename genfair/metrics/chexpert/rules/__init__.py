@@ -1,38 +1,83 @@
-"""A rule labeler for the 14 observations."""
+"""A rule labeler for the 14 observations. It needs no model and no network.
 
-import re
-from collections.abc import Sequence
+A report is cut into sentences, a sentence into terms and parts, and each mention of an observation takes its
+label from the cues that reach it.
+"""
+
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from genfair.files import file_hash
-from genfair.metrics.chexpert.labels import OBSERVATIONS, label_once
+from genfair.files import content_hash
+from genfair.metrics.chexpert.labels import NEGATIVE, OBSERVATIONS, POSITIVE, UNCERTAIN, label_once
+from genfair.metrics.chexpert.rules.mentions import Mention, find_mentions
+from genfair.metrics.chexpert.rules.parts import split_parts
+from genfair.metrics.chexpert.rules.scope import cues_by_word
+from genfair.metrics.chexpert.rules.sentences import sentences
+from genfair.metrics.chexpert.rules.terms import find_terms
+from genfair.progress import progress
 
-_MENTIONS = (
-    "widened mediastinum", "cardiomegaly|heart is enlarged", "nodule|mass", "opacit|infiltrate", "edema",
-    "consolidation", "pneumonia", "atelecta", "pneumothora", "effusion", "pleural thickening", "fracture",
-    "tube|catheter|pacemaker",
-)  # fmt: skip
+# Among several mentions of one observation, the later in this order wins.
+_PRECEDENCE = (NEGATIVE, UNCERTAIN, POSITIVE)
 
 
 class RuleLabeler:
     name = "rules"
-    version = file_hash(Path(__file__))[:16]
+
+    def __init__(self) -> None:
+        folder = Path(__file__).parent
+        sources = [folder.parent / "labels.py", *sorted(folder.glob("*.py"))]
+        self.version = content_hash([source.read_text("utf-8") for source in sources])[:16]
 
     def label(self, texts: Sequence[str]) -> NDArray[np.float64]:
-        return label_once(texts, lambda distinct: np.array([_read(text) for text in distinct]))
+        return label_once(texts, _label_reports)
 
 
-def _read(text: str) -> NDArray[np.float64]:
-    labels = np.full(len(OBSERVATIONS), np.nan)
-    for sentence in text.lower().split("."):
-        for column, pattern in enumerate(_MENTIONS, 1):
-            if (found := re.search(pattern, sentence)) and labels[column] != 1:
-                before = sentence[: found.start()]
-                hedged = re.search(r"\b(may|possible)\b", before)
-                labels[column] = 0 if re.search(r"\b(no|without)\b", before) else -1 if hedged else 1
-    if not (np.abs(labels[1:-1]) == 1).any():
-        labels[0] = 1
+def _label_reports(reports: list[str]) -> NDArray[np.float64]:
+    labels = np.empty((len(reports), len(OBSERVATIONS)))
+    with progress("Labelling", len(reports)) as advance:
+        for row, report in enumerate(reports):
+            found = _read_report(report)
+            labels[row] = [found.get(observation, np.nan) for observation in OBSERVATIONS]
+            advance(1)
     return labels
+
+
+def _read_report(report: str) -> dict[str, float]:
+    named: dict[str, float] = {}
+    implied: dict[str, float] = {}
+    for sentence in sentences(report):
+        for mention, value in _read_sentence(sentence):
+            found = implied if mention.is_sign else named
+            earlier = found.get(mention.observation, NEGATIVE)
+            found[mention.observation] = max(value, earlier, key=_PRECEDENCE.index)
+    labels = implied | named
+    if all(value == NEGATIVE for name, value in labels.items() if name != "Support Devices"):
+        labels["No Finding"] = POSITIVE
+    return labels
+
+
+def _read_sentence(sentence: list[str]) -> Iterator[tuple[Mention, float]]:
+    parts = split_parts(find_terms(sentence), len(sentence) - 1)
+    if mentions := find_mentions(parts):
+        cues = cues_by_word(parts)
+        for mention in mentions:
+            value = _value(mention, cues.get(mention.term.start, set()))
+            if value is not None:
+                yield mention, value
+
+
+def _value(mention: Mention, cues: set[str]) -> float | None:
+    is_device = mention.observation == "Support Devices"
+    if "aside" in cues:
+        return None
+    if "denial" in cues or "resolution" in cues or (is_device and "removal" in cues):
+        return NEGATIVE
+    # A hedge near a device is about its position: "the line may end in the azygos vein".
+    if mention.value == NEGATIVE or is_device:
+        return mention.value
+    if "hedge" in cues or "differential" in cues or ("alternative" in cues and "no change" not in cues):
+        return UNCERTAIN
+    return mention.value

@@ -1,0 +1,59 @@
+"""A report's sentences as lists of words, without the sections that give the reason for the study."""
+
+import re
+from collections.abc import Iterator
+
+# Longer sentences are cut, so that the time taken stays linear in the length of any text.
+LONGEST_SENTENCE = 200
+
+_SPACES = re.compile(r"[^\S\n]{2,}|[^\S\n ]")
+_HEADER = re.compile(
+    r"\b(?:(findings?|impressions?|conclusions?|interpretation|addendum|wet read)"
+    r"|indications?|history|hx|clinical (?:information|details|data|question)|comparisons?|technique"
+    r"|reason(?: for (?:the |this )?(?:exam|examination|study|request))?|medical condition|admitting diagnosis"
+    r") ?:",
+    re.IGNORECASE,
+)
+_NOT_A_STOP = re.compile(r"(?:\b(?i:vs|dr|approx|e ?\. ?g|i ?\. ?e) ?\.|(?<=\d)(?:\.| \. )(?=\d))")
+_STOP = re.compile(r"[.!•]|\?(?=\s\s?[A-Z])|\n ?\n")
+# Reports are often hard-wrapped, so a line break ends a sentence only before a bullet, a label or a capital.
+_NEW_ITEM = re.compile(r" ?(?:[-*]|\d{1,2}\)|[A-Z][a-z]|[A-Za-z][A-Za-z /]{0,30}:)")
+_UNFINISHED = re.compile(
+    r"(?:[,:/]|\b(?:no|of|or|and|the|a|for|with|without|new|right|left))$", re.IGNORECASE
+)
+_WORD = re.compile(r"[a-z]+|[0-9]+|[,;:/?&.]")
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(text.lower())
+
+
+def sentences(report: str) -> Iterator[list[str]]:
+    """Each sentence's words, with a full stop last."""
+    for sentence in _reported_sentences(_SPACES.sub(" ", report)):
+        found = words(sentence.replace(" - ", " , "))
+        for start in range(0, len(found), LONGEST_SENTENCE):
+            yield [*found[start : start + LONGEST_SENTENCE], "."]
+
+
+def _reported_sentences(report: str) -> Iterator[str]:
+    opening, *rest = _HEADER.split(report) if ":" in report else [report]
+    sections = list(zip(rest[::2], rest[1::2], strict=True))
+    last_result = max((place for place, (is_result, _) in enumerate(sections) if is_result), default=-1)
+    yield from _split(opening)
+    for place, (is_result, body) in enumerate(sections):
+        if is_result:
+            yield from _split(body)
+        elif place > last_result:  # No header marks the end of this history, so one sentence is left out.
+            yield from _split(body.lstrip())[1:]
+
+
+def _split(text: str) -> list[str]:
+    text = _NOT_A_STOP.sub(lambda found: found[0].replace(".", " "), text)
+    if "\n" in text:
+        lines = text.split("\n")
+        for number, following in enumerate(lines[1:]):
+            if _NEW_ITEM.match(following) and not _UNFINISHED.search(lines[number].rstrip()[-9:]):
+                lines[number] += "."
+        text = "\n".join(lines)
+    return _STOP.split(text)
