@@ -1,6 +1,7 @@
 """Progress on standard error: a live bar at a terminal, and occasional lines in a log."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,11 @@ log = logging.getLogger("genfair")
 console = Console(stderr=True)
 
 SECONDS_BETWEEN_LINES = 20
+
+
+def is_main_process() -> bool:
+    """False on the other ranks of a launch, which keep quiet."""
+    return os.environ.get("RANK", "0") == "0"
 
 
 @contextmanager

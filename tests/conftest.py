@@ -1,3 +1,4 @@
+import functools
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,3 +42,11 @@ def cli(monkeypatch, capsys):
     yield run
     log.handlers, log.propagate = [], True
     log.setLevel("NOTSET")
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """The folder of a tiny random model: tiny_model("bart")."""
+    from tests.tiny import save_tiny_model
+
+    return functools.cache(lambda name: save_tiny_model(tmp_path_factory.mktemp(name), name))

@@ -1,0 +1,103 @@
+"""Find a recipe, read it, and apply overrides."""
+
+import copy
+from collections.abc import Hashable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from genfair.config.recipe import Recipe
+from genfair.errors import InputError, suggest
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries the recipes inside the package. A checkout has them beside it.
+RECIPES = (_PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent) / "recipes"
+
+
+def built_in_recipes() -> dict[str, Path]:
+    return {f"{path.parent.name}/{path.stem}": path for path in sorted(RECIPES.glob("*/*.yaml"))}
+
+
+def load_recipe(source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """Load a recipe from a path, a built-in name or a mapping. `overrides` has dotted keys."""
+    if isinstance(source, Mapping):
+        origin, values = "The recipe", copy.deepcopy(dict(source))
+    else:
+        origin, values = str(source), _read(_locate(source))
+    for key, value in (overrides or {}).items():
+        _override(values, key, value)
+    return Recipe.parse(values, f"{origin}, with its overrides" if overrides else origin)
+
+
+def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
+    """Turn `key=value` arguments into a mapping."""
+    overrides = {}
+    for argument in arguments:
+        key, equals, value = argument.partition("=")
+        if not key or not equals:
+            raise InputError(f"'{argument}' is not an override. Write key=value, as in objective.gamma=0.75.")
+        # Other values stay text until the key's type reads them: YAML would make a mapping of a prompt.
+        is_yaml = value == "null" or value.startswith(("[", "{", "'", '"'))
+        overrides[key] = _parse_yaml(value, f"The value of {key}") if is_yaml else value
+    return overrides
+
+
+def dump_recipe(recipe: Recipe) -> str:
+    return yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def _locate(source: str | Path) -> Path:
+    path = Path(source).expanduser()
+    if path.is_file():
+        return path
+    built_in = built_in_recipes()
+    if str(source) not in built_in:
+        raise InputError(f"{source} is not a file or a built-in recipe. {suggest(str(source), built_in)}")
+    return built_in[str(source)]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    values = _parse_yaml(path.read_bytes(), str(path))
+    if not isinstance(values, dict):
+        raise InputError(f"{path} holds no recipe. Write sections such as model: and data:.")
+    return values
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML keeps the last of two equal keys, which would drop a setting in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = []
+        for key, _ in node.value:
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is set twice", problem_mark=key.start_mark)
+            seen.append(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _parse_yaml(text: str | bytes, origin: str) -> Any:
+    try:
+        return yaml.load(text, _UniqueKeyLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(
+            f"{origin}{line}: not valid YAML: {error.problem}. "
+            "Check the indentation, and quote text that holds ': ' or braces."
+        ) from None
+    except yaml.YAMLError:
+        raise InputError(f"{origin} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _override(values: dict[str, Any], key: str, value: Any) -> None:
+    *sections, name = key.split(".")
+    for section in sections:
+        if values.get(section) is None:
+            values[section] = {}
+        values = values[section]
+        if not isinstance(values, dict):
+            raise InputError(f"Cannot set {key}: '{section}' is a value, not a section of keys.")
+    if isinstance(value, Mapping) and isinstance(values.get(name), dict):
+        values[name] = values[name] | dict(value)
+    else:
+        values[name] = str(value) if isinstance(value, Path) else value

@@ -1,0 +1,139 @@
+"""The keys of a recipe. docs/recipes.md describes each."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from genfair.config.audit import AuditSettings
+from genfair.config.section import Section
+
+Precision = Literal["fp32", "bf16"]
+Name = Annotated[str, Field(min_length=1)]
+Probability = Annotated[float, Field(ge=0, lt=1)]
+# Room for the start and end tokens, and some text between them.
+TokenLimit = Annotated[int, Field(ge=4)]
+
+SOURCE_SLOT = "{source}"
+
+
+class ModelSettings(Section):
+    name: Name
+    revision: str | None = None
+    prompt: str = SOURCE_SLOT
+    dropout: Probability | None = None
+
+    @field_validator("prompt")
+    @classmethod
+    def _has_one_slot(cls, prompt: str) -> str:
+        if prompt.count(SOURCE_SLOT) != 1:
+            raise ValueError(f"must hold {SOURCE_SLOT} once, as in 'summarize: {SOURCE_SLOT}'")
+        return prompt
+
+
+class LimitSettings(Section):
+    train: PositiveInt | None = None
+    validation: PositiveInt | None = None
+    test: PositiveInt | None = None
+
+
+class DataSettings(Section):
+    path: Name
+    max_source_tokens: TokenLimit = 512
+    max_target_tokens: TokenLimit = 128
+    limit: LimitSettings = LimitSettings()
+    # Apart from training.seed, so that runs of several seeds share their test examples.
+    seed: NonNegativeInt = 0
+
+
+class WarmupSettings(Section):
+    epochs: NonNegativeInt = 1
+    learning_rate: PositiveFloat | None = None
+
+
+class CandidateSettings(Section):
+    count: Annotated[int, Field(ge=2, le=256)] = 4
+    temperature: PositiveFloat = 1.0
+    top_k: PositiveInt = 20
+    path: Name | None = None
+    rouge_weight: NonNegativeFloat = 1.0
+    chexpert_weight: NonNegativeFloat = 1.0
+    labeler: Literal["rules", "chexbert"] = "rules"
+    labeler_weights: Name | None = None
+    uncertain: Literal["positive", "negative"] = "positive"
+
+    @model_validator(mode="after")
+    def _measures_something(self) -> Self:
+        if not self.rouge_weight and not self.chexpert_weight:
+            raise ValueError("needs a rouge_weight or a chexpert_weight above 0")
+        return self
+
+
+class ObjectiveSettings(Section):
+    method: Literal["selective", "ce"] = "selective"
+    gamma: Annotated[float, Field(gt=0, le=1)] = 0.5
+    margin: NonNegativeFloat = 0.1
+    rank_weight: NonNegativeFloat = 0.25
+    length_penalty: NonNegativeFloat = 1.0
+    scope: Literal["batch", "micro_batch"] = "batch"
+
+    @property
+    def ranks_candidates(self) -> bool:
+        return self.method == "selective" and self.rank_weight > 0
+
+    @property
+    def selects_by_micro_batch(self) -> bool:
+        return self.method == "selective" and self.scope == "micro_batch"
+
+
+class TrainingSettings(Section):
+    epochs: PositiveInt = 1
+    batch_size: PositiveInt = 16
+    micro_batch_size: PositiveInt = 8
+    optimizer: Literal["adamw", "adafactor", "sgd"] = "adamw"
+    learning_rate: PositiveFloat = 3e-5
+    weight_decay: NonNegativeFloat = 0.01
+    schedule: Literal["linear", "cosine", "constant"] = "linear"
+    lr_warmup_steps: NonNegativeInt = 0
+    max_grad_norm: PositiveFloat | None = 1.0
+    label_smoothing: Probability = 0.0
+    precision: Precision = "fp32"
+    seed: NonNegativeInt = 0
+    checkpoint_every: PositiveInt = 200
+    validate_every: PositiveInt | None = None
+    keep: Literal["last", "best"] = "last"
+
+
+class GenerationSettings(Section):
+    beams: PositiveInt = 1
+    max_tokens: PositiveInt | None = None
+    min_tokens: NonNegativeInt = 0
+    length_penalty: float = 1.0
+    repetition_penalty: PositiveFloat = 1.0
+    no_repeat_ngram: NonNegativeInt = 0
+    batch_size: PositiveInt = 32
+
+
+class Recipe(Section):
+    format: Literal[1] = 1
+    model: ModelSettings
+    data: DataSettings
+    warmup: WarmupSettings = WarmupSettings()
+    candidates: CandidateSettings = CandidateSettings()
+    objective: ObjectiveSettings = ObjectiveSettings()
+    training: TrainingSettings = TrainingSettings()
+    generation: GenerationSettings = GenerationSettings()
+    audit: AuditSettings = AuditSettings()
+
+    @property
+    def warmup_training(self) -> TrainingSettings:
+        """How the warm-up trains: as `training` does, but for the keys under `warmup`."""
+        own = self.warmup.model_dump(exclude_none=True)
+        return self.training.model_copy(update=own | {"keep": "last", "validate_every": None})

@@ -1,0 +1,37 @@
+"""GenFair's decoding settings, to and from transformers' GenerationConfig."""
+
+import copy
+from typing import Any
+
+from genfair.config.recipe import GenerationSettings
+
+_NAMES = {
+    "beams": "num_beams",
+    "max_tokens": "max_new_tokens",
+    "min_tokens": "min_new_tokens",
+    "length_penalty": "length_penalty",
+    "repetition_penalty": "repetition_penalty",
+    "no_repeat_ngram": "no_repeat_ngram_size",
+}
+
+
+def read_generation(config: Any) -> GenerationSettings:
+    values = {ours: getattr(config, theirs) for ours, theirs in _NAMES.items()}
+    # The older fields count the decoder's start token.
+    for ours, older in (("max_tokens", config.max_length), ("min_tokens", config.min_length)):
+        if values[ours] is None and older:
+            values[ours] = older - 1
+    return GenerationSettings(**{name: value for name, value in values.items() if value is not None})
+
+
+def generation_config(own: Any, settings: GenerationSettings, default_max_tokens: int) -> Any:
+    """The model's `own` configuration, which keeps its special tokens, with `settings` in force."""
+    config = copy.deepcopy(own)
+    for ours, theirs in _NAMES.items():
+        setattr(config, theirs, getattr(settings, ours))
+    config.max_new_tokens = settings.max_tokens or default_max_tokens
+    config.max_length = config.min_length = None
+    config.do_sample, config.num_return_sequences, config._from_model_config = False, 1, False
+    if settings.beams == 1:
+        config.early_stopping, config.length_penalty = False, 1.0
+    return config

@@ -1,0 +1,61 @@
+"""T5, Flan-T5 and mT5: pre-norm layers, with positions as a bias on attention."""
+
+from typing import Any
+
+from torch import Tensor
+
+from genfair.models.seq2seq.wiring import SelfAttention, SourceAttention, Wiring
+
+
+class T5Wiring(Wiring):
+    attention_scale = 1.0
+
+    def __init__(self, network: Any) -> None:
+        super().__init__(network)
+        self.head_size = network.config.d_kv
+        self.attention_dropout = network.config.dropout_rate
+
+    def position_bias(self, distances: Tensor, decoder: bool) -> Tensor:
+        stack = self.network.decoder if decoder else self.network.encoder
+        attention = stack.block[0].layer[0].SelfAttention
+        buckets = attention._relative_position_bucket(
+            distances,
+            bidirectional=not decoder,
+            num_buckets=attention.relative_attention_num_buckets,
+            max_distance=attention.relative_attention_max_distance,
+        )
+        bias: Tensor = attention.relative_attention_bias(buckets)
+        return bias.permute(0, 3, 1, 2)
+
+    def encode(self, tokens: Tensor, positions: Tensor, attend: SelfAttention) -> list[tuple[Tensor, Tensor]]:
+        encoder = self.network.encoder
+        hidden = encoder.dropout(encoder.embed_tokens(tokens))
+        for index, block in enumerate(encoder.block):
+            own, feed_forward = block.layer
+            hidden = feed_forward(hidden + _attend_to_self(own, index, hidden, attend))
+        hidden = encoder.dropout(encoder.final_layer_norm(hidden))
+        readers = [block.layer[1].EncDecAttention for block in self.network.decoder.block]
+        return [(reader.k(hidden), reader.v(hidden)) for reader in readers]
+
+    def decode(
+        self, tokens: Tensor, positions: Tensor, attend: SelfAttention, consult: SourceAttention
+    ) -> Tensor:
+        decoder, config = self.network.decoder, self.network.config
+        hidden = decoder.dropout(decoder.embed_tokens(tokens))
+        for index, block in enumerate(decoder.block):
+            own, cross, feed_forward = block.layer
+            hidden = hidden + _attend_to_self(own, index, hidden, attend)
+            read = consult(index, cross.EncDecAttention.q(cross.layer_norm(hidden)))
+            hidden = feed_forward(hidden + cross.dropout(cross.EncDecAttention.o(read)))
+        hidden = decoder.dropout(decoder.final_layer_norm(hidden))
+        # Only the original T5 scales, and mT5's configuration has no such field.
+        if getattr(config, "scale_decoder_outputs", False):
+            hidden = hidden * config.d_model**-0.5
+        logits: Tensor = self.network.lm_head(hidden)
+        return logits
+
+
+def _attend_to_self(layer: Any, index: int, hidden: Tensor, attend: SelfAttention) -> Any:
+    attention, normed = layer.SelfAttention, layer.layer_norm(hidden)
+    attended = attend(index, attention.q(normed), attention.k(normed), attention.v(normed))
+    return layer.dropout(attention.o(attended))

@@ -1,0 +1,44 @@
+"""How an architecture joins transformers' own submodules, with attention left to the caller.
+
+Tokens are flat, [tokens, width], so nothing but attention sees padding. A wiring depends on the names of
+submodules, which checkpoints fix, and not on the arguments of transformers' layers, which change.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+
+SelfAttention = Callable[[int, Tensor, Tensor, Tensor], Tensor]
+"""(layer, queries, keys, values) to the attended values."""
+SourceAttention = Callable[[int, Tensor], Tensor]
+"""(layer, queries) to the attended values of the source."""
+
+
+class Wiring(ABC):
+    head_size: int
+    attention_dropout: float
+    attention_scale: float | None = None
+
+    def __init__(self, network: Any) -> None:
+        self.network = network
+
+    @staticmethod
+    def fits(config: Any) -> bool:
+        """Does this wiring compute just what transformers would for this configuration?"""
+        return True
+
+    def position_bias(self, distances: Tensor, decoder: bool) -> Tensor | None:
+        """[rows, heads, queries, keys] to add to attention scores, from key minus query position."""
+        return None
+
+    @abstractmethod
+    def encode(self, tokens: Tensor, positions: Tensor, attend: SelfAttention) -> list[tuple[Tensor, Tensor]]:
+        """Run the encoder, and return the keys and values that each decoder layer reads from it."""
+
+    @abstractmethod
+    def decode(
+        self, tokens: Tensor, positions: Tensor, attend: SelfAttention, consult: SourceAttention
+    ) -> Tensor:
+        """Run the decoder and the vocabulary head, and return logits."""

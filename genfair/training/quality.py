@@ -1,0 +1,42 @@
+"""How good a text is against its reference: what ranks candidates, and what chooses a checkpoint."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genfair.config.recipe import CandidateSettings
+from genfair.metrics.chexpert import example_f1, load_labeler, positives
+from genfair.metrics.rouge import rouge_scores
+
+_ROUGE_KINDS = ("rouge1", "rouge2", "rougeL")
+
+
+class Quality:
+    def __init__(self, settings: CandidateSettings) -> None:
+        self._settings = settings
+        weighs_findings = settings.chexpert_weight > 0
+        self._labeler = load_labeler(settings.labeler, settings.labeler_weights) if weighs_findings else None
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """All that the scores depend on."""
+        identity = self._settings.model_dump(include={"rouge_weight", "chexpert_weight"})
+        if self._labeler:
+            identity |= {"labeler": [self._labeler.name, self._labeler.version, self._settings.uncertain]}
+        return identity
+
+    def __call__(self, texts: Sequence[str], references: Sequence[str]) -> dict[str, NDArray[np.float64]]:
+        """Each text's `quality`, and the scores that it is made of."""
+        settings = self._settings
+        scores = rouge_scores(texts, references, _ROUGE_KINDS)
+        quality = settings.rouge_weight * np.mean(list(scores.values()), axis=0)
+        if self._labeler:
+            found, true = (
+                positives(self._labeler.label(side), settings.uncertain) for side in (texts, references)
+            )
+            scores["chexpert_example_f1"] = example_f1(found, true)
+            quality += settings.chexpert_weight * scores["chexpert_example_f1"]
+        # Equal qualities must compare equal, in whatever order their parts were summed.
+        return {"quality": quality.round(12), **scores}

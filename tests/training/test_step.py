@@ -1,0 +1,114 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from genfair.config.recipe import ObjectiveSettings, TrainingSettings
+from genfair.training.ranks import Ranks
+from genfair.training.step import Step
+from tests.plain_step import plain_cross_entropy, plain_example_losses, plain_loss
+from tests.tiny import ARCHITECTURES, load_tiny, random_examples
+
+
+def take_gradients(model):
+    gradients = {name: one.grad for name, one in model.named_parameters() if one.grad is not None}
+    model.zero_grad()
+    return gradients
+
+
+def tuned_step(model, batch, objective, precision="fp32", **training):
+    ranks = Ranks(precision)
+    outcome = Step(model.to(ranks.device), ranks, objective, TrainingSettings(**training))(batch)
+    return outcome, take_gradients(model)
+
+
+def assert_same(model, outcome, gradients, expected_loss):
+    expected_loss.backward()
+    assert outcome.loss == pytest.approx(expected_loss.item(), rel=1e-5)
+    torch.testing.assert_close(gradients, take_gradients(model), rtol=1e-3, atol=2e-5)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize(
+    ("objective", "smoothing"),
+    [
+        ({}, 0.0),
+        ({"gamma": 1, "margin": 0.0, "rank_weight": 1.0}, 0.1),
+        ({"gamma": 0.3, "margin": 0.5, "length_penalty": 2.0}, 0.0),
+        ({"gamma": 0.6, "rank_weight": 0}, 0.2),
+    ],
+)
+def test_loss_and_gradients_equal_the_plain_form(tiny_model, architecture, objective, smoothing):
+    model, batch = load_tiny(tiny_model(architecture)), random_examples(seed=1, count=11)
+    objective = ObjectiveSettings(**objective)
+    outcome, gradients = tuned_step(model, batch, objective, micro_batch_size=4, label_smoothing=smoothing)
+    assert (outcome.ranking > 0) == (objective.rank_weight > 0)
+    assert_same(model, outcome, gradients, plain_loss(model.network, batch, objective, smoothing))
+
+
+@pytest.mark.parametrize("architecture", ["t5", "bart"])
+@pytest.mark.parametrize("seed", range(2, 8))
+def test_any_batch_and_micro_batch_equals_brios_form(tiny_model, architecture, seed):
+    model, batch = load_tiny(tiny_model(architecture)), random_examples(seed, count=2 * seed - 3)
+    outcome, gradients = tuned_step(model, batch, ObjectiveSettings(), micro_batch_size=seed - 1)
+    assert_same(
+        model, outcome, gradients, plain_loss(model.network, batch, ObjectiveSettings(), share_source=True)
+    )
+
+
+@pytest.mark.parametrize("architecture", ["t5", "bart"])
+@pytest.mark.parametrize("objective", [{"gamma": 1, "rank_weight": 0}, {"method": "ce"}])
+def test_no_selection_and_no_ranking_is_plain_cross_entropy(tiny_model, architecture, objective):
+    model, batch = load_tiny(tiny_model(architecture)), random_examples(seed=0, count=7)
+    outcome, gradients = tuned_step(model, batch, ObjectiveSettings(**objective), micro_batch_size=3)
+    assert outcome.selected == [example.id for example in batch]
+    assert_same(model, outcome, gradients, plain_cross_entropy(model.network, batch))
+
+
+def test_a_batch_with_no_candidates_at_all_selects_by_cross_entropy(tiny_model):
+    model = load_tiny(tiny_model("t5"))
+    batch = [replace(example, candidates=(), quality=()) for example in random_examples(seed=0, count=5)]
+    outcome, gradients = tuned_step(model, batch, ObjectiveSettings())
+    assert outcome.ranking == 0
+    assert_same(model, outcome, gradients, plain_loss(model.network, batch, ObjectiveSettings()))
+
+
+@pytest.mark.parametrize("architecture", ["t5", "bart"])
+def test_dropout_reaches_the_gradients_but_not_the_selection(tiny_model, architecture):
+    batch, objective = random_examples(seed=0, count=12), ObjectiveSettings()
+    model = load_tiny(tiny_model(architecture), dropout=0.5)
+    first, _ = tuned_step(model, batch, objective)
+    second, _ = tuned_step(model, batch, objective)
+    losses = torch.stack(plain_example_losses(model.eval().network, batch, objective))
+    assert first.selected == second.selected == [str(i) for i in sorted(losses.topk(6).indices.tolist())]
+    assert first.ranking == second.ranking
+    assert first.cross_entropy != second.cross_entropy
+
+
+def test_only_selected_examples_and_active_hinges_are_run_again(tiny_model):
+    model, batch = load_tiny(tiny_model("t5")), random_examples(seed=0, count=8)
+    with torch.no_grad():
+        # Give each candidate its own score as its quality: then no hinge is active.
+        found = [model([one.source], [[one.reference, *one.candidates]]) for one in batch]
+    batch = [
+        replace(example, quality=tuple((scores.log_prob / scores.length)[1:].tolist()))
+        for example, scores in zip(batch, found, strict=True)
+    ]
+    calls = []
+    model.register_forward_pre_hook(lambda _, inputs: calls.append((torch.is_grad_enabled(), inputs[1])))
+    tuned_step(model, batch, ObjectiveSettings(gamma=0.25, margin=0))
+    assert [len(own) for with_grad, targets in calls if with_grad for own in targets] == [1, 1]
+
+
+@pytest.mark.parametrize("architecture", ["t5", "bart", "pegasus"])
+def test_bfloat16_stays_close_to_the_plain_form(tiny_model, architecture):
+    model, batch = load_tiny(tiny_model(architecture)), random_examples(seed=0, count=8)
+    objective = ObjectiveSettings(gamma=1, margin=10)
+    outcome, gradients = tuned_step(model, batch, objective, precision="bf16")
+    expected = plain_loss(model.network, batch, objective)
+    expected.backward()
+    ours, plain = (
+        torch.cat([g.flatten() for g in side.values()]) for side in (gradients, take_gradients(model))
+    )
+    assert 0 < abs(outcome.loss - expected.item()) < 0.02 * expected.item()
+    assert torch.cosine_similarity(ours, plain, dim=0) > 0.99
