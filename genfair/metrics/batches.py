@@ -1,6 +1,7 @@
 """Padded batches for the metrics that run an encoder."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,6 +17,13 @@ def best_device() -> torch.device:
         if torch.cuda.is_available()
         else torch.device("cpu")
     )
+
+
+def encode(tokenizer: Any, texts: Sequence[str], max_tokens: int) -> list[list[int]]:
+    # JSON can hold half of a surrogate pair, which the tokenizers refuse.
+    valid = [text.encode(errors="replace").decode() for text in texts]
+    encoded: list[list[int]] = tokenizer(valid, truncation=True, max_length=max_tokens)["input_ids"]
+    return encoded
 
 
 def batches_by_length(

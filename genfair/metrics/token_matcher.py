@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from itertools import chain
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.utils import logging
 
 from genfair.errors import InputError
-from genfair.metrics.batches import batches_by_length, best_device
+from genfair.metrics.batches import batches_by_length, best_device, encode
 
 
 class TokenMatcher:
@@ -21,11 +22,11 @@ class TokenMatcher:
             self._load(name, layer)
         except InputError:
             raise
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, SafetensorError) as error:
             raise InputError(
-                f"BERTScore's model '{name}' is not a model folder here, and could not be had from the hub. "
-                "Name another, or a local copy and its layer, as in --bertscore-model distilbert-base-uncased "
-                f"or --bertscore-model FOLDER:{layer}. Scores from different models are not comparable."
+                f"BERTScore's model '{name}' could not be had from the hub or from a folder. Give a local "
+                f"copy and its layer, as in --bertscore-model FOLDER:{layer}, or another model, as in "
+                "--bertscore-model distilbert-base-uncased. Scores from different models are not comparable."
             ) from error
         finally:
             logging.set_verbosity(verbosity)
@@ -40,7 +41,13 @@ class TokenMatcher:
                 f"--bertscore-model asks for layer {layer}, but '{name}' has 1 to {config.num_hidden_layers}."
             )
         config.num_hidden_layers = layer
-        model = AutoModel.from_pretrained(name, config=config, dtype=torch.float32, trust_remote_code=False)
+        model, loading = AutoModel.from_pretrained(
+            name, config=config, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+        )
+        if missing := sorted(key for key in loading["missing_keys"] if not key.startswith("pooler.")):
+            raise InputError(
+                f"'{name}' has no weights for {missing[0]}. Give --bertscore-model a whole model."
+            )
         self.model = model.to(self.device).eval()
         # Some tokenizers state no limit.
         stated = self.tokenizer.model_max_length
@@ -53,8 +60,7 @@ class TokenMatcher:
 
     def _embed(self, texts: list[str]) -> dict[str, tuple[Tensor, Tensor]]:
         """Each text's unit vectors, and which of them are not [CLS] or [SEP]."""
-        stripped = [text.strip() for text in texts]
-        encoded = self.tokenizer(stripped, truncation=True, max_length=self.max_tokens)["input_ids"]
+        encoded = encode(self.tokenizer, [text.strip() for text in texts], self.max_tokens)
         embedded = {}
         for rows, tokens, mask in batches_by_length(encoded, self.tokenizer.pad_token_id, self.device):
             states = self.model(input_ids=tokens, attention_mask=mask).last_hidden_state

@@ -13,11 +13,12 @@ from numpy.testing import assert_array_equal
 from genfair.metrics.chexpert import OBSERVATIONS, load_labeler, rules
 from genfair.metrics.chexpert.rules.terms import expand, lexicon
 
-SHORT_NAMES = (
-    "mediastinum cardiomegaly lesion opacity edema consolidation pneumonia atelectasis pneumothorax effusion "
-    "pleural fracture device"
-).split()
+SHORT_NAMES = [
+    "mediastinum", "cardiomegaly", "lesion", "opacity", "edema", "consolidation", "pneumonia",
+    "atelectasis", "pneumothorax", "effusion", "pleural", "fracture", "device",
+]  # fmt: skip
 SIGNS = {1: "+", 0: "-", -1: "?"}
+MISREAD = pytest.mark.xfail(strict=True, reason="beyond the rules")
 LABELER = load_labeler("rules")
 
 
@@ -39,7 +40,13 @@ def mentioned(text):
     return {SIGNS[value] + name for name, value in zip(SHORT_NAMES, labels, strict=True) if value in SIGNS}
 
 
-@pytest.mark.parametrize(("text", "expected"), [pytest.param(*case[1:], id=case[0]) for case in CASES])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        pytest.param(text, expected, id=name, marks=[MISREAD] if text.startswith("!") else [])
+        for name, text, expected in CASES
+    ],
+)
 def test_hard_sentences(text, expected):
     assert mentioned(text) == expected
 

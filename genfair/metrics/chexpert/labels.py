@@ -61,6 +61,6 @@ def positives(labels: NDArray[np.float64], uncertain: Literal["positive", "negat
 
 
 def example_f1(predicted: NDArray[np.bool_], reference: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """Each row's F1 over the observations, No Finding included. Rows with no positive on either side get 1."""
+    """Each row's F1 over the observations, No Finding included. With no positive on either side it is 1."""
     total = predicted.sum(axis=1) + reference.sum(axis=1)
     return np.where(total > 0, 2 * (predicted & reference).sum(axis=1) / np.maximum(total, 1), 1.0)

@@ -4,7 +4,9 @@ A report is cut into sentences, a sentence into terms and parts, and each mentio
 label from the cues that reach it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +17,15 @@ from genfair.metrics.chexpert.labels import NEGATIVE, OBSERVATIONS, POSITIVE, UN
 from genfair.metrics.chexpert.rules.mentions import Mention, find_mentions
 from genfair.metrics.chexpert.rules.parts import split_parts
 from genfair.metrics.chexpert.rules.scope import cues_by_word
-from genfair.metrics.chexpert.rules.sentences import sentences
+from genfair.metrics.chexpert.rules.sentences import runs_of_words, sentences
 from genfair.metrics.chexpert.rules.terms import find_terms
 from genfair.progress import progress
 
 # Among several mentions of one observation, the later in this order wins.
 _PRECEDENCE = (NEGATIVE, UNCERTAIN, POSITIVE)
+
+# An observation, its label, and whether only a sign of it was named.
+_Reading = tuple[str, float, bool]
 
 
 class RuleLabeler:
@@ -37,36 +42,38 @@ class RuleLabeler:
 
 def _label_reports(reports: list[str]) -> NDArray[np.float64]:
     labels = np.empty((len(reports), len(OBSERVATIONS)))
+    read_sentence = lru_cache(maxsize=50_000)(_read_sentence)  # Reports share many stock sentences.
     with progress("Labelling", len(reports)) as advance:
         for row, report in enumerate(reports):
-            found = _read_report(report)
+            found = _combine(chain.from_iterable(map(read_sentence, sentences(report))))
             labels[row] = [found.get(observation, np.nan) for observation in OBSERVATIONS]
             advance(1)
     return labels
 
 
-def _read_report(report: str) -> dict[str, float]:
+def _combine(readings: Iterable[_Reading]) -> dict[str, float]:
     named: dict[str, float] = {}
     implied: dict[str, float] = {}
-    for sentence in sentences(report):
-        for mention, value in _read_sentence(sentence):
-            found = implied if mention.is_sign else named
-            earlier = found.get(mention.observation, NEGATIVE)
-            found[mention.observation] = max(value, earlier, key=_PRECEDENCE.index)
+    for observation, value, is_sign in readings:
+        found = implied if is_sign else named
+        found[observation] = max(value, found.get(observation, NEGATIVE), key=_PRECEDENCE.index)
     labels = implied | named
     if all(value == NEGATIVE for name, value in labels.items() if name != "Support Devices"):
         labels["No Finding"] = POSITIVE
     return labels
 
 
-def _read_sentence(sentence: list[str]) -> Iterator[tuple[Mention, float]]:
-    parts = split_parts(find_terms(sentence), len(sentence) - 1)
-    if mentions := find_mentions(parts):
-        cues = cues_by_word(parts)
+def _read_sentence(sentence: str) -> list[_Reading]:
+    readings = []
+    for run in runs_of_words(sentence):
+        parts = split_parts(find_terms(run), len(run) - 1)
+        mentions = find_mentions(parts)
+        cues = cues_by_word(parts) if mentions else {}
         for mention in mentions:
             value = _value(mention, cues.get(mention.term.start, set()))
             if value is not None:
-                yield mention, value
+                readings.append((mention.observation, value, mention.term.kind == "sign"))
+    return readings
 
 
 def _value(mention: Mention, cues: set[str]) -> float | None:

@@ -10,45 +10,50 @@ _SEEN = (
 _CLEARLY = "{clearly|definitely|definitively|convincingly|currently|again|now|radiographically|}"
 _UNABLE = "{cannot|can not|can t|could not|unable to|difficult to|hard to|impossible to|not|cant}"
 _FULLY = "{entirely|completely|totally|fully|definitely|definitively|reliably|confidently|}"
+_PARTLY = "{partially|partly|incompletely|nearly|almost|largely|mostly|not|not yet}"
 
 # Cues for the findings that follow them.
 DENIES_NEXT = """
     no, not, without, w / o, neither, never, negative for, {free|clear|devoid} of, {absence|lack} of, neg for
     rather than, instead of, {argues|argue} against
 """
-RESOLVES_NEXT = "{resolution|clearing|clearance|disappearance} of"
-HEDGES_NEXT = f"""
-    {_UNABLE} {_FULLY} {{exclude|rule out}}, {{concern|concerning|suspicious|worrisome|suspicion}} {{for|of|}}
-    suggest, suggests, suggesting, suggestive, suggestion, question, query, possibility, suspect, favor, favors
-    favoring, favour, presumed, presumably, presumptive, perhaps, maybe, potential, potentially, possibly, probably
-    may, might, could, can, consider, either, whether
-    correlate {{clinically|}} for, correlation for, borderline for, {{low|little}} {{suspicion|probability}}
-    {{appears|appear|seems|seem}} to {{represent|reflect}}, {{thought|felt|believed}} to, less likely
+RESOLVES_NEXT = "{resolution|clearing|clearance|disappearance|reexpansion|re expansion} of"
+HEDGES_NEXT = """
+    concern, suspicion, {concerning|suspicious|worrisome|indeterminate} {for|of}
+    suggest, suggests, suggesting, suggestive, suggestion, question, query, possibility, suspect
+    favor, favors, favoring, favour, presumed, presumably, presumptive, perhaps, maybe, potential, potentially
+    possibly, probably, may, might, could, can, consider, either, whether, {unclear|uncertain|not clear} if
+    correlate {clinically|} for, correlation for, borderline for, {low|little} {suspicion|probability}
+    {appears|appear|seems|seem} to {represent|reflect}, {thought|felt|believed} to, less likely
 """
 OPENS_DIFFERENTIAL = "differential, differentials, ddx, considerations, possibilities"
 SETS_ASIDE_NEXT = """
     {evaluate|evaluation|eval|assess|assessment|assessing|evaluating|check|look|monitor|screen|screening} for
-    {evaluation|assessment|detection|detecting|exclusion} of, {history|hx} of, h / o, rule out, r / o, to exclude
-    if, {risk|sensitive|insensitive|sensitivity|treated|treatment|therapy|workup} {for|of}, to detect
-    {obscure|mask|mimic|simulate|mimicking|simulating}, prior to, correlate {clinically|} {as to|with}
+    {evaluation|assessment|detection|detecting|exclusion} of, {history|hx} of, h / o, rule out, r / o, if
+    to exclude, {risk|sensitive|insensitive|sensitivity|treated|treatment|therapy|workup} {for|of}, to detect
+    {obscure|mask|mimic|mimics|mimicking|simulate|simulates|simulating}, prior to
+    correlate {clinically|} {as to|with}
 """
 REMOVES_NEXT = "{removal|discontinuation|explantation} of"
 
 # Cues for the findings before them.
 DENIES_LAST = f"""
-    {{not|no longer}} {_CLEARLY} {_SEEN}, {{is|are|was|were|been}} {{excluded|ruled out}}, {{is|are}} gone
+    {{not|no longer}} {_CLEARLY} {_SEEN}, {{is|are|was|were|been}} {{excluded|ruled out}}
+    {{is|are|has|have}} {{now|}} gone, {{is|are}} lacking
+    {{with|shows|show|showing}} {{complete|interval|full|}} resolution .
     : {{no|negative|nil}} {{evidence|}} ., not suspected, no longer in {{place|position|situ}}, disappeared
-    {{has|have}} {{now|since|completely|}} cleared
+    {{has|have}} {{now|since|completely|}} cleared, {{completely|fully}} {{drained|evacuated}}
 """
 HEDGES_LAST = f"""
-    {_UNABLE} {_FULLY} {{be|been|}} {_FULLY} {{excluded|ruled out}}, {{difficult|hard}} to exclude .
+    {_UNABLE} {_FULLY} {{be|been|}} {_FULLY} {{excluded|ruled out}}
     {{may|might|could}} {{also|still|}} {{be present|coexist|exist|persist|remain|have developed}}
-    {{be|is|are|remains|remain}} {{also|}} {{considered|considerations|possibilities}}
+    {{be|is|are|remains|remain}} {{also|both|all|}} {{considered|considerations|possibilities}}
     {{be|is|remains}} {{also|}} {{a|another}} {{consideration|possibility|concern}}
     {{is|are|be|remains}} {{also|}} {{included|}} {{in|within|on}} the differential
     {{could|may|can|might|would}} {{also|}} {{have|give|produce}} {{a similar|this|the same}} appearance
     {{could|may|can|might}} {{also|}} {{appear|look}} {{similar|similarly|the same}}
     not well {_SEEN}, if any, if present, {{is|are}} less likely .
+    a {{less likely|likely|possible|remote}} {{consideration|possibility}}
 """
 SETS_ASIDE_LAST = f"""
     {{may|might|can|could}} {{not be|be}} {{missed|occult|radiographically occult|obscured}}
@@ -56,8 +61,9 @@ SETS_ASIDE_LAST = f"""
 """
 
 # Cues that look either way: "resolved effusion", "the effusion has resolved".
-RESOLVES = "resolved, absent, none, resolution"
-HEDGES = """
+RESOLVES = "resolved, absent, none"
+HEDGES = f"""
+    {_UNABLE} {_FULLY} {{exclude|rule out}}
     possible, probable, likely, unlikely, questionable, questioned, suspected, suggested, equivocal, favored
     favoured, doubtful, ?
 """
@@ -68,43 +74,63 @@ EXTUBATION = "extubated, extubation, decannulated"
 
 # The finding is there, whatever came before. Some of these contain a cue that must not fire.
 AFFIRMS = f"""
-    stable, unchanged, persistent, persisting, persists, persist, continued, ongoing, remains, remain, known
-    worsening, worsened, worse, improving, improved, resolving, increasing, decreasing, decreased, again, similar
-    placement, insertion, placed, inserted, in place, in situ, terminates, terminating, redemonstrated, development
-    {{partial|incomplete|near|near complete|nearly complete|almost complete|some|slight}} {{interval|}} resolution
-    {{partial|incomplete|near complete|some|slight|further|continued}} {{interval|}} clearing
-    {{partially|partly|incompletely|nearly|almost|largely|mostly|not|not yet}} {{completely|fully|entirely|}} resolved
-    {{partially|partly|nearly|almost|largely|mostly|not}} {{completely|fully|}} cleared
-    {{to|until|for|document|ensure|confirm|assess|verify|assure}} {{complete|full|radiographic|its|}} resolution
+    stable, unchanged, persistent, persistence, persisting, persists, persist, continued, ongoing, remains
+    remain, known, worsening, worsened, worse, improving, improved, resolving, increasing, decreasing, again
+    decreased, similar, placement, insertion, placed, inserted, in place, in situ, terminates, terminating
+    redemonstrated, development, {{partial|incomplete|some|slight}} {{interval|}} resolution
+    {{near|nearly|almost}} {{complete|total|}} {{interval|}} {{resolution|clearing}}
+    {{partial|incomplete|some|slight|further|continued}} {{interval|}} clearing
+    {_PARTLY} {{completely|fully|entirely|}} {{resolved|cleared}}
+    {{to|until|for|document|ensure|confirm|assess|verify}} {{complete|full|radiographic|its|}} resolution
     not {_CLEARLY} {_SEEN} {{on|in}} {{the|}} {{prior|previous|earlier|comparison|last|preceding}}
     not {_SEEN} {{previously|before}}, not previously {_SEEN}, removed and replaced, not {{yet|}} been removed
-    not only, no {{larger|smaller|bigger|worse|better|different}}
+    {{be|recommend|recommended|consider|suggest}} {{removed|removal}}, not only
 """
 
 # "No change in the effusion" denies the change, and not the effusion.
 CHANGES = """
     change, changes, changed, increase, decrease, improvement, progression, difference, worsening {of|in}
-    {growth|enlargement|reduction} in
+    {growth|enlargement|reduction} in, {complication|complications}, kinking, malposition, migration
+    displacement
 """
 
-# A side or a grade. After a comma, these open a new statement: "no pneumothorax, small left effusion".
+# After a comma, these open a new statement: "no pneumothorax, small left effusion".
 GRADES = """
-    small, mild, moderate, severe, trace, tiny, minimal, marked, extensive, slight, mildly, moderately, bibasilar
+    small, mild, moderate, severe, trace, tiny, minimal, marked, extensive, slight, mildly, moderately
+    bibasilar
 """
-SIDES = "left, right, bilateral, bibasal, basilar, retrocardiac, biapical, old, healed, some, new"
+SPECIFIERS = "left, right, bilateral, bibasal, basilar, retrocardiac, biapical, old, healed, some, new"
+ARTICLE = "the"
 
-VERBS = "is, are, was, were, has, have, appears, appear, seems, shows, show, demonstrates, measures, looks"
+VERBS = """
+    is, are, was, were, {has|have} {since|}, appears, appear, seems, shows, show, demonstrates, measures
+    looks
+"""
+THERE_IS = "there {is|are|has|have|was|were|remains|remain}"
 
-# A cue before one of these does not reach back across it, nor does a cue after it.
+# A cue reaches back through these: "the effusion, which has resolved".
+PRONOUNS = "which, that, this, these, it, they, both, now, completely, fully, essentially, subsequently"
+# Stands for the last finding: "no large effusion, but a small one is possible".
+SAME_FINDING = "{small|tiny|subtle|trace|large|nondisplaced|occult} {one|ones}"
+
+# These lead from a sign to its meaning. A later hedge does not reach back across them.
 LINKS = """
     {represent|represents|representing|reflect|reflects|reflecting|indicate|indicates|indicating}
-    {consistent|compatible|in keeping|associated} with, c / w, {due|secondary|related|attributable} to
+    {consistent|compatible|in keeping|associated} with, c / w
+"""
+CAUSES = "{due|secondary|related|attributable|owing} to, {limited|obscured|caused} by"
+
+# These contain a word with a role, and have none.
+NEUTRAL = """
+    post {procedure|procedural|operative|op|surgical|obstructive|biopsy|traumatic|thoracentesis|radiation}
+    {since|from|of|on|in|dated} may
 """
 
 # Words that part a sentence.
 ENDS = """
     but, however, although, though, whereas, while, yet, except, {apart|aside} from, other than, besides, ;
-    despite, otherwise, {after|following|post|status post|s / p}, because, given, since, in the setting of
+    despite, otherwise, only, {after|following|post|status post|s / p}, because, given, since
+    in the setting of
 """
 WITH = "with, w /"
 AND = "and, &, as well as, plus"
@@ -113,4 +139,7 @@ VERSUS = "versus, vs, /"
 
 # Words that say where something is. The first kind puts it inside the place.
 INSIDE = "of, in, within, involving"
-NEAR = "at, on, over, overlying, along, near, behind, above, below, to, from, by, around, into, obscuring"
+NEAR = """
+    at, on, over, overlying, along, near, behind, above, below, to, from, by, around, into, obscuring
+    bilaterally, posteriorly, here, too, as well
+"""

@@ -7,6 +7,7 @@ from genfair.metrics.chexpert.rules.parts import Part
 from genfair.metrics.chexpert.rules.terms import Role, Term
 from genfair.metrics.chexpert.rules.vocabulary import STATEMENTS
 
+_FILLERS = (Role.DETAIL, Role.VERB)
 _LISTS = ("comma", "and", "or", "versus")
 
 
@@ -15,19 +16,18 @@ class Mention:
     observation: str
     value: float
     term: Term  # The word that cues act on.
-    is_sign: bool = False
 
 
 def find_mentions(parts: list[Part]) -> list[Mention]:
     mentions = []
     for number, part in enumerate(parts):
         for place, term in enumerate(part.terms):
-            if term.role is Role.FINDING:
+            if term.kind == "same" and mentions:
+                mentions.append(Mention(mentions[-1].observation, POSITIVE, term))
+            elif term.role is Role.FINDING:
                 if term.kind != "general" or not _is_elsewhere(part, place):
                     value = NEGATIVE if term.kind == "gone" else POSITIVE
-                    mentions += [
-                        Mention(name, value, term, term.kind == "sign") for name in term.observations
-                    ]
+                    mentions += [Mention(name, value, term) for name in term.observations]
             elif term.role is Role.DESCRIPTION:
                 for subject in _subjects(parts, number, place):
                     if statement := STATEMENTS.get((subject.kind, term.kind)):
@@ -39,10 +39,12 @@ def _is_elsewhere(part: Part, place: int) -> bool:
     """As in "soft tissue edema", "effusion in the knee" and "the top wire is fractured"."""
     finding = part.terms[place]
     wrong = "hardware" if finding.observations == ("Fracture",) else "site"
-    before = [term for term in part.terms[:place] if term.role not in (Role.DETAIL, Role.VERB)]
-    if before and before[-1].kind == wrong and finding.start - before[-1].stop <= 2:
-        return True
-    after = [term for term in part.terms[place + 1 :] if term.role not in (Role.DETAIL, Role.VERB)]
+    before = [term for term in part.terms[:place] if term.role not in _FILLERS]
+    if before and before[-1].kind == wrong:
+        is_predicate = wrong == "hardware" and Role.VERB in part.roles[:place]
+        if is_predicate or finding.start - before[-1].stop <= 2:
+            return True
+    after = [term for term in part.terms[place + 1 :] if term.role not in _FILLERS]
     if after and after[0].kind == "inside":
         after = after[1:]
     return bool(after) and after[0].kind == wrong and after[0].start - finding.stop <= 5
@@ -53,8 +55,15 @@ def _subjects(parts: list[Part], number: int, place: int) -> list[Term]:
     part = parts[number]
     description = part.terms[place]
     before = _leading_subjects(part.terms[:place])
-    if before and (before[-1].stop == description.start or Role.VERB in part.roles[:place]):
+    if before and (description.start - before[-1].stop <= 1 or Role.VERB in part.roles[:place]):
         return before + _listed_before(parts, number)
+    previous = part.terms[place - 1]
+    if (
+        previous.role is Role.SUBJECT
+        and previous.stop == description.start
+        and description.kind != "increased"
+    ):
+        return [previous]  # "Atelectasis next to pleural thickening".
     if after := _described_next(part, place):
         return after + _listed_after(parts, number)
     if before:
@@ -100,7 +109,8 @@ def _described_next(part: Part, place: int) -> list[Term]:
 
 def _is_bare(part: Part) -> bool:
     """Only names something, and so shares its neighbour's description."""
-    return all(role in (Role.SUBJECT, Role.DETAIL, Role.PLACE) for role in part.roles)
+    roles = part.roles[1:] if part.roles[:1] == [Role.CUE] else part.roles
+    return all(role in (Role.SUBJECT, Role.DETAIL, Role.PLACE) for role in roles)
 
 
 def _listed_before(parts: list[Part], number: int) -> list[Term]:

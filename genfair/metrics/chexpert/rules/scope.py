@@ -1,6 +1,6 @@
 """How far each cue reaches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from genfair.metrics.chexpert.rules.parts import Part
 from genfair.metrics.chexpert.rules.terms import Role, Term
@@ -15,8 +15,7 @@ def cues_by_word(parts: list[Part]) -> dict[int, set[str]]:
         for place, term in enumerate(part.terms):
             if term.role is Role.CUE:
                 kind = "no change" if _denies_change(parts, number, place) else term.kind
-                reach = _reach_back if _looks_back(part, place) else _reach_forward
-                for target in reach(parts, number, place):
+                for target in _reach(parts, number, place):
                     reached.setdefault(target.start, set()).add(kind)
         if part.joint in ("or", "versus"):
             for target in _alternatives(parts[number - 1], part):
@@ -35,6 +34,15 @@ def _denies_change(parts: list[Part], number: int, place: int) -> bool:
         if term.role is Role.FINDING:
             break
     return False
+
+
+def _reach(parts: list[Part], number: int, place: int) -> Iterable[Term]:
+    if not _looks_back(parts[number], place):
+        return _reach_forward(parts, number, place)
+    targets = list(_reach_back(parts, number, place))
+    if targets or parts[number].terms[place].kind != "hedge" or Role.SUBJECT in parts[number].roles:
+        return targets
+    return _reach_forward(parts, number, place)  # "There is little, if any, edema".
 
 
 def _looks_back(part: Part, place: int) -> bool:
@@ -61,9 +69,16 @@ def _reach_forward(parts: list[Part], number: int, place: int) -> Iterator[Term]
                 yield term
             elif term.role is Role.VERB and has_target:
                 is_finished = True
+            elif term.kind == "cause" and not has_target and _stops_at_cause(cue, term):
+                return
         if following is None or not _continues(cue, following, has_target, is_finished):
             return
         terms = following.terms
+
+
+def _stops_at_cause(cue: Term, cause: Term) -> bool:
+    """As in "not fully inflated due to atelectasis", but not "not due to atelectasis"."""
+    return cue.kind in ("denial", "aside") and cause.start - cue.stop > 1
 
 
 def _continues(cue: Term, part: Part, has_target: bool, is_finished: bool) -> bool:
@@ -72,8 +87,8 @@ def _continues(cue: Term, part: Part, has_target: bool, is_finished: bool) -> bo
         return False
     if cue.kind == "differential":
         return True
-    if part.joint == "with":  # "If there is concern for fracture with ...", "may be seen with edema".
-        return cue.kind in ("hedge", "aside") and not has_target
+    if part.joint == "with":  # As in "may be seen with edema".
+        return cue.kind == "hedge" and not has_target
     if part.joint in ("or", "versus"):
         return True
     if is_finished or _opens_clause(part):
@@ -90,8 +105,15 @@ def _continues(cue: Term, part: Part, has_target: bool, is_finished: bool) -> bo
         return True
     if cue.kind == "aside" and not has_target:
         return False
-    has_own_subject = Role.SUBJECT in part.roles and Role.DESCRIPTION in part.roles
-    return Role.DETAIL not in part.roles and not (has_own_subject and Role.VERB in part.roles)
+    return Role.DETAIL not in part.roles and not _describes_subject(part)
+
+
+def _describes_subject(part: Part) -> bool:
+    """As "heart is large" and "heart enlarged" do. "Cardiac enlargement" can be an item in a list."""
+    if part.roles[:1] != [Role.SUBJECT]:
+        return False
+    descriptions = [term.first_word for term in part.terms if term.role is Role.DESCRIPTION]
+    return any(Role.VERB in part.roles or word.endswith("ed") for word in descriptions)
 
 
 def _opens_clause(part: Part) -> bool:
@@ -105,6 +127,10 @@ def _opens_clause(part: Part) -> bool:
 def _reach_back(parts: list[Part], number: int, place: int) -> Iterator[Term]:
     cue = parts[number].terms[place]
     terms = parts[number].terms[:place]
+    if cue.kind == "denial" and any(term.kind == "tip" for term in terms):
+        return
+    if not any(term.role in _TARGETS for term in terms) and _has_own_subject(parts[number]):
+        return
     has_target = in_list = False
     while True:
         for term in reversed(terms):
@@ -117,10 +143,13 @@ def _reach_back(parts: list[Part], number: int, place: int) -> Iterator[Term]:
         in_list = in_list or joint in ("and", "or", "versus")
         if number == 0 or (has_target and not _is_listed(parts[number - 1], joint, in_list)):
             return
-        if not has_target and Role.SUBJECT in (term.role for term in terms) and joint != "and":
-            return
         number -= 1
         terms = parts[number].terms
+
+
+def _has_own_subject(part: Part) -> bool:
+    """As "the diaphragm" in "large effusion, the diaphragm is not seen"."""
+    return part.terms[0].start > part.start or part.roles[0] in (Role.SUBJECT, Role.DETAIL)
 
 
 def _bars_the_way(cue: Term, term: Term) -> bool:

@@ -1,4 +1,4 @@
-"""A report's sentences as lists of words, without the sections that give the reason for the study."""
+"""A report's sentences and their words, without the sections that give the reason for the study."""
 
 import re
 from collections.abc import Iterator
@@ -10,8 +10,8 @@ _SPACES = re.compile(r"[^\S\n]{2,}|[^\S\n ]")
 _HEADER = re.compile(
     r"\b(?:(findings?|impressions?|conclusions?|interpretation|addendum|wet read)"
     r"|indications?|history|hx|clinical (?:information|details|data|question)|comparisons?|technique"
-    r"|reason(?: for (?:the |this )?(?:exam|examination|study|request))?|medical condition|admitting diagnosis"
-    r") ?:",
+    r"|reason(?: for (?:the |this )?(?:exam|examination|study|request))?"
+    r"|medical condition|admitting diagnosis) ?:",
     re.IGNORECASE,
 )
 _NOT_A_STOP = re.compile(r"(?:\b(?i:vs|dr|approx|e ?\. ?g|i ?\. ?e) ?\.|(?<=\d)(?:\.| \. )(?=\d))")
@@ -28,15 +28,15 @@ def words(text: str) -> list[str]:
     return _WORD.findall(text.lower())
 
 
-def sentences(report: str) -> Iterator[list[str]]:
-    """Each sentence's words, with a full stop last."""
-    for sentence in _reported_sentences(_SPACES.sub(" ", report)):
-        found = words(sentence.replace(" - ", " , "))
-        for start in range(0, len(found), LONGEST_SENTENCE):
-            yield [*found[start : start + LONGEST_SENTENCE], "."]
+def runs_of_words(sentence: str) -> Iterator[list[str]]:
+    """The sentence's words with a full stop last, in several runs if it is very long."""
+    found = words(sentence.replace(" - ", " , "))
+    for start in range(0, len(found), LONGEST_SENTENCE):
+        yield [*found[start : start + LONGEST_SENTENCE], "."]
 
 
-def _reported_sentences(report: str) -> Iterator[str]:
+def sentences(report: str) -> Iterator[str]:
+    report = _SPACES.sub(" ", report)
     opening, *rest = _HEADER.split(report) if ":" in report else [report]
     sections = list(zip(rest[::2], rest[1::2], strict=True))
     last_result = max((place for place, (is_result, _) in enumerate(sections) if is_result), default=-1)

@@ -23,7 +23,9 @@ class Role(Enum):
     VERB = auto()
     LINK = auto()
     PLACE = auto()
+    PRONOUN = auto()
     JOINT = auto()
+    NONE = auto()
 
 
 class Meaning(NamedTuple):
@@ -43,6 +45,7 @@ class Term:
     looks: str
     start: int
     stop: int
+    first_word: str
 
 
 def find_terms(sentence: list[str]) -> list[Term]:
@@ -58,8 +61,8 @@ def find_terms(sentence: list[str]) -> list[Term]:
                 meaning, covered = node[None], stop
             node = node.get(sentence[stop]) if stop < len(sentence) else None
             stop += 1
-        if meaning is not None:
-            terms.append(Term(*meaning, start, covered))
+        if meaning is not None and meaning.role is not Role.NONE:
+            terms.append(Term(*meaning, start, covered, word))
     return terms
 
 
@@ -81,6 +84,7 @@ def lexicon() -> Iterator[tuple[str, Meaning]]:
     yield vocabulary.EDEMA_SIGNS, Meaning(Role.FINDING, "sign", ("Edema",))
     yield vocabulary.OTHER_DISEASES, Meaning(Role.FINDING, "specific", ("Other",))
     yield vocabulary.OTHER_FINDINGS, Meaning(Role.FINDING, "other")
+    yield cues.SAME_FINDING, Meaning(Role.FINDING, "same")
     yield cues.EXTUBATION, Meaning(Role.FINDING, "gone", ("Support Devices",))
     for role, table in _TABLES.items():
         for kind, phrases in table.items():
@@ -90,13 +94,20 @@ def lexicon() -> Iterator[tuple[str, Meaning]]:
 
 
 _TABLES = {
-    Role.SUBJECT: {**vocabulary.SUBJECTS, "site": vocabulary.OTHER_SITES, "hardware": vocabulary.HARDWARE},
+    Role.SUBJECT: {
+        **vocabulary.SUBJECTS,
+        "site": vocabulary.OTHER_SITES,
+        "hardware": vocabulary.HARDWARE,
+        "tip": vocabulary.DEVICE_PARTS,
+    },
     Role.DESCRIPTION: vocabulary.DESCRIPTIONS,
     Role.AFFIRMATION: {"": cues.AFFIRMS},
     Role.CHANGE: {"": cues.CHANGES},
-    Role.DETAIL: {"grade": cues.GRADES, "side": cues.SIDES},
-    Role.VERB: {"": cues.VERBS},
-    Role.LINK: {"": cues.LINKS},
+    Role.DETAIL: {"grade": cues.GRADES, "specifier": cues.SPECIFIERS, "article": cues.ARTICLE},
+    Role.VERB: {"": cues.VERBS, "there": cues.THERE_IS},
+    Role.PRONOUN: {"": cues.PRONOUNS},
+    Role.LINK: {"": cues.LINKS, "cause": cues.CAUSES},
+    Role.NONE: {"": cues.NEUTRAL},
     Role.PLACE: {"inside": cues.INSIDE, "near": cues.NEAR},
     Role.JOINT: {"end": cues.ENDS, "with": cues.WITH, "and": cues.AND, "or": cues.OR, "versus": cues.VERSUS},
 }

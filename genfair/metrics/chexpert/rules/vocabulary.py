@@ -14,16 +14,18 @@ FINDINGS = {
         increase in {the|} {heart|cardiac} size, increase in {the|} size of the {heart|cardiac silhouette}
     """,
     "Lung Lesion": """
-        {lung|pulmonary|lobe|parenchymal|cavitary|cavitating|spiculated} {lesion|lesions|mass|masses}
+        {lung|pulmonary|lobe|parenchymal|cavitary|cavitating|spiculated|nodular} {lesion|lesions|mass|masses}
         {lung|pulmonary|lobe} {nodule|nodules|metastasis|metastases|cancer|carcinoma|neoplasm|malignancy}
-        {micronodule|micronodules}, coin lesion, spn
+        {micronodule|micronodules}, coin lesion, spn, {walled|lung|pulmonary|lobe} {cavity|cavities}
     """,
     "Lung Opacity": """
-        {airspace|air space|alveolar|parenchymal|interstitial} {disease|process|abnormality|abnormalities}
-        interstitial {lung disease|pattern|changes|thickening|markings}, ground glass, groundglass, ggo, ggos
+        {airspace|air space|alveolar|parenchymal|interstitial} {disease|process|change|changes}
+        {airspace|air space|alveolar|parenchymal|interstitial} {abnormality|abnormalities}
+        interstitial {lung disease|pattern|thickening|markings}, ground glass, groundglass, ggo, ggos
         {reticular|reticulonodular} {pattern|markings|changes}, reticulation, reticulations
         {peribronchial|bronchial wall|septal} {thickening|cuffing}, infiltrate, infiltrates, infiltration
-        white out, whiteout, {lung|pulmonary} {opacity|opacities|fibrosis}
+        {usual|nonspecific} interstitial pneumonia, white out, whiteout
+        {lung|pulmonary} {opacity|opacities|fibrosis}
     """,
     "Edema": """
         {pulmonary|interstitial|alveolar|lung|perihilar} {edema|oedema}, kerley {b|} {line|lines}
@@ -47,13 +49,14 @@ FINDINGS = {
     "Support Devices": """
         tube, tubes, tubing, catheter, catheters, cannula, cannulas, cannulae, drain, drains, pigtail, sheath
         ett, ngt, ogt, ng, dobhoff, dobbhoff, tracheostomy, trach, intubated, intubation, reintubated
-        picc, piccs, cvc, cvl, cvp line, swan ganz, introducer, cordis, hickman, permcath, {port|porta} {a|} cath
+        picc, piccs, cvc, cvl, cvp line, swan ganz, introducer, cordis, hickman, permcath
+        {port|porta} {a|} cath
         portacath, portacatheter, mediport, port, line, lines, pacemaker, pacer, ppm, icd, aicd, defibrillator
         {pacing|pacer|epicardial} {wire|wires|lead|leads}, {atrial|ventricular|transvenous} {lead|leads}
         {pulse|cardiac} generator, loop recorder, stimulator, neurostimulator, lvad, iabp, impella, ecmo
-        balloon pump, {device|devices}, apparatus, hardware, {vp|ventriculoperitoneal} shunt
+        balloon pump, {device|devices}, apparatus, support equipment, hardware, {vp|ventriculoperitoneal} shunt
         valve {replacement|replacements|prosthesis|prostheses}, annuloplasty, tavr
-        {prosthetic|mechanical|artificial|bioprosthetic} {aortic|mitral|tricuspid|heart|cardiac|} {valve|valves}
+        {prosthetic|mechanical|artificial|bioprosthetic} {aortic|mitral|tricuspid|heart|} {valve|valves}
     """,
 }
 
@@ -71,7 +74,7 @@ GENERAL_FINDINGS = {
     "Pneumonia": "infection, infections, infectious {process|processes|focus}",
     "Atelectasis": "collapse, collapsed",
     "Pleural Effusion": "effusion, effusions",
-    "Fracture": "fracture, fractures, fractured, fx, fxs",
+    "Fracture": "fracture, fractures, fractured, fx, fxs, fracture {line|lines}",
 }
 
 # Phrases that name two observations.
@@ -91,8 +94,8 @@ OTHER_DISEASES = """
     congestion, cephalization, aspiration, hemorrhage, contusion, infarct, pneumonitis, ards, tuberculosis
     emphysema, emphysematous, copd, bullae, bullous, bronchiectasis, bronchitis, bronchiolitis, sarcoidosis
     {mediastinal|hilar|} {adenopathy|lymphadenopathy}, hernia, aneurysm, dissection, dislocation, abscess
-    pneumomediastinum, pneumoperitoneum, pneumopericardium, free {intraperitoneal|} air, pulmonary hypertension
-    pericardial {effusion|effusions}, cystic fibrosis
+    pneumomediastinum, pneumoperitoneum, pneumopericardium, free {intraperitoneal|} air
+    pulmonary hypertension, pericardial {effusion|effusions}, cystic fibrosis
 """
 
 # Incidental findings, and harmless phrases that contain a word above. They still take a cue's scope.
@@ -100,10 +103,12 @@ OTHER_FINDINGS = """
     granuloma, granulomas, artifact, crowding, inflammation, nipple {shadow|shadows}, skin fold
     mass effect, body mass, fat, volume loss, blunting, deformity, deformities
     {calcified|calcific} {pulmonary|lung|} {nodule|nodules|density|densities|opacity|opacities}
-    {calcified|calcific} nodular {density|densities|opacity|opacities}, {granulomatous|histoplasmosis} infection
+    {calcified|calcific} nodular {density|densities|opacity|opacities}
+    {granulomatous|histoplasmosis|hiv} infection, {tumor|tumour} markers
     {prior|previous|old|remote|past} {tuberculous|tuberculosis|tb|} {infection|pneumonia}
+    {prior|previous|old|remote|past} {empyema|hemothorax}
     {bone|osseous|metallic|metal|fat} {density|densities}
-    {pleural|suture|staple|lucent|fracture|junction|paraspinal|axillary|clavicular|skin|curvilinear} {line|lines}
+    {pleural|suture|staple|lucent|junction|paraspinal|axillary|clavicular|skin|curvilinear} {line|lines}
     in line with, mid line, double density, collapse of the {vertebra|vertebral}
     {wire|wires|lead|catheter|hardware|screw} {fracture|fractures}
 """
@@ -124,9 +129,11 @@ SUBJECTS = {
 
 # Places outside the lungs and pleura. They are subjects too.
 OTHER_SITES = """
-    pericardial, pericardium, joint, joints, knee, shoulder, glenohumeral, suprapatellar, soft {tissue|tissues}
+    pericardial, pericardium, joint, joints, knee, shoulder, glenohumeral, suprapatellar
+    soft {tissue|tissues}
     subcutaneous, chest wall, breast, breasts, axilla, thyroid, neck, laryngeal, glottic, subglottic, cerebral
-    abdomen, abdominal, liver, hepatic, renal, adrenal, splenic, spleen, bowel, stomach, skin, wound, urinary tract
+    abdomen, abdominal, liver, hepatic, renal, adrenal, splenic, spleen, bowel, stomach, skin, wound
+    urinary tract
     leg, legs, ankle, pedal, extremity, extremities, bone, bones, bony, osseous, skeletal, marrow
     vertebra, vertebrae, vertebral, spine, endplate
 """
@@ -134,13 +141,20 @@ OTHER_SITES = """
 # What can be "fractured" without a broken bone.
 HARDWARE = "wire, wires, lead, leads, screw, screws, rod, rods, suture, sutures"
 
+# Not seeing one of these does not deny its device.
+DEVICE_PARTS = "tip, tips, side {port|hole}, distal {end|portion|aspect}"
+
 DESCRIPTIONS = {
-    "large": "enlarged, enlargement, enlarging, large, big, dilated, dilatation, dilation",
+    "large": """
+        enlarged, enlargement, enlarging, large, big, dilated, dilatation, dilation
+        {above|exceeds|larger than|greater than} {the|} {upper limit of|upper limits of|} normal
+    """,
     "wide": "wide, widened, widening, wider, broadened",
-    "prominent": "prominent, prominence",
+    "prominent": "prominent, prominence, fullness",
     "increased": "increased, coarse, coarsened",
     "borderline": """
-        borderline {enlarged|enlargement|}, {upper|top|high|} normal {to|or|/} {mildly|slightly|borderline} enlarged
+        borderline {enlarged|enlargement|}
+        {upper|top|high|} normal {to|or|/} {mildly|slightly|borderline} enlarged
     """,
     "normal": """
         normal, unremarkable, wnl, nonenlarged, non enlarged, upper {limit|limits}, nondilated
