@@ -4,7 +4,7 @@ import numpy as np
 
 from genfair.fairness.inputs import Floats, Groups, Ints
 from genfair.fairness.results import GroupSize
-from genfair.fairness.tally import Layout
+from genfair.fairness.tally import ROUNDING, Layout
 
 
 class Attribute:
@@ -33,5 +33,5 @@ class Attribute:
 
     def lowest(self, scores: Floats, kept: Ints) -> int:
         """The place in `kept` of the lowest of its scores. Of tied groups, the one with most clusters."""
-        tied = np.isclose(scores, scores.min(), rtol=1e-12, atol=0)
+        tied = scores - scores.min() <= ROUNDING * np.abs(scores)
         return int(np.argmax(np.where(tied, self.layout.clusters[kept], -1)))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from genfair.fairness.attribute import Attribute
 from genfair.fairness.bootstrap import Replicates, resample
-from genfair.fairness.case_mix import number_strata, standardise
+from genfair.fairness.case_mix import common_support, number_strata, standardise
 from genfair.fairness.gaps import estimate_gaps
 from genfair.fairness.inputs import Groups, Inference, Ints, Measure
 from genfair.fairness.multiplicity import holm
@@ -105,9 +105,9 @@ def _questions(
         kept = np.flatnonzero(tally.comparable(min_group))
         adjusted = unshared = None
         if strata is not None:
-            weighted, rows = standardise(tally, kept, strata)
-            # An MFD over fewer groups could not be set beside the raw one.
-            adjusted = _Subset(weighted, kept if weighted.comparable(1)[kept].all() else kept[:0], rows)
+            support = common_support([tally], kept, strata)
+            rows = len(np.unique(attribute.layout.entry_row[support]))
+            adjusted = _Subset(standardise(tally, support, strata), kept if rows else kept[:0], rows)
         if alone is not None:
             own = Tally.of(measure, alone)
             large = own.comparable(min_group)

@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from genfair.fairness.inputs import Floats, Inference
+from genfair.fairness.inputs import Floats, Inference, Ints
 from genfair.fairness.tally import ROUNDING, Layout, Tally, divide
 
 # A cluster enters a resample Poisson(1) times, so blocks of clusters can be drawn one after another.
-# This table turns a random byte into that count.
-POISSON = np.repeat(np.arange(6.0), [95, 93, 47, 16, 4, 1])
+# The first table turns a random byte into that count, and the second does so for two bytes at once.
+POISSON = np.repeat(np.arange(6, dtype=np.uint8), [95, 93, 47, 16, 4, 1])
+TWO_POISSON = POISSON[np.arange(2**16, dtype=np.uint16).view(np.uint8)].view(np.uint16)
 WEIGHTS_AT_ONCE = 2**19
 MOMENTS = 5
 
@@ -39,7 +41,9 @@ def resample(tallies: Iterable[Tally], clusters: int, inference: Inference) -> d
         count = min(block, clusters - start) * inference.resamples
         # Drawing whole words and reading them as bytes is several times faster than drawing bytes.
         words = random.bit_generator.random_raw(-(-count // 8)).astype("<u8", copy=False)
-        weights = POISSON.take(words.view(np.uint8)[:count], mode="wrap").reshape(-1, inference.resamples)
+        weights = (
+            TWO_POISSON.take(words.view(np.uint16)).view(np.uint8)[:count].reshape(-1, inference.resamples)
+        )
         for each in sums:
             each.add(index, start, weights)
     return {tally: replicates for each in sums for tally, replicates in each.replicates().items()}
@@ -48,7 +52,7 @@ def resample(tallies: Iterable[Tally], clusters: int, inference: Inference) -> d
 class _WeightedSums:
     """The moments of one layout's tallies, summed by group and resample, a block of clusters at a time."""
 
-    def __init__(self, layout: Layout, tallies: list[Tally], edges: np.ndarray, resamples: int) -> None:
+    def __init__(self, layout: Layout, tallies: list[Tally], edges: Ints, resamples: int) -> None:
         self.tallies = tallies
         self.cluster = layout.cell_cluster
         self.moments = np.empty((len(self.cluster), MOMENTS * len(tallies)))
@@ -62,12 +66,13 @@ class _WeightedSums:
         ).tolist()
         self.sums = np.zeros((layout.groups, self.moments.shape[1], resamples))
 
-    def add(self, block: int, first_cluster: int, weights: Floats) -> None:
+    def add(self, block: int, first_cluster: int, weights: NDArray[np.uint8]) -> None:
         for sums, start, stop in zip(
             self.sums, self.first_cell[block], self.first_cell[block + 1], strict=True
         ):
             if stop > start:
-                sums += self.moments[start:stop].T @ weights[self.cluster[start:stop] - first_cluster]
+                own = weights[self.cluster[start:stop] - first_cluster].astype(np.float64)
+                sums += self.moments[start:stop].T @ own
 
     def replicates(self) -> dict[Tally, Replicates]:
         found = {}

@@ -1,11 +1,13 @@
 """Direct standardisation: every group reweighted to one mix of strata."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from genfair.errors import InputError
-from genfair.fairness.inputs import Ints
-from genfair.fairness.tally import Tally, divide
+from genfair.fairness.inputs import Floats, Ints
+from genfair.fairness.tally import Tally, divide, without_rounding
 
 
 def number_strata(strata: ArrayLike, rows: int) -> Ints:
@@ -18,47 +20,51 @@ def number_strata(strata: ArrayLike, rows: int) -> Ints:
     return numbers
 
 
-def standardise(tally: Tally, kept: Ints, strata: Ints) -> tuple[Tally, int]:
-    """Reweight the kept groups to their joint mix of strata. Also return the rows on common support.
+def common_support(tallies: Sequence[Tally], kept: Ints, strata: Ints) -> Ints:
+    """The entries of kept groups in strata where each of them can be scored, in every one of the tallies.
 
-    A stratum is on the support if every kept group has two clusters in it: one would show no variance.
+    That takes two clusters that bear on the score, since one would show no variance.
     """
+    layout = tallies[0].layout
+    row, stratum = layout.entry_row, strata[layout.entry_row]
+    usable = np.isin(layout.entry_group, kept) & (stratum >= 0)
+    stride = len(layout.cell_group) + 1
+    for tally in tallies:
+        bearing = usable & (tally.measure.denominator[row] > 0)
+        pieces = np.unique(stratum[bearing] * stride + layout.entry_cell[bearing])
+        parts = pieces // stride * layout.groups + layout.cell_group[pieces % stride]
+        parts, clusters = np.unique(parts, return_counts=True)
+        found, groups = np.unique(parts[clusters >= 2] // layout.groups, return_counts=True)
+        usable &= np.isin(stratum, found[groups == len(kept)]) & tally.measure.scored[row]
+    return np.flatnonzero(usable)
+
+
+def standardise(tally: Tally, entries: Ints, strata: Ints) -> Tally:
+    """Keep these entries alone, and reweight each group to the mix of strata among all their rows."""
     measure, layout = tally.measure, tally.layout
-    entries = _on_support(tally, kept, strata)
     row, cell, group = layout.entry_row[entries], layout.entry_cell[entries], layout.entry_group[entries]
     rows = np.flatnonzero(np.bincount(row))
     part = np.unique(strata[row] * layout.groups + group, return_inverse=True)[1]  # A group in a stratum.
     part_rows = np.bincount(part)[part]
     weight = np.bincount(strata[rows])[strata[row]] / part_rows
 
-    def cell_sums(values: np.ndarray) -> np.ndarray:
+    def cell_sums(values: Floats) -> Floats:
         return np.bincount(cell, weight * values, len(layout.cell_group)).astype(np.float64)
 
     numerator, denominator = measure.numerator[row], measure.denominator[row]
     size = cell_sums(denominator)
     scores = divide(layout.by_group(cell_sums(numerator)), layout.by_group(size), 0.0)
-    # The mix is fixed, so only scatter within strata is noise. Each stratum's mean costs it one cluster.
-    residual = numerator - scores[group] * denominator
-    residual -= np.bincount(part, residual)[part] / part_rows
-    clusters = _clusters_in(part, cell)[part]
-    residual *= np.sqrt(clusters / (clusters - 1))
-    noise = cell_sums(residual)
-    return Tally(measure, layout, scores[layout.cell_group] * size + noise, size), len(rows)
+    residual = without_rounding(numerator - scores[group] * denominator, numerator)
+    # The mix is fixed, so only scatter within strata is noise.
+    within = without_rounding(residual - np.bincount(part, residual)[part] / part_rows, residual)
+    noise = cell_sums(within * _jackknife_factor(part, cell))
+    centre = scores - divide(layout.by_group(noise), layout.by_group(size), 0.0)
+    return Tally(measure, layout, centre[layout.cell_group] * size + noise, size)
 
 
-def _on_support(tally: Tally, kept: Ints, strata: Ints) -> Ints:
-    layout = tally.layout
-    stratum = strata[layout.entry_row]
-    usable = np.isin(layout.entry_group, kept) & tally.measure.scored[layout.entry_row] & (stratum >= 0)
-    entries = np.flatnonzero(usable)
-    keys, part = np.unique(
-        stratum[entries] * layout.groups + layout.entry_group[entries], return_inverse=True
-    )
-    filled = keys[_clusters_in(part, layout.entry_cell[entries]) >= 2] // layout.groups
-    groups_present = np.bincount(filled, minlength=strata.max(initial=0) + 1)
-    return entries[groups_present[stratum[entries]] == len(kept)]
-
-
-def _clusters_in(part: Ints, cell: Ints) -> Ints:
+def _jackknife_factor(part: Ints, cell: Ints) -> Floats:
+    """How much larger each residual would be if its own cluster had not pulled the stratum's mean."""
     stride = cell.max(initial=0) + 1
-    return np.bincount(np.unique(part * stride + cell) // stride)
+    keys, piece, rows = np.unique(part * stride + cell, return_inverse=True, return_counts=True)
+    clusters, leverage = np.bincount(keys // stride)[part], rows[piece] / np.bincount(part)[part]
+    return np.sqrt((clusters - 1) / clusters) / (1 - leverage)

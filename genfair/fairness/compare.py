@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from genfair.errors import InputError
 from genfair.fairness.attribute import Attribute
-from genfair.fairness.case_mix import number_strata, standardise
+from genfair.fairness.case_mix import common_support, number_strata, standardise
 from genfair.fairness.gaps import mfd
 from genfair.fairness.inputs import Floats, Groups, Inference, Ints, Measure
 from genfair.fairness.multiplicity import holm
@@ -103,8 +103,9 @@ def _mfd_change(sides: Sides, kept: Ints, alpha: float) -> tuple[Change, MfdChan
 
 
 def _adjusted_change(sides: Sides, kept: Ints, strata: Ints, alpha: float) -> Change:
-    weighted = [[standardise(tally, kept, strata)[0] for tally in side] for side in sides]
-    return _mfd_change(weighted, kept if len(_comparable(weighted, 1)) == len(kept) else kept[:0], alpha)[0]
+    support = common_support([*sides[0], *sides[1]], kept, strata)
+    weighted = [[standardise(tally, support, strata) for tally in side] for side in sides]
+    return _mfd_change(weighted, kept if len(support) else kept[:0], alpha)[0]
 
 
 def _compare_metric(

@@ -79,7 +79,7 @@ def estimate_gaps(tally: Tally, kept: Ints, replicates: Replicates | None, alpha
         return None
     measure, (a, b) = tally.measure, pairs_of(len(kept))
     scores, effective = tally.scores[kept], tally.effective[kept]
-    floor = variance_floor(tally.variance[kept], effective, measure.span, pool=measure.lumpy)
+    floor = variance_floor(tally.variance[kept], effective, measure)
     variance = np.maximum(tally.variance[kept], floor)
     covariance = tally.layout.covariance(tally.influence, tally.influence)[np.ix_(kept, kept)]
 
@@ -88,8 +88,11 @@ def estimate_gaps(tally: Tally, kept: Ints, replicates: Replicates | None, alpha
     # Two groups of the very same rows show no variance in their gap, which proves as little as a constant.
     unseen = unseen_variance(measure.span, effective)
     error = np.sqrt(np.where(gap_variance > ROUNDING * apart, gap_variance, unseen[a] + unseen[b]))
-    own_freedom = np.maximum(effective - 1, 1)
-    freedom = 1 / ((variance[a] / apart) ** 2 / own_freedom[a] + (variance[b] / apart) ** 2 / own_freedom[b])
+    # Satterthwaite: the floor is known from all groups' clusters, and the excess over it from a group's own.
+    own_freedom = tally.freedom[kept]
+    excess = (variance - floor) ** 2 / own_freedom
+    shared = (floor[a] + floor[b]) ** 2 / own_freedom.sum()
+    freedom = np.minimum(apart**2 / (excess[a] + excess[b] + shared), own_freedom.sum())
 
     gap = scores[a] - scores[b]
     statistics = np.abs(gap) / error

@@ -57,12 +57,21 @@ class Measure:
         return np.full(len(self.numerator), True) if self.pooled else self.denominator > 0
 
     @cached_property
+    def modal_share(self) -> float:
+        """The share of rows that have the commonest value."""
+        counted = self.denominator > 0
+        _, counts = np.unique(self.numerator[counted] / self.denominator[counted], return_counts=True)
+        return float(counts.max() / counts.sum()) if len(counts) else 1.0
+
+    @property
     def lumpy(self) -> bool:
-        """Whether a small group can look far steadier than it is: counts, or one value on half the rows."""
-        if self.pooled:
-            return True
-        _, counts = np.unique(self.numerator[self.scored], return_counts=True)
-        return bool(2 * counts.max(initial=0) >= counts.sum())
+        """Whether a small group can easily look far steadier than it is."""
+        return self.pooled or self.modal_share >= 0.5
+
+    @property
+    def nearly_constant(self) -> bool:
+        """Whether a sample can easily miss the few patients who make all the variance."""
+        return self.modal_share >= 0.9
 
     @cached_property
     def is_share(self) -> bool:

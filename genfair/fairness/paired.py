@@ -48,26 +48,26 @@ class PairedScores:
         before, after = (np.mean([tally.influence for tally in side], axis=0) for side in (baseline, treated))
         change, level = without_rounding(after - before, after), (after + before) / 2
         effective = np.mean([tally.effective[kept] for tally in tallies], axis=0)
-        span = max(tally.measure.span for tally in tallies)
-        self.freedom = np.maximum(effective - 1, 1)
-        self.unseen = unseen_variance(span, effective)
+        self.freedom = np.mean([tally.freedom[kept] for tally in tallies], axis=0)
 
         def covariance(left: Floats, right: Floats) -> Floats:
             return tallies[0].layout.covariance(left, right)[np.ix_(kept, kept)]
 
-        def floored(influence: Floats, *, pool: bool) -> Floats:
-            matrix = covariance(influence, influence)
-            own = matrix.diagonal()
-            np.fill_diagonal(matrix, np.maximum(own, variance_floor(own, effective, span, pool=pool)))
-            return matrix
-
-        # Changes are lumpy whatever the metric is, since many outputs stay as they were.
-        self.of_change = floored(change, pool=True)
-        self.of_level = floored(level, pool=any(tally.measure.lumpy for tally in tallies))
+        self.of_change, self.of_level = covariance(change, change), covariance(level, level)
         self.between = covariance(change, level)
+        lumpiest = max((tally.measure for tally in tallies), key=lambda measure: measure.modal_share)
+        levels = self.of_level.diagonal()
+        # Outputs that stayed the same may differ for unseen patients, by about as much as patients differ.
+        move = 2 * math.sqrt(np.average(levels * effective, weights=effective))
+        span = max(tally.measure.span for tally in tallies)
+        self.unseen = unseen_variance(
+            span if lumpiest.nearly_constant or not move else min(move, span), effective
+        )
+        np.fill_diagonal(self.of_change, np.maximum(self.of_change.diagonal(), self.unseen))
+        np.fill_diagonal(self.of_level, np.maximum(levels, variance_floor(levels, effective, lumpiest)))
 
     def contrasts(self, weights: Floats, baseline: float, treated: float) -> Contrasts:
-        """For each row of weights over groups: `baseline` times its baseline sum, plus `treated` times its own."""
+        """A contrast for each row of weights over groups, with one factor on each system's scores."""
         on_change, on_level = (treated - baseline) / 2, treated + baseline
         covariance = (
             on_change**2 * self.of_change
@@ -144,4 +144,4 @@ class MfdChange:
             return 1.0
         if clearance(least) > 0:
             return SMALLEST_P
-        return math.exp(optimize.brentq(clearance, least, most, xtol=1e-10))
+        return math.exp(optimize.brentq(clearance, least, most, xtol=1e-8))

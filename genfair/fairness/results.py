@@ -29,7 +29,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class SubsetGaps:
-    """A second look at the gaps, on the `rows` that allow it. Its `p` is uncorrected, and gives no verdict."""
+    """A second look at the gaps, on the `rows` that allow it. Its `p` is uncorrected."""
 
     rows: int
     scores: dict[str, float]

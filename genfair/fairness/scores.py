@@ -35,7 +35,7 @@ def group_rates(
 def macro_scores(
     ratios: Sequence[Measure], groups: Groups, clusters: ArrayLike, inference: Inference
 ) -> dict[str, MacroScore]:
-    """The mean of several ratios in each group, such as macro F1. A ratio with no counts there is left out."""
+    """The mean of several ratios in each group, such as macro F1. One with no counts is left out."""
     layout = _layout(ratios, groups, clusters)
     total, defined, unseen = np.zeros((3, layout.groups))
     influence, counted = np.zeros((2, len(layout.cell_group)))
@@ -82,10 +82,10 @@ def mean_intervals(tally: Tally, replicates: Replicates, alpha: float) -> list[I
     measure, kept = tally.measure, np.flatnonzero(tally.informative >= 2)
     reach = np.full(tally.layout.groups, np.nan)
     if len(kept):
-        floor = variance_floor(tally.variance[kept], tally.effective[kept], measure.span, pool=measure.lumpy)
+        floor = variance_floor(tally.variance[kept], tally.effective[kept], measure)
         errors = np.sqrt(np.maximum(replicates.variance[kept], floor[:, None]))
         statistics = np.sort(np.fmax(np.abs(replicates.shift[kept]) / errors, 0.0))
-        student = t_critical(np.maximum(tally.effective[kept] - 1, 1), alpha)
+        student = t_critical(tally.freedom[kept], alpha)
         critical = np.maximum(student, critical_value(statistics, alpha))
         reach[kept] = critical * np.sqrt(np.maximum(tally.variance[kept], floor))
     limits = (0.0, 1.0) if measure.is_share else (-np.inf, np.inf)

@@ -116,13 +116,24 @@ class Tally:
         return divide(self.total**2, self.layout.by_group(self.denominator**2))
 
     @cached_property
+    def freedom(self) -> Floats:
+        """The degrees of freedom of each group's variance.
+
+        A ratio has no bootstrap to notice a few heavy clusters, so it counts them by their share of variance.
+        """
+        if not self.measure.pooled:
+            return np.maximum(self.effective - 1, 1)
+        squares = self.denominator**2
+        return np.maximum(divide(self.layout.by_group(squares) ** 2, self.layout.by_group(squares**2)) - 1, 1)
+
+    @cached_property
     def residual(self) -> Floats:
         expected = np.nan_to_num(self.scores)[self.layout.cell_group] * self.denominator
         return without_rounding(self.numerator - expected, expected)
 
     @cached_property
     def influence(self) -> Floats:
-        """How far leaving each cell out moves its group's score. The squares sum to the jackknife variance."""
+        """How far dropping each cell moves its group's score. The squares sum to the variance (jackknife)."""
         group = self.layout.cell_group
         shrink = np.sqrt(divide(self.informative - 1, self.informative, 0.0))
         return divide(self.residual, self.total[group] - self.denominator, 0.0) * shrink[group]
@@ -143,16 +154,17 @@ def without_rounding(difference: Floats, size: Floats) -> Floats:
 
 
 def unseen_variance(span: float, effective: Floats) -> Floats:
-    """What stands in for the variance of a sample that shows none."""
-    return (span * np.minimum(UNSEEN_PATIENTS / effective, 0.5)) ** 2
+    """What stands in for the variance of a sample that shows none. It is at most a fair coin's."""
+    return span**2 * np.minimum(UNSEEN_PATIENTS**2 / effective, 0.25) / effective
 
 
-def variance_floor(variance: Floats, effective: Floats, span: float, *, pool: bool) -> Floats:
+def variance_floor(variance: Floats, effective: Floats, measure: Measure) -> Floats:
     """The least variance to believe of each group.
 
-    With `pool`, it is what the group would have if its patients varied as those of all groups do.
-    A constant group gets that in any case, and no less than the rule of three allows.
+    For a lumpy measure it is what the group would have if its patients varied as those of all groups do.
+    A constant group gets that too, and no less than the rule of three allows.
     """
     pooled = np.average(variance * effective, weights=effective) / effective
-    constant = np.maximum(pooled, unseen_variance(span, effective))
-    return np.where(variance > 0, pooled if pool else 0.0, constant)
+    constant = (variance == 0) | measure.nearly_constant
+    unseen = np.maximum(pooled, unseen_variance(measure.span, effective))
+    return np.where(constant, unseen, pooled if measure.lumpy else 0.0)
