@@ -2,13 +2,29 @@
 
 import json
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 # Only for numbers, attributes and patients: a prediction that reads "None" is text.
-_MISSING = {"", "-", "--", "\u2013", "\u2014", ".", "?", "na", "n/a", "n.a.", "missing", "unknown", "unk"}
+_MISSING = {
+    "",
+    "-",
+    "--",
+    "\u2013",
+    "\u2014",
+    ".",
+    "?",
+    "na",
+    "n/a",
+    "n.a",
+    "n.a.",
+    "missing",
+    "unknown",
+    "unk",
+}
 _MISSING |= {"#n/a", "<na>", "nan", "nat", "null", "(null)", "\\n", "none"}  # as programs write it
 
 # What a spreadsheet would run, behind any apostrophes. Counting those makes the escape reversible.
@@ -18,8 +34,8 @@ _PLAIN_NUMBER = re.compile(r"-\d+(?:[.,]\d+)?(?:[eE][+-]?\d+)?")
 
 def as_text(value: Any) -> str:
     """Missing is "", a whole number has no ".0", and a list is `a|b`."""
-    if isinstance(value, str):
-        return value
+    if isinstance(value, str | int):
+        return str(value)
     if is_list(value):
         return "|".join(map(as_text, value))
     if isinstance(value, dict):
@@ -32,6 +48,11 @@ def as_text(value: Any) -> str:
     if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 2**53:
         return str(int(value))
     return str(value)
+
+
+def composed(text: str) -> str:
+    """macOS stores an accent as a character of its own, which would make equal texts differ."""
+    return unicodedata.normalize("NFC", text)
 
 
 def is_list(value: Any) -> bool:
@@ -48,4 +69,7 @@ def escape_formula(text: str) -> str:
 
 
 def unescape_formula(text: str) -> str:
+    """Undo `escape_formula`, and the ="007" by which exports keep an id's zeros."""
+    if text.startswith('="') and text.endswith('"') and text.count('"') == 2:
+        return text[2:-1]
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

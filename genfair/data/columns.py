@@ -3,16 +3,30 @@
 import re
 
 from genfair.data import names
-from genfair.data.cells import is_list, means_missing
+from genfair.data.cells import as_text, is_list, means_missing
 from genfair.data.tables import Table
 from genfair.errors import InputError
 
-_ROUNDED = re.compile(r"\d[.,]\d+[eE]\+\d\d")
-_WHOLE = re.compile(r"\d+\.0")
+_ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
+_WHOLE = re.compile(r"\d+(\.0)?")
+_SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average|avg|overall", re.IGNORECASE)
+
+
+def refuse_footer(table: Table) -> None:
+    """A row of totals or a note under the data would otherwise be audited as one more example."""
+    cells = [as_text(cell).strip() for cell in table.frame.iloc[-1]]
+    filled = [position for position, cell in enumerate(cells) if cell]
+    if len(cells) == 1 or not filled:
+        return
+    first = cells[filled[0]]
+    is_note = filled == [0] and len(cells) > 2 and len(first.split()) > 1
+    is_total = _SUMMARY.fullmatch(first.rstrip(":")) is not None
+    if (is_note or is_total) and table.text(table.frame.columns[filled[0]]).count(first) <= 1:
+        raise InputError(f"{table.where(len(table) - 1)} is a total or a note, not an example. Remove it.")
 
 
 def identifiers(table: Table, column: str) -> list[str]:
-    """Ids as text. They keep their zeros, but not the ".0" that a pass through floats gave them all."""
+    """Ids as text. They keep their zeros, but not the ".0" that a pass through floats gave them."""
     ids = [text.strip() for text in table.text(column)]
     for position, text in enumerate(ids):
         if "+" in text and _ROUNDED.fullmatch(text):
@@ -20,7 +34,9 @@ def identifiers(table: Table, column: str) -> list[str]:
                 f"{table.where(position)}: '{column}' was rounded to a form like 1.2E+15, so different ids "
                 "may now be equal. Export the column again as text."
             )
-    if all(_WHOLE.fullmatch(text) or means_missing(text) for text in ids):
+    if any(text.endswith(".0") for text in ids) and all(
+        _WHOLE.fullmatch(text) or means_missing(text) for text in ids
+    ):
         return [text.removesuffix(".0") for text in ids]
     return ids
 
@@ -56,7 +72,9 @@ def patient_ids(table: Table, column: str | None) -> list[str]:
     """Each row's patient, and "" where that is not known: rows that read `NA` are not one patient."""
     if column is None:
         return [""] * len(table)
-    return ["" if means_missing(text) else text for text in identifiers(table, column)]
+    ids = identifiers(table, column)
+    missing = set(filter(means_missing, set(ids)))
+    return ["" if text in missing else text for text in ids]
 
 
 def prose(table: Table, column: str) -> list[str]:

@@ -1,7 +1,7 @@
 """The table of examples that training and evaluation read."""
 
 from genfair.data import names
-from genfair.data.columns import filled_prose, identifiers, unique_ids
+from genfair.data.columns import filled_prose, identifiers, refuse_footer, unique_ids
 from genfair.data.splits import assign_splits, read_splits
 from genfair.data.tables import Source, Table, read_table
 
@@ -14,6 +14,7 @@ def load_examples(path: Source, seed: int = 0, require_split: bool = True) -> Ta
     Without a split column the rows are split by `seed`, unless `require_split` is false.
     """
     table = read_table(path, expected=REQUIRED)
+    refuse_footer(table)
     remedy = "Examples need the columns id, source and reference."
     found = {name: table.require(name, remedy) for name in REQUIRED}
     found |= {name: title for name in (*names.PATIENT, "split") if (title := table.find(name))}

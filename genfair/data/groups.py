@@ -13,7 +13,7 @@ from genfair.data import names
 from genfair.data.bands import assign_bands, holds_exact_ages
 from genfair.data.columns import patient_column, patient_ids
 from genfair.data.limits import MAX_GROUPS, MAX_LABEL_CHARACTERS
-from genfair.data.spellings import label_spellings
+from genfair.data.spellings import label_spellings, split_values
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.progress import log
@@ -117,7 +117,7 @@ def _by_value(table: Table, name: str, column: str) -> Grouping:
         raise InputError(
             f"{table.name}: '{column}' holds ages, which need bands. Give edges, as in --by {name}:40,65."
         )
-    values_of = {cell: [" ".join(value.split()) for value in cell.split("|")] for cell in cells}
+    values_of = {cell: split_values(cell) for cell in cells}
     counts: Counter[str] = Counter()
     for cell, values in values_of.items():
         if max(map(len, values)) > MAX_LABEL_CHARACTERS:

@@ -79,9 +79,17 @@ def _by_order(predictions: Table, examples: Table) -> tuple[Table, Table]:
     """With all the examples, or with their test split. Blank lines past the last example are spare."""
     test = [position for position, split in enumerate(_splits(examples)) if split == "test"]
     filled = _rows_before_trailing_blanks(predictions)
-    for positions in (range(len(examples)), test):
-        if positions and filled <= len(positions) <= len(predictions):
-            return predictions.take(range(len(positions))), examples.take(positions)
+    options = (range(len(examples)), test)
+    fitting = [
+        positions for positions in options if positions and filled <= len(positions) <= len(predictions)
+    ]
+    if len(set(map(len, fitting))) > 1:
+        raise InputError(
+            f"{predictions.name} ends in blank lines. With them it matches all of {examples.name}, and "
+            "without them its test split. Remove them, or give both files an 'id' column."
+        )
+    if fitting:
+        return predictions.take(range(len(fitting[0]))), examples.take(fitting[0])
     in_test = f" ({len(test):,} in its test split)" if test else ""
     raise InputError(
         f"{predictions.name} has {len(predictions):,} predictions, but {examples.name} has {len(examples):,} "

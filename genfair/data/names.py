@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from genfair.data.cells import composed
+
 ID = ("id", "study_id", "dicom_id", "example_id", "article_id", "report_id")
 PATIENT = ("patient_id", "subject_id")
 PREDICTION = ("prediction", "model_prediction", "predictions", "pred", "hypothesis", "generated")
@@ -14,15 +16,15 @@ PROSE = (TEXT, "report", "findings", "impression", "summary", "source")
 FILE_ID = "id in file"
 _OTHERS = ("split", "sex", "gender", "age", "race", "score")
 
-_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-_SPLITS |= dict.fromkeys(("validation", "val", "valid", "validate", "dev"), "validation")
+SPLIT_SPELLINGS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLIT_SPELLINGS |= dict.fromkeys(("validation", "val", "valid", "validate", "dev"), "validation")
 
 _SEPARATORS = re.compile(r"[\s_\-\ufeff\u200b]+")
 
 
 def key(name: str) -> str:
     """What `Patient ID`, `patient_id` and ` PatientId` have in common."""
-    return _SEPARATORS.sub("", name).casefold()
+    return _SEPARATORS.sub("", composed(name)).casefold()
 
 
 def words(name: str) -> set[str]:
@@ -40,7 +42,7 @@ COMMON = keys((*ID, *PATIENT, *PREDICTION, *REFERENCE, *PROSE, *_OTHERS))
 
 def split_of(name: str) -> str:
     """train, validation or test, or "" for a name that is none of them."""
-    return _SPLITS.get(name.strip().casefold(), "")
+    return SPLIT_SPELLINGS.get(name.strip().casefold(), "")
 
 
 def could_be_name(cell: str) -> bool:

@@ -11,6 +11,7 @@ from genfair.data.cells import means_missing
 from genfair.errors import InputError
 
 _TRUTH = {"true": 1.0, "false": 0.0}
+_PLAIN = re.compile(r"-?\d+(?:\.\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}%?")  # 1,234 is a thousand or about one
 
 
@@ -38,6 +39,8 @@ def parse_numbers(texts: Sequence[str], where: Callable[[int], str]) -> NDArray[
 
 
 def _parse(cell: str, mark: str) -> float | None:
+    if mark == "." and _PLAIN.fullmatch(cell):
+        return float(cell)
     found = _PATTERNS[mark].fullmatch(cell)
     if found:
         number = _TO_PYTHON[mark].sub("", found[1]).replace(",", ".")

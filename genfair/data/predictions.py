@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from genfair.data import names
-from genfair.data.columns import filled_ids, filled_prose, prose, unique_ids
+from genfair.data.columns import filled_ids, filled_prose, prose, refuse_footer, unique_ids
 from genfair.data.joining import add_columns, align
 from genfair.data.tables import Source, Table, concat, read_table
 from genfair.errors import InputError
@@ -29,13 +29,15 @@ def load_predictions(
     """
     if not sources:
         raise InputError("No predictions were given. Name at least one file.")
-    expected = [name for name in (prediction, reference, id, cluster) if name]
-    tables = [read_table(source, expected) for source in sources]
+    shared = [reference or "reference", id or "id"]
+    tables = [read_table(source, [prediction or "prediction", *shared]) for source in sources]
+    for table in tables:
+        refuse_footer(table)
     if need_text:
         tables = [_with_texts(table, prediction, reference, examples is not None) for table in tables]
     table = _pool(tables)
     if examples is not None:
-        table, known = align(table, read_table(examples, expected), id)
+        table, known = align(table, read_table(examples, shared), id)
         if need_text and "reference" not in table.frame.columns:
             known = _with_reference(known, reference)
         table = add_columns(table, known)

@@ -15,7 +15,16 @@ _UNKNOWN = re.compile(
 _SEXES = dict.fromkeys(("f", "female", "woman", "women"), "Female") | dict.fromkeys(
     ("m", "male", "man", "men"), "Male"
 )
+_QUOTED = "'[^']*'|\"[^\"]*\""
+_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})[,\s]*)*\]")
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
+
+
+def split_values(cell: str) -> list[str]:
+    """The values of `a|b`, or of `['a', 'b']`, as a list reads once it has been through a CSV file."""
+    if _LIST.fullmatch(cell.strip()):
+        return [" ".join(quoted[1:-1].split()) for quoted in re.findall(_QUOTED, cell)] or [""]
+    return [" ".join(value.split()) for value in cell.split("|")]
 
 
 def means_unknown(text: str) -> bool:
@@ -35,13 +44,14 @@ def label_spellings(column: str, counts: Counter[str]) -> dict[str, list[str]]:
             groups[_SEXES.get(key, key) if is_sex else key].append(spelling)
     labelled = {}
     for key, spellings in groups.items():
-        commonest = max(spellings, key=counts.__getitem__)
+        commonest = max(spellings, key=lambda text: (counts[text], -len(text), text.istitle()))
         labelled[key if len(spellings) > 1 and key in _SEXES.values() else commonest] = spellings
     return dict(sorted(labelled.items(), key=lambda item: _natural(item[0])))
 
 
 def _fold(text: str) -> str:
     cell = " ".join(unicodedata.normalize("NFKC", text).replace("\u200b", "").casefold().split())
+    cell = cell.removesuffix(".")
     whole = _WHOLE.fullmatch(cell)
     return whole[1] if whole else cell
 

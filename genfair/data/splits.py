@@ -16,6 +16,7 @@ from genfair.errors import InputError
 from genfair.progress import log
 
 SPLITS = ("train", "validation", "test")
+SPELLINGS = names.SPLIT_SPELLINGS
 DEFAULT_SHARES = (0.8, 0.1, 0.1)
 
 
@@ -39,10 +40,7 @@ def read_splits(table: Table) -> list[str]:
 
 
 def assign_splits(table: Table, seed: int = 0, shares: Sequence[float] = DEFAULT_SHARES) -> list[str]:
-    """A split for each row, whatever their order. Rows linked by a patient or a source get the same one.
-
-    The linked sets are ordered by a seeded hash, and that order is cut at `shares` of the rows.
-    """
+    """A split for each row, whatever their order. Rows linked by a patient or a source get the same one."""
     hashes = np.array([_source_hash(source, seed) for source in table.text("source")], dtype=np.uint64)
     sources = np.unique(hashes, return_inverse=True)[1]
     component = _components(sources.tolist(), patient_ids(table, patient_column(table)))
@@ -51,9 +49,7 @@ def assign_splits(table: Table, seed: int = 0, shares: Sequence[float] = DEFAULT
     smallest = np.full(len(sizes), np.iinfo(np.uint64).max, dtype=np.uint64)
     np.minimum.at(smallest, component, hashes)
     order = np.argsort(np.array([_hash(str(value)) for value in smallest.tolist()], dtype=np.uint64))
-    middle = np.empty(len(sizes))
-    middle[order] = (np.cumsum(sizes[order]) - sizes[order] / 2) / len(table)
-    chosen = np.searchsorted(np.cumsum(shares)[:-1], middle, side="right")[component]
+    chosen = _cut(sizes, order, np.array(shares))[component]
     if sizes.max() > max(len(table) * min(shares), 10):
         log.warning(
             "%s: %d of %d rows are linked by patients or equal sources, and share a split, "
@@ -82,6 +78,25 @@ def leaks(table: Table) -> Leaks:
         patients=shared(patient_ids(table, patient_column(table))),
         sources=shared([source.strip() and _source_hash(source, 0) for source in sources]),
     )
+
+
+def _cut(sizes: NDArray[np.intp], order: NDArray[np.intp], shares: NDArray[np.float64]) -> NDArray[np.intp]:
+    """Each linked set's split: sets of like size are taken in `order`, and cut at `shares` of their rows.
+
+    Large sets are templates, mostly of normal studies. Cut along with the rest, they would bunch in one
+    split and change its case mix. The smaller sets make up for what the larger ones miss.
+    """
+    chosen = np.empty(len(sizes), dtype=np.intp)
+    filled = np.zeros(len(shares))
+    scale = np.log2(sizes).astype(int)
+    for level in np.unique(scale)[::-1]:
+        sets = order[scale[order] == level]
+        rows = sizes[sets]
+        due = np.maximum(shares * (filled.sum() + rows.sum()) - filled, 0)
+        middles = (np.cumsum(rows) - rows / 2) / rows.sum()
+        chosen[sets] = np.searchsorted(np.cumsum(due / due.sum())[:-1], middles, side="right")
+        filled += np.bincount(chosen[sets], weights=rows, minlength=len(shares))
+    return chosen
 
 
 def _hash(text: str) -> int:

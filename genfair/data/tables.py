@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from genfair.data import names
-from genfair.data.cells import as_text
+from genfair.data.cells import as_text, composed
 from genfair.data.formats.reading import read_sheet
 from genfair.data.formats.sheet import place
 from genfair.data.formats.writing import write_table
@@ -72,7 +72,9 @@ class Table:
     def text(self, column: str) -> list[str]:
         """The column as text. Missing is "", and a list is `a|b`."""
         values = self.frame[self.require(column)].tolist()
-        return [value if type(value) is str else as_text(value) for value in values]
+        return [
+            value if type(value) is str and value.isascii() else composed(as_text(value)) for value in values
+        ]
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """The column as finite numbers, with NaN where one is missing."""
@@ -99,7 +101,7 @@ class Table:
 
 def read_table(source: Source, expected: Sequence[str] = ()) -> Table:
     """Read a file or wrap a DataFrame. `expected` column names help to find a header under a title."""
-    table = _from_frame(source) if isinstance(source, pd.DataFrame) else _from_file(Path(source), expected)
+    table = _from_frame(source) if isinstance(source, pd.DataFrame) else _from_file(source, expected)
     if table.frame.empty:
         raise InputError(f"{table.name} has no rows of data. Check that it is the right file, and whole.")
     for number, (_, cells) in enumerate(table.frame.items(), 1):
@@ -143,8 +145,8 @@ def _frame(columns: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
     return pd.DataFrame({title: _column(values) for title, values in columns.items()}, copy=False)
 
 
-def _from_file(path: Path, expected: Sequence[str]) -> Table:
-    sheet = read_sheet(path, expected)
+def _from_file(path: str | Path, expected: Sequence[str]) -> Table:
+    sheet = read_sheet(Path(path).expanduser(), expected)
     origins = np.column_stack([np.zeros(len(sheet.rows), np.int64), sheet.rows, sheet.lines])
     return Table(_frame(sheet.columns), sheet.name, (sheet.name,), origins)
 

@@ -35,8 +35,12 @@ def find_layout(head: Sequence[str], expected: Sequence[str]) -> tuple[str, int,
         except csv.Error:
             continue  # The full pass reports it, with its row.
         position, known = find_header(rows, expected)
-        layouts.append((known, len(rows[position]) if rows else 0, separator, position))
-    known, _, separator, position = max(layouts, key=lambda layout: layout[:2], default=(0, 0, ",", 0))
+        widths = [len(row) for row in rows[position:] if row] or [0]
+        # The last row of `head` may be cut short.
+        even = len(set(widths[:-1] if len(head) == HEAD_ROWS else widths)) <= 1
+        if widths[0] > 1 or separator == ",":
+            layouts.append((known, even, widths[0], separator, position))
+    known, _, _, separator, position = max(layouts, key=lambda layout: layout[:3], default=(0, 0, 0, ",", 0))
     return separator, position, known
 
 
@@ -45,7 +49,7 @@ def _rows(name: str, lines: Iterable[str], separator: str) -> Iterator[tuple[int
     row = line = 1
     try:
         for cells in reader:
-            yield row, line, [unescape_formula(cell) if cell[:1] == "'" else cell for cell in cells]
+            yield row, line, [unescape_formula(cell) if cell[:1] in "'=" else cell for cell in cells]
             row, line = row + 1, reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):

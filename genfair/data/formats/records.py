@@ -115,7 +115,7 @@ def _records_of(name: str, document: dict[str, Any], expected: Sequence[str]) ->
     values = list(document.values())
     if all(map(names.split_of, document)) and all(_is_list_of(value, dict) for value in values):
         return ({"split": split} | record for split, records in document.items() for record in records)
-    tables = [value for value in values if value and _is_list_of(value, dict)]
+    tables: list[list[Any]] = [value for value in values if value and _is_list_of(value, dict)]
     if len(tables) == 1:
         return tables[0]
     if tables:

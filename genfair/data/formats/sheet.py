@@ -45,15 +45,15 @@ def find_header(head: Sequence[Sequence[Any]], expected: Sequence[str]) -> tuple
     Without a known name it is the first row that is not empty.
     """
     wanted = names.keys(expected)
-    best, most, widest_above = None, 0, 0
+    best, most, most_wanted, widest_above = None, 0, 0, 0
     for position, row in enumerate(head):
         cells = names.keys(map(as_text, row)) - {""}
         if best is None and cells:
             best = position
         known = len(cells & (wanted | names.COMMON))
-        # One common word in a row no wider than those above is data that happens to read "Report".
-        if known > most and (known > 1 or len(cells) > widest_above or (cells & wanted and not most)):
-            best, most = position, known
+        # A row no wider than those above is usually data, even if a cell reads "Findings".
+        if known > most and (len(cells) > widest_above or len(cells & wanted) > most_wanted):
+            best, most, most_wanted = position, known, len(cells & wanted)
         widest_above = max(widest_above, len(cells))
     return best or 0, most
 

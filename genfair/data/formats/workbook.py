@@ -11,10 +11,14 @@ from typing import IO, Any
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.utils.escape import unescape
 
+from genfair.data import names
+from genfair.data.cells import as_text
 from genfair.data.formats.sheet import HEAD_ROWS, Sheet, find_header, from_rows
 from genfair.errors import InputError
+from genfair.progress import log
 
 EXCEL_MAX_ROWS = 1_048_576
 EXCEL_MAX_CHARACTERS = 32_767
@@ -22,40 +26,65 @@ _ZERO_PADDED = re.compile("00+")
 
 
 def read_workbook(name: str, file: IO[bytes], expected: Sequence[str]) -> Sheet:
-    """The visible sheet whose header has the most known names."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
         with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
-            sheet = _choose_sheet(name, book, expected)
-            rows = _rows(sheet)
-            head = list(islice(rows, HEAD_ROWS))
-            if not head:
-                return Sheet(name)
-            position, _ = find_header(head, expected)
-            header = head[position]
-            below = enumerate(chain(head[position + 1 :], rows), position + 2)
-            # A workbook stores no empty cells at the end of a row.
-            width = max(map(len, head))
-            header, padding = header + [None] * (width - len(header)), [None] * width
-            return from_rows(name, header, ((n, n, cells + padding[len(cells) :]) for n, cells in below))
+            index = _choose_sheet(name, book, expected)
+            valueless: set[tuple[int, int]] = set()
+            sheet = _read_sheet(name, _rows(book.worksheets[index], valueless), expected)
+        if valueless:
+            _refuse_uncomputed(name, file, index, valueless)
+    return sheet
 
 
-def _choose_sheet(name: str, book: Any, expected: Sequence[str]) -> Any:
-    scored = []
-    for sheet in book.worksheets:
-        head = list(islice(_rows(sheet), HEAD_ROWS))
+def _read_sheet(name: str, rows: Iterator[list[Any]], expected: Sequence[str]) -> Sheet:
+    head = list(islice(rows, HEAD_ROWS))
+    if not head:
+        return Sheet(name)
+    position, _ = find_header(head, expected)
+    # A workbook stores no empty cells at the end of a row.
+    padding = [None] * max(map(len, head))
+    padded = (cells + padding[len(cells) :] for cells in chain(head[position:], rows))
+    header = next(padded)
+    return from_rows(name, header, ((row, row, cells) for row, cells in enumerate(padded, position + 2)))
+
+
+def _choose_sheet(name: str, book: Any, expected: Sequence[str]) -> int:
+    """The one visible sheet with the most expected columns, or failing that with any usual ones."""
+    fits = {}
+    for index, sheet in enumerate(book.worksheets):
+        head = list(islice(_rows(sheet, set()), HEAD_ROWS))
         if sheet.sheet_state == "visible" and any(map(any, head)):
-            scored.append((find_header(head, expected)[1], sheet))
-    most = max((known for known, _ in scored), default=0)
-    best = [sheet for known, sheet in scored if known == most]
-    if len(best) > 1 and most:
+            position, known = find_header(head, expected)
+            fits[index] = (len(names.keys(map(as_text, head[position])) & names.keys(expected)), known > 0)
+    best = [index for index, fit in fits.items() if fit == max(fits.values())] or [0]
+    if len(best) > 1:
         raise InputError(f"{name} has {len(best)} sheets that could be the table. Save each as its own file.")
-    return best[0] if best else book.worksheets[0]
+    if len(fits) > 1:
+        log.info("%s: reading sheet %d of %d.", name, best[0] + 1, len(book.worksheets))
+    return best[0]
 
 
-def _rows(sheet: Any) -> Iterator[list[Any]]:
+def _rows(sheet: Any, valueless: set[tuple[int, int]]) -> Iterator[list[Any]]:
+    """Notes in `valueless` the cells that are stored without a value: styled ones, or formulas."""
     sheet.reset_dimensions()  # Some writers record a size that would cut the table short.
-    return ([_value(cell) for cell in row] for row in sheet.iter_rows())
+    for row in sheet.iter_rows():
+        for cell in row:
+            if cell.value is None and cell is not EMPTY_CELL and cell.data_type == "n":
+                valueless.add((cell.row, cell.column))
+        yield [_value(cell) for cell in row]
+
+
+def _refuse_uncomputed(name: str, file: IO[bytes], index: int, valueless: set[tuple[int, int]]) -> None:
+    """pandas stores a text that starts with "=" as a formula with no result, which would read as empty."""
+    with closing(openpyxl.load_workbook(file, read_only=True)) as book:
+        book.worksheets[index].reset_dimensions()
+        for cell in chain.from_iterable(book.worksheets[index].iter_rows()):
+            if cell.data_type == "f" and (cell.row, cell.column) in valueless:
+                raise InputError(
+                    f"{name}, row {cell.row}: column {cell.column} is a formula that was never computed. "
+                    "Open and save the workbook or, if it is text that starts with '=', export it as CSV."
+                )
 
 
 def _value(cell: Any) -> Any:

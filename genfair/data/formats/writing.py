@@ -17,10 +17,12 @@ from genfair.data.formats.reading import DELIMITED, JSON, suffix_of
 from genfair.errors import InputError
 from genfair.files import atomic
 
+_ROWS_AT_ONCE = 4096
+
 
 def write_table(frame: pd.DataFrame, path: str | Path) -> None:
     """Write `frame` atomically, without its index. A spreadsheet runs none of its text as a formula."""
-    path = Path(path)
+    path = Path(path).expanduser()
     suffix, zipped = suffix_of(path), path.suffix.lower() == ".gz"
     if suffix not in (*DELIMITED, *JSON) and (zipped or suffix not in (".parquet", ".xlsx")):
         raise InputError(
@@ -34,7 +36,9 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
             elif suffix == ".xlsx":
                 from genfair.data.formats.workbook import write_workbook
 
-                write_workbook(str(path), scratch, chain([header], (_flat(row) for row in _rows(frame))))
+                write_workbook(
+                    str(path), scratch, chain([header], (list(map(_flat, row)) for row in _rows(frame)))
+                )
             else:
                 opener: Any = gzip.open if zipped else open
                 with opener(scratch, "wt", encoding="utf-8", errors="backslashreplace", newline="") as file:
@@ -43,41 +47,48 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
         raise InputError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
 
 
-def _rows(frame: pd.DataFrame) -> Iterator[list[Any]]:
-    return ([_plain(value) for value in row] for row in frame.itertuples(index=False, name=None))
+def _rows(frame: pd.DataFrame) -> Iterator[Sequence[Any]]:
+    for start in range(0, len(frame), _ROWS_AT_ONCE):
+        columns = (cells.tolist() for _, cells in frame.iloc[start : start + _ROWS_AT_ONCE].items())
+        plain = [[cell if type(cell) is str else _plain(cell) for cell in column] for column in columns]
+        yield from zip(*plain, strict=True)
 
 
 def _plain(value: Any) -> Any:
     """The value in JSON's types, with None for a missing one."""
-    if isinstance(value, np.number | np.bool_):
-        value = value.item()
+    if isinstance(value, float) and math.isfinite(value):
+        return float(value)
     if isinstance(value, str | int):
         return value
-    if isinstance(value, float) and math.isfinite(value):
-        return value
+    if isinstance(value, np.integer | np.float32 | np.float16 | np.bool_):
+        return _plain(value.item())
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
     return [_plain(item) for item in value] if is_list(value) else as_text(value) or None
 
 
-def _flat(row: Sequence[Any]) -> list[Any]:
+def _flat(value: Any) -> Any:
     """Lists become text, as do whole numbers of which a spreadsheet would keep only 15 digits."""
-    return [
+    return (
         as_text(value)
-        if isinstance(value, list | dict) or (isinstance(value, int) and abs(value) >= 1e15)
+        if type(value) in (list, dict) or (type(value) is int and abs(value) >= 1e15)
         else value
-        for value in row
-    ]
+    )
 
 
-def _write_text(file: IO[str], suffix: str, header: list[str], rows: Iterable[list[Any]]) -> None:
+def _delimited(value: Any) -> Any:
+    flat = _flat(value)
+    return escape_formula(flat) if isinstance(flat, str) else flat
+
+
+def _write_text(file: IO[str], suffix: str, header: list[str], rows: Iterable[Sequence[Any]]) -> None:
     if suffix in DELIMITED:
         # With "\r\n", the standard's ending, the writer quotes cells that hold either character.
         writer = csv.writer(file, delimiter="\t" if suffix == ".tsv" else ",")
-        for row in chain([header], rows):
-            writer.writerow([escape_formula(cell) if isinstance(cell, str) else cell for cell in _flat(row)])
+        writer.writerows(map(_delimited, row) for row in chain([header], rows))
         return
-    records = (json.dumps(dict(zip(header, row, strict=True)), ensure_ascii=False) for row in rows)
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    records = (encode(dict(zip(header, row, strict=True))) for row in rows)
     if suffix == ".json":
         file.write("[\n" + ",\n".join(records) + "\n]\n")
     else:
