@@ -29,7 +29,7 @@ ARCHITECTURES = {
     "flan-t5": ("t5", _T5 | {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}),
     "mt5": ("mt5", _T5),
     "bart": ("bart", _BART | {"scale_embedding": True}),
-    "pegasus": ("pegasus", _BART | {"decoder_start_token_id": PAD}),
+    "pegasus": ("pegasus", _BART | {"decoder_start_token_id": PAD, "scale_embedding": True}),
 }
 
 

@@ -6,16 +6,22 @@ import sys
 import typer
 
 from genfair import __version__
+from genfair.cli import audit, compare, evaluate, label, prepare, train
 from genfair.errors import InputError
-from genfair.progress import console, log
+from genfair.progress import console, is_main_process, log
 
 app = typer.Typer(
-    help="Fine-tune medical text generators to serve patient groups more equally, and test whether it worked.",
+    help="Fine-tune medical text generators to serve patient groups more equally, and test if it worked.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-# One line a command, in the order of --help.
+app.command()(prepare.prepare)
+app.command()(train.train)
+app.command()(evaluate.evaluate)
+app.command()(audit.audit)
+app.command()(compare.compare)
+app.command()(label.label)
 
 
 def _print_version(asked: bool) -> None:
@@ -42,7 +48,7 @@ class _ConsoleHandler(logging.Handler):
 def main() -> None:
     log.handlers = [_ConsoleHandler()]
     log.propagate = False
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if is_main_process() else logging.ERROR)
     try:
         app(prog_name="genfair")
     except InputError as error:

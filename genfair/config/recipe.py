@@ -14,6 +14,7 @@ from pydantic import (
 
 from genfair.config.audit import AuditSettings
 from genfair.config.section import Section
+from genfair.errors import InputError
 
 Precision = Literal["fp32", "bf16"]
 Name = Annotated[str, Field(min_length=1)]
@@ -120,6 +121,13 @@ class GenerationSettings(Section):
     no_repeat_ngram: NonNegativeInt = 0
     batch_size: PositiveInt = 32
 
+    def check_lengths(self, default_max_tokens: int) -> None:
+        longest = self.max_tokens or default_max_tokens
+        if self.min_tokens > longest:
+            raise InputError(
+                f"generation.min_tokens is {self.min_tokens}, above the limit of {longest}. Lower it."
+            )
+
 
 class Recipe(Section):
     format: Literal[1] = 1
@@ -131,6 +139,11 @@ class Recipe(Section):
     training: TrainingSettings = TrainingSettings()
     generation: GenerationSettings = GenerationSettings()
     audit: AuditSettings = AuditSettings()
+
+    @model_validator(mode="after")
+    def _outputs_can_end(self) -> Self:
+        self.generation.check_lengths(self.data.max_target_tokens)
+        return self
 
     @property
     def warmup_training(self) -> TrainingSettings:

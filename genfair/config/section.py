@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from genfair.errors import InputError, suggest
 
@@ -12,6 +19,21 @@ class Section(BaseModel):
     """An immutable group of settings that refuses unknown keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_section(cls, values: Any) -> Any:
+        # YAML reads a heading with nothing under it as null.
+        return {} if values is None else values
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _no_truth_as_number(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        # YAML reads `on` and `no` as truth values, which pydantic would take as 1 and 0.
+        validated = validate(value)
+        if isinstance(value, bool) and not isinstance(validated, bool):
+            raise ValueError("must be a number, not true or false")
+        return validated
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], origin: str) -> Self:

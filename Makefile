@@ -1,0 +1,45 @@
+PYTHON ?= python3
+TORCH ?= 2.13.0
+# CUDA=1 asks for the CUDA build of torch where no GPU is in sight, as on a login node.
+CUDA ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo 1)
+# The demo trains on this many of Open-I's 2,051 training reports, and tests on all 1,026 test reports.
+DEMO_REPORTS ?= 1000
+DEMO_OUT ?= runs/demo
+
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+INSTALLED := .venv/installed
+DEMO_TRAIN := $(BIN)/genfair train openi/t5-small data.limit.train=$(DEMO_REPORTS) --cache $(DEMO_OUT)/cache
+
+.PHONY: install demo test
+
+install:
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+ifeq ($(CUDA),1)
+	$(PIP) 'torch===$(TORCH)'
+else
+	@# The default build for Linux brings gigabytes of CUDA. If pip knows no CPU build, uv knows where one is.
+	$(BIN)/python -m pip show --quiet torch 2>/dev/null \
+		|| $(PIP) 'torch==$(TORCH)+cpu' 2>/dev/null \
+		|| { $(PIP) uv && $(BIN)/uv pip install --python $(BIN)/python --torch-backend cpu 'torch==$(TORCH)'; } \
+		|| $(PIP) 'torch==$(TORCH)'
+endif
+	$(PIP) --editable '.[chexbert,dev]'
+	touch $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(MAKE) install
+
+data/openi/examples.jsonl: | $(INSTALLED)
+	$(BIN)/genfair prepare openi --out data/openi
+
+demo: $(INSTALLED) data/openi/examples.jsonl
+	$(DEMO_TRAIN) objective.method=ce --out $(DEMO_OUT)/ce
+	$(DEMO_TRAIN) --out $(DEMO_OUT)/selective
+	$(BIN)/genfair compare --baseline $(DEMO_OUT)/ce --treated $(DEMO_OUT)/selective --out $(DEMO_OUT)/comparison
+
+test: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest

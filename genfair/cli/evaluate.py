@@ -1,0 +1,62 @@
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from genfair.cli.audit_flags import show_result, with_audit_flags
+from genfair.progress import is_main_process
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(
+        None, metavar=metavar, help=text, rich_help_panel="Prediction (default: the model's own)"
+    )
+
+
+@with_audit_flags
+def evaluate(
+    flags: dict[str, Any],
+    model: str = typer.Argument(help="A run folder, a model's folder or a hub id."),
+    data: Path = typer.Argument(help="A table of examples: id, source, reference and attributes."),
+    out: Path = typer.Option(..., metavar="DIR", help="The folder for the predictions and the audit."),
+    split: str | None = typer.Option(
+        None,
+        metavar="NAME",
+        help="train, validation, test or all. Default: test, or all if there are no splits.",
+    ),
+    revision: str | None = _option("REF", "A branch, tag or commit on the hub."),
+    prompt: str | None = _option("TEXT", "What the model reads, such as 'summarize: {source}'."),
+    max_source_tokens: int | None = _option("N", "Longer sources are cut, and counted."),
+    beams: int | None = _option("N", "1 decodes greedily."),
+    max_tokens: int | None = _option("N", "The longest output."),
+    min_tokens: int | None = _option("N", "The shortest output."),
+    length_penalty: float | None = _option("X", "Above 0, beam search favours longer outputs."),
+    repetition_penalty: float | None = _option("X", "Above 1, repeated tokens are less likely."),
+    no_repeat_ngram: int | None = _option("N", "Forbid repeating N tokens in a row. 0 allows it."),
+    precision: str | None = _option("NAME", "fp32 or bf16."),
+    batch_size: int | None = _option("N", "Examples decoded at once. Lower it to save memory."),
+) -> None:
+    """Predict with a model, then audit its predictions. Run again, it resumes.
+
+    Example: genfair evaluate runs/selective data/openi/examples.jsonl --by age:65 --out evaluation
+    """
+    from genfair.workflows.evaluate import evaluate
+
+    options = {
+        "split": split,
+        "revision": revision,
+        "prompt": prompt,
+        "max_source_tokens": max_source_tokens,
+        "beams": beams,
+        "max_tokens": max_tokens,
+        "min_tokens": min_tokens,
+        "length_penalty": length_penalty,
+        "repetition_penalty": repetition_penalty,
+        "no_repeat_ngram": no_repeat_ngram,
+        "precision": precision,
+        "batch_size": batch_size,
+    }
+    given = flags | {name: value for name, value in options.items() if value is not None}
+    result = evaluate(model, data, out, **given)
+    if is_main_process():
+        show_result(result, out)

@@ -1,0 +1,26 @@
+"""The settings of `genfair evaluate`, other than the audit's."""
+
+from typing import Literal, TypedDict
+
+from genfair.config.recipe import GenerationSettings, ModelSettings, Precision, TokenLimit
+from genfair.config.section import Section
+
+
+class EvaluationSettings(Section):
+    model: ModelSettings
+    generation: GenerationSettings
+    max_source_tokens: TokenLimit | None = None
+    precision: Precision = "fp32"
+    split: Literal["train", "validation", "test", "all"] | None = None
+
+
+class GenerationOptions(TypedDict, total=False):
+    """The keys of GenerationSettings as Python keywords, for editors and type checkers."""
+
+    beams: int
+    max_tokens: int
+    min_tokens: int
+    length_penalty: float
+    repetition_penalty: float
+    no_repeat_ngram: int
+    batch_size: int

@@ -1,0 +1,125 @@
+"""The last stages of both `train` and `evaluate`: predictions, and the record of what made them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from platform import python_version
+from typing import Any
+
+from genfair import __version__
+from genfair.config.audit import AuditSettings
+from genfair.config.recipe import GenerationSettings, Recipe
+from genfair.data.predictions import load_predictions
+from genfair.data.splits import Leaks
+from genfair.data.tables import Table, write_table
+from genfair.errors import InputError
+from genfair.files import content_hash, file_hash, write_json
+from genfair.models.protocol import Encoded, TextGenerator
+from genfair.report.results import Audit
+from genfair.training.decoding import decode_all
+from genfair.training.ranks import Ranks
+from genfair.workflows.audit import audit, check_auditable
+from genfair.workflows.run_folder import RunFolder
+
+PREDICTIONS = "predictions.jsonl"
+# Stands in a trained model's folder, and so goes wherever the model is copied.
+MODEL_RECIPE = "genfair.json"
+
+
+def check_predictable(examples: Table, settings: AuditSettings) -> None:
+    """Raise InputError now, and not after hours of work, if the predictions could not be audited."""
+    if settings.prediction not in (None, "prediction"):
+        raise InputError(
+            "GenFair writes these predictions itself, so 'prediction' does not apply. Leave it out."
+        )
+    if settings.examples:
+        trial = examples.with_columns({"prediction": examples.text("reference")}).frame
+        examples = load_predictions([trial], examples=settings.examples, need_text=True)
+    check_auditable(examples, settings)
+
+
+def predict(
+    folder: RunFolder,
+    ranks: Ranks,
+    load: Callable[[], TextGenerator],
+    model_key: Any,
+    examples: Table,
+    sources: Mapping[str, Encoded],
+    settings: GenerationSettings,
+) -> str:
+    """Write `examples` with a prediction in place of each source, and return the model's hash."""
+
+    def work(unfinished: Path) -> dict[str, Any]:
+        model = load().to(ranks.device).eval()
+        texts = decode_all(
+            lambda _, batch: model.generate(batch, settings),
+            sources,
+            ranks,
+            settings.batch_size,
+            "predict",
+            unfinished,
+        )
+        stale = filter(None, ("source", examples.find("prediction")))
+        table = examples.with_columns({"prediction": texts}, drop=list(stale))
+        ranks.on_main(lambda: write_table(table.frame, folder.path / PREDICTIONS))
+        return {"model_hash": model.fingerprint()}
+
+    inputs = [model_key, table_hash(examples), settings.model_dump(exclude={"batch_size"})]
+    return str(folder.stage("predict", inputs, PREDICTIONS, work)["model_hash"])
+
+
+def audit_predictions(out: Path, ranks: Ranks, settings: AuditSettings) -> Audit:
+    def save() -> Audit:
+        # The predictions have GenFair's own column names, whatever the examples had.
+        result = audit(out / PREDICTIONS, **settings.model_dump(exclude={"id", "reference"}))
+        result.save(out)
+        return result
+
+    return ranks.on_main(save)
+
+
+def describe_predictions(
+    out: Path,
+    model: dict[str, Any],
+    recipe: Recipe | None,
+    generation: GenerationSettings,
+    overlap: Leaks | None,
+) -> None:
+    """Write the file from which any later audit of these predictions takes its provenance."""
+    description = {
+        "format": 1,
+        "predictions_sha256": file_hash(out / PREDICTIONS),
+        "model": model,
+        "training": recipe and _describe_training(recipe),
+        "generation": generation.model_dump(),
+        "overlap": overlap and asdict(overlap),
+    }
+    write_json(out / "predictions.meta.json", description)
+
+
+def _describe_training(recipe: Recipe) -> dict[str, Any]:
+    objective = recipe.objective
+    # What was in force: a cross-entropy arm keeps every example and ranks nothing, whatever its other keys.
+    selective, ranked = objective.method == "selective", objective.ranks_candidates
+    return {
+        "method": objective.method,
+        "gamma": objective.gamma if selective else 1.0,
+        "margin": objective.margin if ranked else None,
+        "rank_weight": objective.rank_weight if ranked else 0.0,
+        "candidates": (None if recipe.candidates.path else recipe.candidates.count) if ranked else 0,
+        "seed": recipe.training.seed,
+        "recipe": recipe.model_dump(mode="json"),
+    }
+
+
+def table_hash(table: Table, columns: tuple[str, ...] | None = None) -> str:
+    """A hash of the cells, which is the same in any file format, row order and column order."""
+    names = sorted(columns or table.frame.columns)
+    rows = zip(*map(table.text, names), strict=True)
+    return content_hash([names, sorted(map(content_hash, rows))])
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("torch", "transformers", "accelerate")}
+    return {"genfair": __version__, "python": python_version(), **libraries}

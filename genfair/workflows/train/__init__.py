@@ -1,0 +1,125 @@
+"""`genfair train`: warm-up, candidates, training, prediction and audit, in one folder."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from genfair.config.loading import dump_recipe, load_recipe
+from genfair.config.recipe import Recipe
+from genfair.files import content_hash, write_json, write_text
+from genfair.models.hub import quiet_transformers
+from genfair.progress import log
+from genfair.report.results import Audit
+from genfair.training.ranks import Ranks
+from genfair.workflows.predict import MODEL_RECIPE, audit_predictions, describe_predictions, predict, versions
+from genfair.workflows.run_folder import RunFolder
+from genfair.workflows.train.inputs import Inputs
+from genfair.workflows.train.stages import MODEL, Stages
+
+
+def train(
+    recipe: str | Path | Mapping[str, Any],
+    out: str | Path,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    cache: str | Path | None = None,
+) -> Audit:
+    """Fine-tune a model as a recipe says, and audit it on the test split. Called again, it resumes.
+
+    Args:
+        recipe: a YAML file, the name of a built-in recipe, or a recipe as a mapping.
+        out: the run folder. One that another recipe made is refused.
+        overrides: values by dotted key, such as `{"objective.gamma": 0.75}`.
+        cache: a folder through which runs share the stages that they have in common.
+
+    Returns:
+        The audit of the trained model, which is also saved in `out`.
+    """
+    settings = load_recipe(recipe, overrides)
+    ranks = Ranks(settings.training.precision)
+    inputs = Inputs.load(settings)
+    folder = RunFolder(Path(out).expanduser(), ranks, Path(cache).expanduser() if cache else None)
+    with quiet_transformers():
+        stages = Stages(settings, inputs, folder, ranks)
+        record = _describe_run(settings, inputs, stages) | ranks.describe()
+        with folder.claimed("run.json", record, _identity):
+            _announce(record, inputs)
+            ranks.on_main(lambda: write_text(folder.path / "recipe.yaml", dump_recipe(settings)))
+            if settings.warmup.epochs:
+                stages.warm_up()
+            if settings.objective.ranks_candidates:
+                stages.make_candidates()
+            stages.train()
+            ranks.on_main(lambda: _label_model(folder.path / MODEL, settings, stages))
+            test, sources = inputs.splits["test"], stages.encoded["test"].sources
+            model_hash = predict(folder, ranks, stages.model, stages.key, test, sources, settings.generation)
+            model = {"name": settings.model.name, "hash": model_hash}
+            ranks.on_main(
+                lambda: describe_predictions(
+                    folder.path, model, settings, settings.generation, inputs.overlap
+                )
+            )
+            return _audit_once(folder, ranks, settings)
+
+
+def _audit_once(folder: RunFolder, ranks: Ranks, recipe: Recipe) -> Audit:
+    def work(unfinished: Path) -> dict[str, Any]:
+        audit_predictions(folder.path, ranks, recipe.audit)
+        return {}
+
+    # Never cached, since its provenance is this run's own.
+    RunFolder(folder.path, ranks).stage("audit", recipe.audit.model_dump(), "audit.json", work)
+    return Audit.load(folder.path)
+
+
+def _describe_run(recipe: Recipe, inputs: Inputs, stages: Stages) -> dict[str, Any]:
+    return {
+        "format": 1,
+        "recipe": recipe.model_dump(mode="json"),
+        "data_hash": inputs.data_hash,
+        "model_hash": stages.base_hash,
+        "candidates_hash": inputs.own_candidates and content_hash(inputs.own_candidates),
+        "rows": {name: len(split) for name, split in inputs.splits.items()},
+        "truncated": {name: split.count_truncated() for name, split in stages.encoded.items()},
+        "form": stages.form,
+        "versions": versions(),
+    }
+
+
+def _identity(record: dict[str, Any]) -> dict[str, Any]:
+    """What makes two runs the same run: contents in place of paths, and no key that only suits hardware."""
+    recipe = Recipe.model_validate(record["recipe"])
+    free = {
+        "model": {"name", "revision"},
+        "data": {"path"},
+        "candidates": {"path"},
+        "training": {
+            "checkpoint_every",
+            *["micro_batch_size"] * (not recipe.objective.selects_by_micro_batch),
+        },
+        "generation": {"batch_size"},
+    }
+    identity = recipe.model_dump(exclude=free)
+    for section in ("data", "model", "candidates"):
+        identity[section]["contents"] = record[f"{section}_hash"]
+    return identity
+
+
+def _announce(record: dict[str, Any], inputs: Inputs) -> None:
+    rows = ", ".join(f"{count:,} {name}" for name, count in record["rows"].items())
+    log.info("%s, in the %s form. Rows: %s.", record["recipe"]["model"]["name"], record["form"], rows)
+    for kind, key in (("sources", "max_source_tokens"), ("references", "max_target_tokens")):
+        if cut := sum(counts[kind] for counts in record["truncated"].values()):
+            log.info("%d %s are longer than data.%s, and the model sees them cut.", cut, kind, key)
+    if inputs.overlap.patients or inputs.overlap.sources:
+        log.warning(
+            "%d test patients and %d test sources are also in training, so the test scores will be too high.",
+            inputs.overlap.patients,
+            inputs.overlap.sources,
+        )
+
+
+def _label_model(folder: Path, recipe: Recipe, stages: Stages) -> None:
+    # Not part of the stage: runs that differ after training share its weights.
+    stages.model().save_generation(folder, recipe.generation)
+    write_json(folder / MODEL_RECIPE, recipe.model_dump(mode="json"))

@@ -1,0 +1,71 @@
+"""All that a run reads, checked before anything is trained or written."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from genfair.config.recipe import DataSettings, Recipe
+from genfair.data.examples import load_examples
+from genfair.data.splits import SPLITS, Leaks, leaks
+from genfair.data.tables import Table, concat
+from genfair.errors import InputError
+from genfair.models.protocol import Encoded, TextGenerator
+from genfair.training.candidates import read_candidates
+from genfair.training.quality import Quality
+from genfair.training.seeds import shuffled
+from genfair.workflows.predict import check_predictable, table_hash
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What does not need the model, so that a mistake in it shows before any download."""
+
+    splits: dict[str, Table]
+    data_hash: str
+    overlap: Leaks
+    quality: Quality
+    own_candidates: list[list[str]] | None
+
+    @classmethod
+    def load(cls, recipe: Recipe) -> Self:
+        table = load_examples(recipe.data.path, recipe.data.seed)
+        splits = {name: take_split(table, name, recipe.data) for name in SPLITS}
+        check_predictable(splits["test"], recipe.audit)
+        path = recipe.candidates.path if recipe.objective.ranks_candidates else None
+        return cls(
+            splits=splits,
+            data_hash=table_hash(table),
+            overlap=leaks(concat([splits["train"], splits["test"]])),
+            quality=Quality(recipe.candidates),
+            own_candidates=read_candidates(path, splits["train"].text("id")) if path else None,
+        )
+
+
+@dataclass(frozen=True)
+class EncodedSplit:
+    sources: dict[str, Encoded]
+    references: dict[str, Encoded]
+
+    @classmethod
+    def of(cls, table: Table, model: TextGenerator) -> Self:
+        ids = table.text("id")
+        return cls(
+            dict(zip(ids, model.encode_sources(table), strict=True)),
+            dict(zip(ids, model.encode_targets(table.text("reference")), strict=True)),
+        )
+
+    def count_truncated(self) -> dict[str, int]:
+        return {
+            "sources": sum(source.truncated for source in self.sources.values()),
+            "references": sum(reference.truncated for reference in self.references.values()),
+        }
+
+
+def take_split(table: Table, name: str, settings: DataSettings) -> Table:
+    split = table.take([value == name for value in table.text("split")])
+    if len(split) == 0:
+        raise InputError(
+            f"{table.name} has no rows in the {name} split. Training needs train, validation and test rows: "
+            f"set the 'split' column of some rows to {name}."
+        )
+    limit = getattr(settings.limit, name)
+    return split.take(sorted(shuffled(split.text("id"), settings.seed, "limit")[:limit]))

@@ -1,0 +1,68 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import genfair
+
+PACKAGE = Path(genfair.__file__).parent
+LAYERS = [
+    *("cli", "workflows", "report", "training", "models", "metrics", "fairness", "data", "config"),
+    *("progress", "files", "errors"),
+]
+
+
+def imports(layer):
+    for path in [*PACKAGE.glob(f"{layer}/**/*.py"), *PACKAGE.glob(f"{layer}.py")]:
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{path} has a relative import"
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_every_module_has_a_layer_and_none_hides_a_public_function():
+    modules = {path.stem for path in PACKAGE.iterdir() if not path.name.startswith(("_", "."))} - {"py"}
+    assert modules == set(LAYERS)
+    assert not modules & set(genfair.__all__)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_down(layer):
+    reached = {name.split(".")[1] for name in imports(layer) if name.startswith("genfair.")}
+    assert reached <= {*LAYERS[LAYERS.index(layer) :], "__version__"}
+
+
+def test_training_knows_no_model_family_and_no_group():
+    forbidden = ("genfair.models.seq2seq", "transformers", "genfair.data.groups", "genfair.fairness")
+    assert not [name for name in imports("training") if name.startswith(forbidden)]
+
+
+def test_statistics_know_no_text_torch_or_files():
+    forbidden = ("torch", "pandas", "pathlib", "genfair.data", "genfair.files")
+    assert not [name for name in imports("fairness") if name.startswith(forbidden)]
+
+
+@pytest.mark.parametrize(
+    ("module", "spared"),
+    [
+        ("genfair.cli", "torch numpy pandas pydantic"),
+        ("genfair.workflows.audit, genfair.workflows.compare, genfair.workflows.label", "torch transformers"),
+        ("genfair.workflows.prepare, genfair.config.loading", "torch transformers"),
+        ("genfair.training.losses", "transformers accelerate pandas"),
+    ],
+)
+def test_nothing_imports_what_it_does_not_need(module, spared):
+    program = f"import sys, {module}; print(*set({spared.split()}) & set(sys.modules))"
+    assert (
+        subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout.split() == []
+    )
+
+
+def test_the_public_names():
+    names = {"InputError", "audit", "compare", "evaluate", "ranking_loss", "selective_loss", "train"}
+    assert set(genfair.__all__) == names
+    assert all(getattr(genfair, name).__doc__ for name in names)
