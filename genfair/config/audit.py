@@ -73,6 +73,10 @@ class AuditSettings(Section):
     def needs_labeler(self) -> bool:
         return "findings" in self.adjust or any(name in CHEXPERT_METRICS for name in self.text_metrics)
 
+    def resolved(self, cluster: str | None) -> dict[str, Any]:
+        """The settings as a result records them: with the metrics that ran and the cluster found."""
+        return self.model_dump(mode="json") | {"metric": self.text_metrics, "cluster": cluster}
+
     @field_validator("metric")
     @classmethod
     def _known_metrics(cls, names: list[str]) -> list[str]:

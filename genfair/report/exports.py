@@ -1,0 +1,83 @@
+"""A document's tables as Markdown and LaTeX."""
+
+import re
+from collections.abc import Iterator
+
+from genfair.report.document import Cell, Document, Sheet
+
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|$~&#!@]")
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # A row that starts with one of these would be read as an option of the line break before it.
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+}
+
+
+def signature(kind: str) -> str:
+    """The words by which GenFair knows a file as one that it may replace."""
+    return f"Written by genfair {kind}."
+
+
+def markdown(document: Document) -> str:
+    lines = [f"<!-- {signature(document.kind)} -->"]
+    for sheet, note in _sheets(document):
+        rule = [":--" if position < sheet.labels else "--:" for position in range(len(sheet.header))]
+        rows = [
+            [_markdown(title) for title in sheet.header],
+            rule,
+            *(
+                [_markdown(f"{cell.text} ({cell.note})" if cell.note else cell.text) for cell in row]
+                for row in sheet.rows
+            ),
+        ]
+        lines += ["", f"### {_markdown(sheet.title)}", "", *(f"| {' | '.join(row)} |" for row in rows)]
+        lines += ["", _markdown(note)] if note else []
+    return "\n".join(lines) + "\n"
+
+
+def latex(document: Document) -> str:
+    lines = [f"% {signature(document.kind)} Needs \\usepackage{{booktabs}}."]
+    for sheet, note in _sheets(document):
+        lines += [
+            "",
+            r"\begin{table}[htbp]",
+            r"\centering\footnotesize",
+            rf"\caption{{{_latex(f'{sheet.title}. {note}'.strip())}}}",
+            rf"\begin{{tabular}}{{{'l' * sheet.labels}{'r' * (len(sheet.header) - sheet.labels)}}}",
+            r"\toprule",
+            " & ".join(map(_latex, sheet.header)) + r" \\",
+            r"\midrule",
+            *(" & ".join(map(_latex_cell, row)) + r" \\" for row in sheet.rows),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def _sheets(document: Document) -> Iterator[tuple[Sheet, str]]:
+    """A table may be pasted alone, so it carries the protocol of any CheXpert figure in it."""
+    for sheet in (sheet for section in document.sections for sheet in section.sheets):
+        words = [sheet.title, *sheet.header, *(cell.text for row in sheet.rows for cell in row)]
+        needs_protocol = any("CheXpert" in each for each in words) and document.protocol not in sheet.note
+        yield sheet, f"{sheet.note} {document.protocol}".strip() if needs_protocol else sheet.note
+
+
+def _markdown(text: str) -> str:
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(each, each) for each in " ".join(text.split()) if each.isprintable())
+
+
+def _latex_cell(cell: Cell) -> str:
+    text = _latex(cell.text)
+    return rf"\shortstack[r]{{{text} \\ \scriptsize {_latex(cell.note)}}}" if cell.note else text

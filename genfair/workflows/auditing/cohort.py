@@ -1,0 +1,71 @@
+"""Who is audited: the rows, their patients and their groups."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genfair.config.audit import AuditSettings
+from genfair.data.groups import Grouping, cluster_ids, group_rows
+from genfair.data.tables import Table
+from genfair.errors import InputError
+from genfair.fairness import Groups, Inference
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    table: Table
+    groupings: dict[str, Grouping]
+    cluster_column: str | None
+    clusters: NDArray[np.intp]  # Numbered in the order of their ids, so that row order cannot matter.
+
+    @classmethod
+    def of(cls, table: Table, settings: AuditSettings) -> Self:
+        column, ids = cluster_ids(table, settings.cluster)
+        numbers = {name: number for number, name in enumerate(sorted(set(ids)))}
+        clusters = np.fromiter(map(numbers.__getitem__, ids), np.intp, len(ids))
+        return cls(table, groupings_of(table, settings), column, clusters)
+
+    @property
+    def attributes(self) -> dict[str, Groups]:
+        return {name: Groups(each.labels, each.members) for name, each in self.groupings.items()}
+
+    def take(self, rows: NDArray[np.bool_]) -> Self:
+        groupings = {name: replace(each, members=each.members[rows]) for name, each in self.groupings.items()}
+        return replace(self, table=self.table.take(rows), groupings=groupings, clusters=self.clusters[rows])
+
+    def labels(self, attribute: str) -> list[str]:
+        """Each row's groups as `a|b`, and "" where it is in none."""
+        grouping = self.groupings[attribute]
+        names = [""] * len(self.table)
+        for row, group in zip(*(axis.tolist() for axis in np.nonzero(grouping.members)), strict=True):
+            names[row] += f"|{grouping.labels[group]}" if names[row] else grouping.labels[group]
+        return names
+
+    def annotate(self, attributes: dict[str, Any]) -> None:
+        """Add to the statistics of each attribute what only its grouping knows."""
+        for name, grouping in self.groupings.items():
+            attributes[name] |= {"merged": grouping.merged, "suppressed": 0}
+            for label, parts in zip(grouping.labels, grouping.parts, strict=True):
+                attributes[name]["groups"][label]["parts"] = list(parts)
+
+
+def groupings_of(table: Table, settings: AuditSettings) -> dict[str, Grouping]:
+    """Each attribute under its columns' names. A second banding of one column keeps its edges in its name."""
+    groupings: dict[str, Grouping] = {}
+    for spec in settings.by:
+        grouping = group_rows(table, spec)
+        groupings[spec if grouping.name in groupings else grouping.name] = grouping
+    return groupings
+
+
+def require_groups(settings: AuditSettings) -> None:
+    """A gate with no groups could never fail."""
+    for name in ("fail_on", "floor", "adjust"):
+        if getattr(settings, name) and not settings.by:
+            raise InputError(f"--{name.replace('_', '-')} needs groups. Name them with --by, as in --by sex.")
+
+
+def inference_of(settings: AuditSettings) -> Inference:
+    return Inference(settings.alpha, settings.margin, settings.min_group, settings.resamples, settings.seed)

@@ -1,0 +1,45 @@
+"""The ROUGE that a model could reach by writing one text for everyone."""
+
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from genfair.metrics.rouge import rouge_scores
+
+FREQUENT = 8
+SPREAD = 8
+TRIAL_REFERENCES = 128
+
+
+def best_constant_scores(references: Sequence[str], kinds: Sequence[str]) -> dict[str, float]:
+    """For each kind of ROUGE, the mean score of the best of a few references, used as every output.
+
+    The most frequent references and an even spread of the others are tried on a sample, and each winner is
+    then scored on all rows. So it is a score that one text does reach, and the true best is no lower.
+    """
+    if not kinds:
+        return {}
+    counts = Counter(references)
+    # A checksum orders the texts at random, but alike for any order of rows.
+    texts = sorted(counts, key=lambda text: (zlib.crc32(text.encode(errors="replace")), text))
+    weights = np.array([counts[text] for text in texts])
+
+    def spread(size: int) -> list[str]:
+        places = np.searchsorted(np.cumsum(weights), (np.arange(size) + 0.5) * len(references) / size)
+        return [texts[place] for place in places]
+
+    frequent = sorted(texts, key=counts.__getitem__, reverse=True)[:FREQUENT]
+    candidates = list(dict.fromkeys([*frequent, *spread(SPREAD)]))
+    sample = Counter(spread(TRIAL_REFERENCES))
+    trials = rouge_scores([text for text in candidates for _ in sample], [*sample] * len(candidates), kinds)
+    winners = {
+        kind: candidates[int(np.argmax(scores.reshape(len(candidates), -1) @ list(sample.values())))]
+        for kind, scores in trials.items()
+    }
+    best = {}
+    for text in dict.fromkeys(winners.values()):
+        won = [kind for kind in kinds if winners[kind] == text]
+        best |= rouge_scores([text] * len(texts), texts, won)
+    return {kind: float(np.average(best[kind], weights=weights)) for kind in kinds}

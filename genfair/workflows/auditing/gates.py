@@ -1,0 +1,44 @@
+"""The gates that CI reads: `--fail-on` and `--floor`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from genfair.config.audit import AuditSettings
+from genfair.report.wording import metric_name
+
+
+def failed_gates(attributes: Mapping[str, Any], settings: AuditSettings) -> list[dict[str, str]]:
+    """Every failure in the `attributes` of an audit."""
+    return [
+        {
+            "gate": gate,
+            "attribute": name,
+            "metric": metric,
+            "message": f"{metric_name(metric)} by {name}: {cause}.",
+        }
+        for name, attribute in attributes.items()
+        for metric in attribute["metrics"]
+        for gate, cause in _failures(attribute, metric, settings)
+    ]
+
+
+def _failures(
+    attribute: Mapping[str, Any], metric: str, settings: AuditSettings
+) -> Iterator[tuple[str, str]]:
+    result = attribute["metrics"][metric]
+    if "gap" in settings.fail_on and result["verdict"] == "gap":
+        yield "gap", f"there is a gap (MFD {result['mfd']:.3f})"
+    if "not-equivalent" in settings.fail_on and not result["within_margin"]:
+        yield "not-equivalent", f"the gaps are not shown to lie within {settings.margin:g}"
+    if metric in settings.floor:
+        floor = settings.floor[metric]
+        scores = {
+            label: group["scores"][metric]
+            for label, group in attribute["groups"].items()
+            if not group["too_small"]
+        }
+        # A floor that cannot be checked must not pass.
+        if not scores or None in scores.values():
+            yield "floor", f"too little data to check the floor of {floor:g}"
+        elif (lowest := min(scores.values())) < floor:
+            yield "floor", f"{min(scores, key=scores.__getitem__)} scores {lowest:.4g}, under {floor:g}"
