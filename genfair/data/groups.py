@@ -97,7 +97,7 @@ def _parse(spec: str) -> list[tuple[str, list[float]]]:
 def _by_column(table: Table, name: str, edges: list[float]) -> Grouping:
     remedy = "Give --by once for each attribute." if "," in name else "Add it, or join it with --examples."
     column = table.require(name, remedy)
-    if names.key(column) in ("prediction", "reference", "source"):
+    if _holds_text(table, column):
         raise InputError(
             f"{table.name}: '{column}' holds text, not groups. Give --by an attribute such as sex."
         )
@@ -107,6 +107,14 @@ def _by_column(table: Table, name: str, edges: list[float]) -> Grouping:
     present = np.unique(band[band >= 0])
     kept = tuple(labels[index] for index in present)
     return Grouping(name, kept, band[:, None] == present, tuple((label,) for label in kept), {})
+
+
+def _holds_text(table: Table, column: str) -> bool:
+    """Groups' names are printed, so they must not be patient text. But a `source` may also be a hospital."""
+    key = names.key(column)
+    if key in names.PROSE:
+        return not all(map(names.could_be_name, table.text(column)))
+    return key in ("prediction", "reference")
 
 
 def _by_value(table: Table, name: str, column: str) -> Grouping:

@@ -56,6 +56,10 @@ def test_case_spacing_and_number_forms_are_merged_under_the_commonest():
     assert grouping.labels == ("1", "None", "north", "site 2", "site 10")
 
 
+def test_a_source_may_be_a_hospital():
+    assert group_rows(table(source=["North Clinic", "East"]), "source").labels == ("East", "North Clinic")
+
+
 def test_a_row_may_be_in_several_groups():
     cells = [["Male", "Female"], "Female | Male", "['Male', 'Female']", [], "[]", "Male|Male", "Male|NA"]
     assert rows_of(group_rows(table(sex=cells), "sex")) == ["Female|Male"] * 3 + ["", "", "Male", "Male"]
@@ -106,6 +110,7 @@ def test_an_attribute_that_nobody_has_gives_no_groups():
         ({"age": [30, "Zebulon"]}, "age:65", "row 1: 'age' is not a finite number"),
         ({"note": ["Zebulon " * 20]}, "note", "more than 100 characters"),
         ({"reference": ["Zebulon"]}, "reference", "holds text"),
+        ({"source": ["Zebulon has a cough."]}, "source", "holds text"),
         ({"sex": ["F"]}, "sexx", "Did you mean 'sex'"),
         ({"sex": ["F"]}, "sex,age", "once for each attribute"),
     ],
