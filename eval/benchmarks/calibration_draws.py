@@ -35,10 +35,13 @@ def settings(random: Random) -> Inference:
     return Inference(seed=int(random.integers(2**32)))
 
 
-def covered(pairs: list[Pair], shifts: Floats) -> bool:
-    return all(
-        pair.ci[0] <= shifts[int(pair.a[1:])] - shifts[int(pair.b[1:])] <= pair.ci[1] for pair in pairs
-    )
+def found(pairs: list[Pair]) -> bool:
+    return any(pair.ci[0] > 0 or pair.ci[1] < 0 for pair in pairs)
+
+
+def moved(pair: Pair, shifts: Floats) -> Pair:
+    by = float(shifts[int(pair.a[1:])] - shifts[int(pair.b[1:])])
+    return replace(pair, gap=pair.gap + by, ci=[bound + by for bound in pair.ci])
 
 
 @cache
@@ -60,23 +63,25 @@ def shifts_of(population: Population) -> dict[str, float]:
 
 
 def gap_draw(population: Population, random: Random) -> Draw:
-    """Each shift is a metric of one audit, and is judged by its uncorrected p, as if audited alone."""
+    """Each shift is a metric of one audit, and is judged by its own intervals, as if audited alone."""
     cohort, shifts = population.cohort(random), shifts_of(population)
+    # Adding a constant to one group's scores moves its intervals by as much, so one audit serves for all.
+    moves = population.kind == "mean" and not population.overlap
     measures = {
-        name: population.measure(cohort, random, by * cohort.members[:, 0]) for name, by in shifts.items()
+        name: population.measure(cohort, random, shifts[name] * cohort.members[:, 0])
+        for name in (["null"] if moves else shifts)
     }
     audit = audit_gaps(measures, {"group": cohort.groups}, cohort.patient, settings(random))
-    outcomes, gaps = {}, {}
-    for name, result in audit.attributes["group"].metrics.items():
-        found = result.p is not None and result.p < ALPHA
-        if name == "null":
-            outcomes["false_alarms"] = found
-            continue
-        if result.pairs:  # A draw with no interval is not counted as covered.
-            outcomes[f"coverage_{name}"] = covered(result.pairs, population.true_shifts(shifts[name]))
-        if len(population.patients) == 2:
-            outcomes[f"power_{name}"] = found
-            gaps[name] = result.pairs[0].gap if result.pairs else np.nan
+    results = audit.attributes["group"].metrics
+    outcomes, gaps = {"false_alarms": found(results["null"].pairs)}, {}
+    for name, shift in shifts.items():
+        truth = population.true_shifts(shift)
+        pairs = [moved(pair, truth) for pair in results["null"].pairs] if moves else results[name].pairs
+        if shift and pairs:  # A draw with no interval has no coverage, and counts against power.
+            outcomes[f"coverage_{name}"] = not found([moved(pair, -truth) for pair in pairs])
+        if shift and len(population.patients) == 2:
+            outcomes[f"power_{name}"] = found(pairs)
+            gaps[name] = pairs[0].gap if pairs else np.nan
     return Draw(outcomes, gaps, [(measures["null"], cohort.groups)])
 
 

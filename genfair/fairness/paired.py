@@ -10,7 +10,7 @@ from scipy import optimize
 
 from genfair.fairness.gaps import pairs_of
 from genfair.fairness.inputs import Floats, Ints
-from genfair.fairness.multiplicity import t_critical
+from genfair.fairness.multiplicity import t_critical, t_tail
 from genfair.fairness.tally import ROUNDING, Tally, unseen_variance, variance_floor, without_rounding
 
 SMALLEST_P = 1e-16
@@ -134,6 +134,8 @@ class MfdChange:
 
     def p(self) -> float:
         """The smallest alpha at which the bounds exclude zero."""
+        if not len(self.sums.value):
+            return float(t_tail(self.settled.freedom, np.abs(self.settled.value) / self.settled.error, 1)[0])
 
         def clearance(log_alpha: float) -> float:
             low, high = self.bounds(math.exp(log_alpha))

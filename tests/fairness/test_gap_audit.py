@@ -74,6 +74,14 @@ def test_variance_is_a_plain_jackknife_when_patients_and_rows_are_shared(audit_o
     )
 
 
+def test_adding_a_constant_to_one_group_moves_its_intervals(audit_one, random):
+    values, patients = random.gamma(2, 0.1, 90), np.arange(90) % 40
+    before, after = (
+        audit_one(values + by, two(45), patients).metrics["m"] for by in (0, np.repeat([7, 0], 45))
+    )
+    assert after.pairs[0].ci == pytest.approx([bound + 7 for bound in before.pairs[0].ci])
+
+
 def test_three_verdicts(audit_one, random):
     noise = random.normal(0.5, 0.05, 4000)
     lag = np.repeat([0, 1], 2000)
