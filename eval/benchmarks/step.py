@@ -162,9 +162,7 @@ def main() -> None:
     for run in arguments.runs:
         with quiet_transformers():
             results.append(result := measure(run, arguments.batches))
-        print(
-            f"{result['model']}: {result['distinct_candidates']:.1f} distinct candidates, {result['agreement']}"
-        )
+        print(f"{result['model']}, against the plain form: {result['agreement']}")
         for name, form in result["forms"].items():
             ratio = form["times_genfair"]
             print(

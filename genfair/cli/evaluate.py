@@ -24,6 +24,9 @@ def evaluate(
         metavar="NAME",
         help="train, validation, test or all. Default: test, or all if there are no splits.",
     ),
+    source: str | None = typer.Option(
+        None, metavar="COLUMN", help="The column of the model's input.", rich_help_panel="Columns"
+    ),
     revision: str | None = _option("REF", "A branch, tag or commit on the hub."),
     prompt: str | None = _option("TEXT", "What the model reads, such as 'summarize: {source}'."),
     max_source_tokens: int | None = _option("N", "Longer sources are cut, and counted."),
@@ -42,8 +45,9 @@ def evaluate(
     """
     from genfair.workflows.evaluate import evaluate
 
-    options = {
+    options: dict[str, Any] = {
         "split": split,
+        "source": source,
         "revision": revision,
         "prompt": prompt,
         "max_source_tokens": max_source_tokens,

@@ -1,5 +1,7 @@
 """The table of examples that training and evaluation read."""
 
+from collections.abc import Mapping
+
 from genfair.data import names
 from genfair.data.columns import filled_prose, identifiers, refuse_footer, unique_ids
 from genfair.data.splits import assign_splits, read_splits
@@ -8,15 +10,19 @@ from genfair.data.tables import Source, Table, read_table
 REQUIRED = ("id", "source", "reference")
 
 
-def load_examples(path: Source, seed: int = 0, require_split: bool = True) -> Table:
+def load_examples(
+    path: Source, seed: int = 0, require_split: bool = True, titles: Mapping[str, str | None] | None = None
+) -> Table:
     """Checked examples: `id`, `source`, `reference`, `split`, any `patient_id` or `subject_id`, and the rest.
 
-    Without a split column the rows are split by `seed`, unless `require_split` is false.
+    Without a split column the rows are split by `seed`, unless `require_split` is false. `titles` gives
+    the file's own names for any of the first three.
     """
-    table = read_table(path, expected=REQUIRED)
+    wanted = {name: (titles or {}).get(name) or name for name in REQUIRED}
+    table = read_table(path, expected=list(wanted.values()))
     refuse_footer(table)
     remedy = "Examples need the columns id, source and reference."
-    found = {name: table.require(name, remedy) for name in REQUIRED}
+    found = {name: table.require(title, remedy) for name, title in wanted.items()}
     found |= {name: title for name in (*names.PATIENT, "split") if (title := table.find(name))}
     columns = {
         "id": unique_ids(table, found["id"]),
@@ -28,4 +34,6 @@ def load_examples(path: Source, seed: int = 0, require_split: bool = True) -> Ta
         columns["split"] = read_splits(table)
     elif require_split:
         columns["split"] = assign_splits(table, seed)
-    return table.with_columns(columns, drop=list(found.values()))
+    # An id under another name, such as study_id, also stays under that name, for joins.
+    replaced = [title for title in table.frame.columns if names.key(title) in names.keys(list(columns))]
+    return table.with_columns(columns, drop=list({*replaced, found["source"], found["reference"]}))

@@ -27,7 +27,7 @@ class Rows:
     def pad(self, flat: Tensor) -> Tensor:
         """[tokens, ...] to [count, width, ...], with zeros as padding."""
         grid = flat.new_zeros(self.count * self.width, *flat.shape[1:])
-        return grid.index_copy_(0, self.slots, flat).unflatten(0, (self.count, self.width))
+        return grid.index_copy_(0, self.slots, flat).view(self.count, self.width, *flat.shape[1:])
 
     def unpad(self, grid: Tensor) -> Tensor:
         return grid.flatten(0, 1).index_select(0, self.slots)

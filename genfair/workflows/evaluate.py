@@ -32,7 +32,7 @@ from genfair.workflows.predict import (
     versions,
 )
 from genfair.workflows.run_folder import RunFolder
-from genfair.workflows.train.inputs import take_split
+from genfair.workflows.train.inputs import recipe_examples, take_split
 from genfair.workflows.train.stages import MODEL
 
 
@@ -42,6 +42,7 @@ class EvaluateOptions(AuditOptions, GenerationOptions, total=False):
     max_source_tokens: int
     precision: str
     split: str
+    source: str
 
 
 def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack[EvaluateOptions]) -> Audit:
@@ -62,7 +63,12 @@ def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack
     with quiet_transformers():
         origin = _Origin.find(str(model), options.get("revision"))
         settings = _settings(origin, options)
-        examples = _choose_rows(load_examples(data, require_split=False), settings.split)
+        titles = {
+            "id": options.get("id"),
+            "source": options.get("source"),
+            "reference": options.get("reference"),
+        }
+        examples = _choose_rows(load_examples(data, require_split=False, titles=titles), settings.split)
         audit = _audit_settings(origin.recipe, examples, options)
         check_predictable(examples, audit)
         ranks = Ranks(settings.precision)
@@ -108,7 +114,7 @@ class _Origin:
             return None
         for source in (data, self.recipe.data.path):
             with suppress(InputError):
-                table = load_examples(source, self.recipe.data.seed)
+                table = recipe_examples(self.recipe, source)
                 if table_hash(table) == self.data_hash:
                     as_test = examples.with_columns({"split": ["test"] * len(examples)})
                     return leaks(concat([take_split(table, "train", self.recipe.data), as_test]))

@@ -35,7 +35,7 @@ def check_predictable(examples: Table, settings: AuditSettings) -> None:
         )
     if settings.examples:
         trial = examples.with_columns({"prediction": examples.text("reference")}).frame
-        examples = load_predictions([trial], examples=settings.examples, need_text=True)
+        examples = load_predictions([trial], id=settings.id, examples=settings.examples)
     check_auditable(examples, settings)
 
 
@@ -71,8 +71,8 @@ def predict(
 
 def audit_predictions(out: Path, ranks: Ranks, settings: AuditSettings) -> Audit:
     def save() -> Audit:
-        # The predictions have GenFair's own column names, whatever the examples had.
-        result = audit(out / PREDICTIONS, **settings.model_dump(exclude={"id", "reference"}))
+        # The predictions have their references under the usual name, whatever the examples had.
+        result = audit(out / PREDICTIONS, **settings.model_dump(exclude={"reference"}))
         result.save(out)
         return result
 

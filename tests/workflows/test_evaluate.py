@@ -69,7 +69,7 @@ def test_other_column_names_and_attributes_from_another_file(cli, run, tmp_path)
     renamed = [
         {"study": row["id"], "findings": row["source"], "impression": row["reference"]} for row in rows
     ]
-    sites = [{"id": row["id"], "site": "AB"[index % 2]} for index, row in enumerate(rows)]
+    sites = [{"study": row["id"], "site": "AB"[index % 2]} for index, row in enumerate(rows)]
     data, attributes = (
         write_lines(tmp_path / "own.jsonl", renamed),
         write_lines(tmp_path / "sites.jsonl", sites),

@@ -19,7 +19,7 @@ class Attention:
 
     def split_heads(self, flat: Tensor) -> Tensor:
         """[tokens, width] to [rows, heads, columns, head size]."""
-        return self._rows.pad(flat).unflatten(-1, (-1, self._wiring.head_size)).transpose(1, 2)
+        return self._rows.pad(flat.view(len(flat), -1, self._wiring.head_size)).transpose(1, 2)
 
     def read(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """Flat queries over keys and values that are already split into heads."""

@@ -6,7 +6,7 @@ from typing import Self
 from genfair.config.recipe import DataSettings, Recipe
 from genfair.data.examples import load_examples
 from genfair.data.splits import SPLITS, Leaks, leaks
-from genfair.data.tables import Table, concat
+from genfair.data.tables import Source, Table, concat
 from genfair.errors import InputError
 from genfair.models.protocol import Encoded, TextGenerator
 from genfair.training.candidates import read_candidates
@@ -27,7 +27,7 @@ class Inputs:
 
     @classmethod
     def load(cls, recipe: Recipe) -> Self:
-        table = load_examples(recipe.data.path, recipe.data.seed)
+        table = recipe_examples(recipe, recipe.data.path)
         splits = {name: take_split(table, name, recipe.data) for name in SPLITS}
         check_predictable(splits["test"], recipe.audit)
         path = recipe.candidates.path if recipe.objective.ranks_candidates else None
@@ -58,6 +58,10 @@ class EncodedSplit:
             "sources": sum(source.truncated for source in self.sources.values()),
             "references": sum(reference.truncated for reference in self.references.values()),
         }
+
+
+def recipe_examples(recipe: Recipe, data: Source) -> Table:
+    return load_examples(data, recipe.data.seed, titles=recipe.audit.model_dump(include={"id", "reference"}))
 
 
 def take_split(table: Table, name: str, settings: DataSettings) -> Table:

@@ -1,0 +1,67 @@
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+import yaml
+
+from genfair.cli import app
+from genfair.config.loading import built_in_recipes, load_recipe, parse_overrides
+from genfair.config.recipe import Recipe
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), ROOT / "recipes/README.md", ROOT / "launch/README.md"]
+
+
+def blocks(page, language):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [text for kind, text in found if kind in language]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def documented_commands():
+    for page in PAGES:
+        for block in blocks(page, ("", "sh", "bash", "console")):
+            yield from re.findall(
+                r"(?:^|^\$ |bin/|-m )genfair ([a-z]+ .+)", block.replace("\\\n", " "), re.MULTILINE
+            )
+
+
+@pytest.mark.parametrize("line", sorted(set(documented_commands())))
+def test_documented_commands_parse(line):
+    name, *arguments = shlex.split(line, comments=True)
+    given = typer.main.get_command(app).commands[name].make_context(name, arguments).params
+    assert given["out"]
+    if name == "train":
+        recipe = given["recipe"] if "/" in given["recipe"] else "openi/t5-small"
+        load_recipe(recipe, parse_overrides(given["overrides"] or []))
+
+
+def test_the_recipe_page_has_every_key_with_its_default():
+    page = ROOT / "docs/recipes.md"
+    defaults = load_recipe({"model": {"name": "m"}, "data": {"path": "p"}}).model_dump()
+    sections = dict(re.findall(r"^## `(\w+)`\n(.*?)(?=^## |\Z)", page.read_text(), re.DOTALL | re.MULTILINE))
+    assert sections.keys() == Recipe.model_fields.keys()
+    for section in sections.keys() - {"audit", "format"}:
+        rows = dict(re.findall(r"^\| `(\w+)` \| (?:`(.*?)` )?\|", sections[section], re.MULTILINE))
+        assert rows.keys() == defaults[section].keys()
+        for key, shown in rows.items():
+            assert shown in ("", str(defaults[section][key]).replace("None", "null")), f"{section}.{key}"
+    assert load_recipe(yaml.safe_load(*blocks(page, ("yaml",)))).generation.beams == 2
+
+
+def test_every_built_in_recipe_is_listed():
+    listed = re.findall(r"^\| `(\S+/\S+)`", (ROOT / "recipes/README.md").read_text(), re.MULTILINE)
+    assert set(listed) == set(built_in_recipes()) != set()
+
+
+def test_the_loss_example_runs():
+    names = {}
+    exec(*blocks(ROOT / "docs/method.md", ("python",)), names)
+    assert names["loss"].item() == pytest.approx(1 + 0.25 * 0.25)
