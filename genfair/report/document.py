@@ -62,6 +62,10 @@ class Sheet:
     margin: float | None = None  # Shaded on both sides of zero in the plot.
     sides: tuple[str, str] = ("", "")  # What the left and the right of zero mean.
 
+    @property
+    def is_grid(self) -> bool:
+        return any(cell.shade is not None for row in self.rows for cell in row)
+
     def split(self, most: int = MOST_COLUMNS) -> list["Sheet"]:
         """Sheets of about equal width that each repeat the labels, and fit on paper."""
         figures = len(self.header) - self.labels
@@ -75,7 +79,7 @@ class Sheet:
                     f"{self.title} ({piece + 1} of {pieces})" if pieces > 1 else self.title,
                     [*self.header[: self.labels], *self.header[columns]],
                     [Row([*row.cells[: self.labels], *row.cells[columns]]) for row in self.rows],
-                    self.note if piece == pieces - 1 else "",
+                    self.note,
                     self.labels,
                 )
             )

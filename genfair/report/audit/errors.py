@@ -13,7 +13,7 @@ def clinical(data: Json) -> Iterator[Sheet]:
     attributes = {name: each for name, each in data["clinical"]["attributes"].items() if each}
     note = f"{labeler_note(data)} With each figure, its {interval_name(data)}."
     if everyone["observations"]:
-        yield _errors(everyone["observations"], note)
+        yield _errors(everyone, note)
         for name, groups in attributes.items():
             # An intersection's cells hold too few of any one finding to read.
             if all(len(group["parts"]) == 1 for group in data["attributes"][name]["groups"].values()):
@@ -46,21 +46,26 @@ def worst_cases(data: Json) -> Sheet:
     return Sheet(f"Lowest {metric_name(worst['metric'])}", header, rows, labels=len(header) - 1)
 
 
-def _errors(observations: Json, note: str) -> Sheet:
+def _observations(entry: Json) -> Json:
+    return {"All findings together": entry["any_finding"], **entry["observations"]}
+
+
+def _errors(everyone: Json, note: str) -> Sheet:
     rows = [
         Row([name, _rate(errors["missed"]), _rate(errors["invented"])])
-        for name, errors in observations.items()
+        for name, errors in _observations(everyone).items()
         if errors["missed"]["denominator"] or errors["invented"]["numerator"]
     ]
-    note += " An invented No Finding is a study wrongly called normal. Observations that never occur are left out."
+    note += " An invented No Finding is a study wrongly called normal."
     return Sheet("Errors by observation", ["Observation", "Missed", "Invented"], rows, note)
 
 
 def _by_group(title: str, error: str, groups: Json, note: str) -> list[Sheet]:
     shown = "denominator" if error == "missed" else "numerator"
+    columns = [_observations(entry) for entry in groups.values()]
     rows = []
-    for name in next(iter(groups.values()))["observations"]:
-        rates = [entry["observations"][name][error] for entry in groups.values()]
+    for name in columns[0]:
+        rates = [column[name][error] for column in columns]
         if any(rate[shown] for rate in rates):
             rows.append(Row([name, *map(_rate, rates)]))
     return Sheet(title, ["Observation", *groups], rows, note).split(4) if rows else []
@@ -69,11 +74,8 @@ def _by_group(title: str, error: str, groups: Json, note: str) -> list[Sheet]:
 def _rate(rate: Json) -> Cell:
     if rate["score"] is None:
         return Cell(UNDEFINED)
-    counts = f"{rate['numerator']:,.0f} of {rate['denominator']:,.0f}"
-    return Cell(
-        _percent(rate["score"]),
-        f"{counts}; {' to '.join(map(_percent, rate['ci']))}" if rate["ci"] else counts,
-    )
+    text = f"{rate['numerator']:,.0f} of {rate['denominator']:,.0f} ({_percent(rate['score'])})"
+    return Cell(text, " to ".join(map(_percent, rate["ci"] or ())))
 
 
 def _percent(share: float) -> str:

@@ -114,9 +114,10 @@ def _forest_rows(data: Json, metric: str, result: Json) -> Iterator[Row]:
             if best in (pair["a"], pair["b"])
         ]
         pairs = sorted(against, key=lambda pair: pair["gap"])[:MOST_PAIRS]
-    adjusted = {
-        frozenset((pair["a"], pair["b"])): pair for pair in (result["adjusted"] or {}).get("pairs", [])
-    }
+    # The other metrics' adjusted MFD is in the table of tests.
+    plotted = result["adjusted"] and metric in lead_metrics(data["overall"])
+    twins = result["adjusted"]["pairs"] if plotted else []
+    adjusted = {frozenset((pair["a"], pair["b"])): pair for pair in twins}
     margin = data["settings"]["margin"]
     for position, pair in enumerate(pairs):
         tone: Tone = "good" if max(map(abs, pair["ci"])) < margin else "neutral"
@@ -195,10 +196,10 @@ def _merged_order(orders: list[list[str]]) -> list[str]:
 
 def _grid_cell(group: Json | None, metric: str, known: list[float]) -> Cell:
     if group is None:
-        return Cell("")
+        return Cell("", shade=0.0)
     score, size = group["scores"][metric], f"n = {group['n']:,}"
     if group["too_small"] or score is None:
-        return Cell(number(score), f"{size}, too few")
+        return Cell(number(score), f"{size}, too few", shade=0.0)
     # Shaded by the share of the best score that is lost, so that a trifling difference stays pale.
     lost = (max(known) - score) / (max(map(abs, known)) or 1)
     return Cell(number(score), size, shade=min(2 * lost, 1.0))

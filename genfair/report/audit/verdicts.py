@@ -95,7 +95,7 @@ def _gap(data: Json, attribute: Json, group: str, metrics: list[str]) -> Stateme
     pair = _clearest(result)
     low, high = (number(attribute["groups"][pair[side]]["scores"][lead]) for side in "ba")
     sentences = [
-        f"Its {metric_name(lead)} is {low}, against {high} for {pair['a']}: a gap of {number(pair['gap'])} "
+        f"Its {metric_name(lead)} is {low}, against {high} for '{pair['a']}': a gap of {number(pair['gap'])} "
         f"({interval_name(data)} {span(pair['ci'])})."
     ]
     if small := [metric for metric in metrics if attribute["metrics"][metric]["within_margin"]]:
@@ -104,7 +104,7 @@ def _gap(data: Json, attribute: Json, group: str, metrics: list[str]) -> Stateme
     if result["adjusted"]:
         sentences.append(_case_mix(data, result))
     return Statement(
-        "gap", "bad", f"Group {group} is served worse on {metric_names(metrics)}.", " ".join(sentences)
+        "gap", "bad", f"The group '{group}' is served worse on {metric_names(metrics)}.", " ".join(sentences)
     )
 
 
@@ -122,7 +122,7 @@ def _case_mix(data: Json, result: Json) -> str:
 
 def _disagreement(results: Json, worse: dict[str, list[str]], unsettled: list[str]) -> Iterator[Statement]:
     if len(worse) > 1:
-        sides = "; ".join(f"{group} on {metric_names(metrics)}" for group, metrics in worse.items())
+        sides = "; ".join(f"'{group}' on {metric_names(metrics)}" for group, metrics in worse.items())
         yield Statement(
             "disagree",
             "caution",
@@ -134,14 +134,16 @@ def _disagreement(results: Json, worse: dict[str, list[str]], unsettled: list[st
             "disagree",
             "caution",
             "The metrics may disagree about who is worse served.",
-            f"Group {next(iter(worse))} scores highest on {metric_names(opposed)}, though that could be "
-            "chance.",
+            f"The group '{next(iter(worse))}' scores highest on {metric_names(opposed)}, though that could "
+            "be chance.",
         )
 
 
 def _inconclusive(data: Json, results: Json, metrics: list[str]) -> Statement:
     lead = lead_metrics(metrics)[0]
     result, sentences = results[lead], ["That is no evidence of fairness."]
+    if alone := [metric for metric in metrics if results[metric]["p"] < data["settings"]["alpha"]]:
+        sentences.append(f"A gap on {metric_names(alone)} does not pass the correction for many tests.")
     if result["detectable_gap"] is not None:
         sentences.append(
             f"A gap in {metric_name(lead)} under {number(result['detectable_gap'])} could be missed."

@@ -54,7 +54,7 @@ def gap_plots(data: Json, name: str) -> Iterator[Sheet]:
         for metric in metrics:
             result = results[metric]
             verdict = verdict_cell(
-                result["verdict"], f"p {p_value(result['p_holm'])}" if result["mfd"]["ci"] else ""
+                result["verdict"], f"p (Holm) {p_value(result['p_holm'])}" if result["mfd"]["ci"] else ""
             )
             rows.append(_plotted([metric_name(metric), verdict], result["mfd"], TONES[result["verdict"]]))
             if result["adjusted_mfd"]:

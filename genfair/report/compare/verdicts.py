@@ -77,11 +77,11 @@ def _detail(data: Json, metric: str, result: Json) -> str:
         sentences.append(f"That is {result['relative_change']:+.0%}.")
     worst = result["worst_group"]
     sentences.append(
-        f"The worst served group, {worst['name']}, went from {number(worst['baseline'])} to "
+        f"The worst served group, '{worst['name']}', went from {number(worst['baseline'])} to "
         f"{number(worst['treated'])}."
     )
     fallen = [
-        f"{label} ({number(each['change'], signed=True)})"
+        f"'{label}' ({number(each['change'], signed=True)})"
         for label, each in result["groups"].items()
         if direction(each) < 0
     ]

@@ -8,8 +8,9 @@ import numpy as np
 from genfair.fairness import Groups, Inference, Measure, group_rates, macro_scores
 from genfair.metrics.chexpert import FIVE, OBSERVATIONS
 from genfair.workflows.auditing.cohort import Cohort
-from genfair.workflows.auditing.scoring import Bools
+from genfair.workflows.auditing.scoring import IS_FINDING, Bools
 
+_ERRORS = ("missed", "invented")
 _SETS = {"14": list(range(len(OBSERVATIONS))), "5": [OBSERVATIONS.index(name) for name in FIVE]}
 
 
@@ -21,9 +22,14 @@ def clinical_errors(found: Bools, stated: Bools, cohort: Cohort, inference: Infe
         f"micro_{size}": Measure.ratio(hits[:, columns].sum(axis=1), counted[:, columns].sum(axis=1))
         for size, columns in _SETS.items()
     }
-    for name, said, true in zip(OBSERVATIONS, found.T, stated.T, strict=True):
-        ratios[f"missed {name}"] = Measure.ratio(true & ~said, true)
-        ratios[f"invented {name}"] = Measure.ratio(said & ~true, ~true)
+    for error, (wrong, chances) in {"missed": (~found, stated), "invented": (found, ~stated)}.items():
+        errors = wrong & chances
+        for column, name in enumerate(OBSERVATIONS):
+            ratios[f"{error} {name}"] = Measure.ratio(errors[:, column], chances[:, column])
+        # No Finding is common and easy, so it can hide how real findings fare.
+        ratios[f"{error} any"] = Measure.ratio(
+            *(each[:, IS_FINDING].sum(axis=1) for each in (errors, chances))
+        )
 
     def by_group(groups: Groups) -> dict[str, Any]:
         rates = group_rates(ratios, groups, cohort.clusters, inference)
@@ -37,8 +43,9 @@ def clinical_errors(found: Bools, stated: Bools, cohort: Cohort, inference: Infe
                 micro = rates[f"micro_{size}"][label]
                 entry["f1"][f"micro_{size}"] = {"score": micro.score, "ci": micro.ci}
                 entry["f1"][f"macro_{size}"] = asdict(macro[size][label])
+            entry["any_finding"] = {error: asdict(rates[f"{error} any"][label]) for error in _ERRORS}
             entry["observations"] = {
-                name: {error: asdict(rates[f"{error} {name}"][label]) for error in ("missed", "invented")}
+                name: {error: asdict(rates[f"{error} {name}"][label]) for error in _ERRORS}
                 for name in OBSERVATIONS
             }
         return entries

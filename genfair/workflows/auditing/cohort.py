@@ -60,6 +60,11 @@ def groupings_of(table: Table, settings: AuditSettings) -> dict[str, Grouping]:
     return groupings
 
 
+def as_bits(members: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    """Each row's set of groups as one number. An attribute has at most 64 groups."""
+    return np.asarray(members @ (np.uint64(1) << np.arange(members.shape[1], dtype=np.uint64)))
+
+
 def require_groups(settings: AuditSettings) -> None:
     """A gate with no groups could never fail."""
     for name in ("fail_on", "floor", "adjust"):

@@ -19,8 +19,6 @@ def best_constant_scores(references: Sequence[str], kinds: Sequence[str]) -> dic
     The most frequent references and an even spread of the others are tried on a sample, and each winner is
     then scored on all rows. So it is a score that one text does reach, and the true best is no lower.
     """
-    if not kinds:
-        return {}
     counts = Counter(references)
     # A checksum orders the texts at random, but alike for any order of rows.
     texts = sorted(counts, key=lambda text: (zlib.crc32(text.encode(errors="replace")), text))
@@ -38,7 +36,7 @@ def best_constant_scores(references: Sequence[str], kinds: Sequence[str]) -> dic
         kind: candidates[int(np.argmax(scores.reshape(len(candidates), -1) @ list(sample.values())))]
         for kind, scores in trials.items()
     }
-    best = {}
+    best: dict[str, np.ndarray] = {}
     for text in dict.fromkeys(winners.values()):
         won = [kind for kind in kinds if winners[kind] == text]
         best |= rouge_scores([text] * len(texts), texts, won)

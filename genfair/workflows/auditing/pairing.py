@@ -10,7 +10,7 @@ from genfair.config.audit import AuditSettings
 from genfair.data.groups import cluster_ids, columns_of, group_rows
 from genfair.data.tables import Table, concat
 from genfair.errors import InputError
-from genfair.workflows.auditing.cohort import Cohort, groupings_of
+from genfair.workflows.auditing.cohort import Cohort, as_bits, groupings_of
 
 
 def align(tables: Sequence[Table], *, common: bool) -> list[Table]:
@@ -49,12 +49,11 @@ def require_same_examples(cohort: Cohort, other: Table, settings: AuditSettings)
         differences["reference"] = np.array([a != b and a.split() != b.split() for a, b in pairs])
     if cohort.cluster_column and other.find(cohort.cluster_column):
         theirs = cluster_ids(other, cohort.cluster_column)[1]
-        differences["patient"] = pd.factorize(cohort.clusters)[0] != pd.factorize(theirs)[0]
+        differences["patient"] = _differ(cohort.clusters, theirs)
     for spec, (name, ours) in zip(settings.by, cohort.groupings.items(), strict=True):
         if all(map(other.find, columns_of(spec))):
-            differences[f"group by {name}"] = _partition(ours.members) != _partition(
-                group_rows(other, spec).members
-            )
+            members = group_rows(other, spec).members
+            differences[f"group by {name}"] = _differ(as_bits(ours.members), as_bits(members))
     for what, differs in differences.items():
         if differs.any():
             row = int(np.argmax(differs))
@@ -84,6 +83,6 @@ def count_dropped(tables: Sequence[Table], kept: Table, settings: AuditSettings)
     return {"rows": len(seen) - len(kept), "attributes": attributes}
 
 
-def _partition(members: np.ndarray) -> np.ndarray:
-    """Rows numbered by their groups in order of first sight, so that spelling does not matter."""
-    return pd.factorize(members @ (np.uint64(1) << np.arange(members.shape[1], dtype=np.uint64)))[0]
+def _differ(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Where two labellings part the rows differently, however they spell their labels."""
+    return np.asarray(pd.factorize(ours)[0] != pd.factorize(theirs)[0])

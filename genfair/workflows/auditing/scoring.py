@@ -14,6 +14,7 @@ from genfair.errors import InputError
 from genfair.fairness import Measure
 from genfair.metrics import bertscore, rouge
 from genfair.metrics.chexpert import OBSERVATIONS, load_labeler, positives
+from genfair.workflows.auditing.cohort import as_bits
 
 Bools = NDArray[np.bool_]
 Ints = NDArray[np.intp]
@@ -98,7 +99,7 @@ class Scorer:
 
     def _levels(self, name: str) -> Ints:
         if name == "findings":
-            return np.minimum(self.stated[:, IS_FINDING].sum(axis=1), 2).astype(np.intp)
+            return np.searchsorted([0, 1], self.stated[:, IS_FINDING].sum(axis=1))  # None, one, or more.
         if name == "length":
             lengths = rouge.token_counts(self.references)
             return np.searchsorted(np.quantile(lengths, [0.25, 0.5, 0.75], method="inverted_cdf"), lengths)
@@ -118,8 +119,7 @@ def column_levels(table: Table, spec: str) -> Ints:
         members = group_rows(table, spec).members
     except InputError as error:
         raise InputError(str(error).replace("--by", "--adjust")) from None
-    bits = members @ (np.uint64(1) << np.arange(members.shape[1], dtype=np.uint64))
-    return np.where(members.any(axis=1), np.unique(bits, return_inverse=True)[1], -1)
+    return np.where(members.any(axis=1), np.unique(as_bits(members), return_inverse=True)[1], -1)
 
 
 def _numbers(table: Table, column: str) -> NDArray[np.float64]:

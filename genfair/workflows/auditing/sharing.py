@@ -45,7 +45,7 @@ def suppress(cohort: Cohort, tables: Sequence[Table], score_columns: Sequence[st
     # A column with blanks has cells of its own: a group of 50 may have a score for only two.
     for column in score_columns:
         values = [table.numbers(column) for table in tables]
-        scored = ~np.isnan(values).any(axis=0)
+        scored = np.asarray(~np.isnan(values).any(axis=0))
         shown = _safe_rows(safe, scored, merge_small=False)
         withheld |= bool((shown != scored).any())
         tables = [
@@ -70,7 +70,7 @@ def redact(data: dict[str, Any], suppression: Suppression) -> None:
     if clinical := data.get("clinical"):
         groups = [entry for each in clinical["attributes"].values() for entry in each.values()]
         for entry in (clinical["overall"], *groups):
-            entry["observations"] = None
+            entry |= {"any_finding": None, "observations": None}
     data["settings"], data["provenance"] = (
         _without_paths(data["settings"]),
         _without_paths(data["provenance"]),

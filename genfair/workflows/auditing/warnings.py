@@ -88,7 +88,7 @@ def about_system(
         if missing := int(np.count_nonzero(~measure.scored)):
             yield f"Rows with no '{name}' are left out of it ({_of(missing, table, settings)})."
         if not measure.is_share and settings.margin == AuditSettings().margin:
-            yield f"'{name}' is not on a scale of 0 to 1, for which the default margin is meant. Set --margin."
+            yield f"'{name}' is not on the scale of 0 to 1 that the default margin is for. Set --margin."
     overlaps = [each["overlap"] for each in inputs if each["overlap"]]
     totals = {key: sum(each.get(key) or 0 for each in overlaps) for key in ("patients", "sources")}
     yield from _overlap(totals, settings)
