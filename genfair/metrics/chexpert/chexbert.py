@@ -67,7 +67,7 @@ class CheXbert:
                     encoded, self.tokenizer.pad_token_id, self.device
                 ):
                     classes = torch.stack([head.argmax(dim=1) for head in self.network(tokens, mask)], dim=1)
-                    labels[np.ix_(np.add(rows, start), columns)] = CLASSES[classes.cpu().numpy()]
+                    labels[start + np.array(rows)[:, None], columns] = CLASSES[classes.cpu().numpy()]
                     advance(len(rows))
         return labels
 

@@ -23,7 +23,7 @@ HEDGES_NEXT = """
     suggest, suggests, suggesting, suggestive, suggestion, question, query, possibility, suspect
     favor, favors, favoring, favour, presumed, presumably, presumptive, perhaps, maybe, potential, potentially
     possibly, probably, may, might, could, can, consider, either, whether, {unclear|uncertain|not clear} if
-    correlate {clinically|} for, correlation for, borderline for, {low|little} {suspicion|probability}
+    borderline for, {low|little} {suspicion|probability}
     {appears|appear|seems|seem} to {represent|reflect}, {thought|felt|believed} to, less likely
 """
 OPENS_DIFFERENTIAL = "differential, differentials, ddx, considerations, possibilities"
@@ -32,7 +32,7 @@ SETS_ASIDE_NEXT = """
     {evaluation|assessment|detection|detecting|exclusion} of, {history|hx} of, h / o, rule out, r / o, if
     to exclude, {risk|sensitive|insensitive|sensitivity|treated|treatment|therapy|workup} {for|of}, to detect
     {obscure|mask|mimic|mimics|mimicking|simulate|simulates|simulating}, prior to
-    correlate {clinically|} {as to|with}
+    {correlate|correlation} {clinically|} {as to|with|for}
 """
 REMOVES_NEXT = "{removal|discontinuation|explantation} of"
 

@@ -1,6 +1,7 @@
 """What a sentence mentions, before any cue is applied."""
 
 from dataclasses import dataclass
+from itertools import dropwhile
 
 from genfair.metrics.chexpert.labels import NEGATIVE, POSITIVE
 from genfair.metrics.chexpert.rules.parts import Part
@@ -19,7 +20,7 @@ class Mention:
 
 
 def find_mentions(parts: list[Part]) -> list[Mention]:
-    mentions = []
+    mentions: list[Mention] = []
     for number, part in enumerate(parts):
         for place, term in enumerate(part.terms):
             if term.kind == "same" and mentions:
@@ -40,10 +41,10 @@ def _is_elsewhere(part: Part, place: int) -> bool:
     finding = part.terms[place]
     wrong = "hardware" if finding.observations == ("Fracture",) else "site"
     before = [term for term in part.terms[:place] if term.role not in _FILLERS]
-    if before and before[-1].kind == wrong:
-        is_predicate = wrong == "hardware" and Role.VERB in part.roles[:place]
-        if is_predicate or finding.start - before[-1].stop <= 2:
-            return True
+    if before and before[-1].kind == wrong and finding.start - before[-1].stop <= 2:
+        return True
+    if finding.first_word == "fractured" and any(term.kind == wrong for term in before):
+        return True
     after = [term for term in part.terms[place + 1 :] if term.role not in _FILLERS]
     if after and after[0].kind == "inside":
         after = after[1:]
@@ -109,7 +110,7 @@ def _described_next(part: Part, place: int) -> list[Term]:
 
 def _is_bare(part: Part) -> bool:
     """Only names something, and so shares its neighbour's description."""
-    roles = part.roles[1:] if part.roles[:1] == [Role.CUE] else part.roles
+    roles = dropwhile(lambda role: role in (Role.VERB, Role.CUE), part.roles)  # "There is no cardiac or ...".
     return all(role in (Role.SUBJECT, Role.DETAIL, Role.PLACE) for role in roles)
 
 

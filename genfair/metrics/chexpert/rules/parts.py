@@ -43,7 +43,6 @@ def _lacks_comma(part: Part, term: Term) -> bool:
     """Dictation and model output drop commas: "no pneumothorax small left effusion"."""
     if term.kind == "there":
         return Role.FINDING in part.roles or Role.DESCRIPTION in part.roles
-    follows_finding = (
-        bool(part.terms) and part.roles[-1] is Role.FINDING and part.terms[-1].stop == term.start
-    )
-    return follows_finding and term.kind in ("grade", "article", "heart", "mediastinum")
+    if term.kind not in ("grade", "article", "heart", "mediastinum") or not part.terms:
+        return False
+    return part.roles[-1] is Role.FINDING and part.terms[-1].stop == term.start

@@ -25,7 +25,6 @@ class Role(Enum):
     PLACE = auto()
     PRONOUN = auto()
     JOINT = auto()
-    NONE = auto()
 
 
 class Meaning(NamedTuple):
@@ -53,16 +52,17 @@ def find_terms(sentence: list[str]) -> list[Term]:
     terms = []
     covered = 0
     for start, word in enumerate(sentence):
-        if start < covered or (node := root.get(word)) is None:
+        if word not in root or start < covered:
             continue
-        meaning, stop = None, start + 1
+        node, meaning, stop = root[word], None, start + 1
         while node is not None:
             if None in node:
                 meaning, covered = node[None], stop
             node = node.get(sentence[stop]) if stop < len(sentence) else None
             stop += 1
-        if meaning is not None and meaning.role is not Role.NONE:
-            terms.append(Term(*meaning, start, covered, word))
+        if meaning:
+            role, kind, observations, looks = meaning
+            terms.append(Term(role, kind, observations, looks, start, covered, word))
     return terms
 
 
@@ -74,7 +74,8 @@ def expand(phrases: str) -> Iterator[tuple[str, ...]]:
                 yield tuple(found)
 
 
-def lexicon() -> Iterator[tuple[str, Meaning]]:
+def lexicon() -> Iterator[tuple[str, Meaning | None]]:
+    yield cues.NEUTRAL, None
     for observation, phrases in vocabulary.FINDINGS.items():
         yield phrases, Meaning(Role.FINDING, "specific", (observation,))
     for observation, phrases in vocabulary.GENERAL_FINDINGS.items():
@@ -82,6 +83,7 @@ def lexicon() -> Iterator[tuple[str, Meaning]]:
     for observations, phrases in vocabulary.DOUBLE_FINDINGS.items():
         yield phrases, Meaning(Role.FINDING, "specific", observations)
     yield vocabulary.EDEMA_SIGNS, Meaning(Role.FINDING, "sign", ("Edema",))
+    # "Other" has no column. It only stands in the way of No Finding.
     yield vocabulary.OTHER_DISEASES, Meaning(Role.FINDING, "specific", ("Other",))
     yield vocabulary.OTHER_FINDINGS, Meaning(Role.FINDING, "other")
     yield cues.SAME_FINDING, Meaning(Role.FINDING, "same")
@@ -107,7 +109,6 @@ _TABLES = {
     Role.VERB: {"": cues.VERBS, "there": cues.THERE_IS},
     Role.PRONOUN: {"": cues.PRONOUNS},
     Role.LINK: {"": cues.LINKS, "cause": cues.CAUSES},
-    Role.NONE: {"": cues.NEUTRAL},
     Role.PLACE: {"inside": cues.INSIDE, "near": cues.NEAR},
     Role.JOINT: {"end": cues.ENDS, "with": cues.WITH, "and": cues.AND, "or": cues.OR, "versus": cues.VERSUS},
 }

@@ -54,7 +54,8 @@ FINDINGS = {
         portacath, portacatheter, mediport, port, line, lines, pacemaker, pacer, ppm, icd, aicd, defibrillator
         {pacing|pacer|epicardial} {wire|wires|lead|leads}, {atrial|ventricular|transvenous} {lead|leads}
         {pulse|cardiac} generator, loop recorder, stimulator, neurostimulator, lvad, iabp, impella, ecmo
-        balloon pump, {device|devices}, apparatus, support equipment, hardware, {vp|ventriculoperitoneal} shunt
+        balloon pump, {device|devices}, apparatus
+        support equipment, hardware, {vp|ventriculoperitoneal} shunt
         valve {replacement|replacements|prosthesis|prostheses}, annuloplasty, tavr
         {prosthetic|mechanical|artificial|bioprosthetic} {aortic|mitral|tricuspid|heart|} {valve|valves}
     """,
