@@ -55,7 +55,9 @@ def metric_names(metrics: Iterable[str]) -> str:
         if names := [metric_name(metric) for metric in given if metric in family]:
             phrases.append(join([names[0], *(name.removeprefix(prefix) for name in names[1:])]))
     phrases += [metric_name(metric) for metric in given if not any(metric in each for each in _FAMILIES)]
-    return ", and on ".join(phrases) if len(phrases) == 2 < len(given) else join(phrases)
+    if 1 < len(phrases) < len(given):  # Some phrase has an "and" of its own.
+        return f"{', on '.join(phrases[:-1])}, and on {phrases[-1]}"
+    return join(phrases)
 
 
 def plural(count: int, noun: str) -> str:
@@ -111,6 +113,13 @@ def left_out_note(data: Json, attribute: Json) -> str:
     clauses = []
     if small:
         clauses.append(f"{join(small)} (under {plural(data['settings']['min_group'], unit(data))})")
+    lacking = [
+        label
+        for label in attribute["groups"]
+        if label not in small and any(label in each["left_out"] for each in attribute["metrics"].values())
+    ]
+    if lacking:
+        clauses.append(f"{join(lacking)} (on metrics for which they have too few scores)")
     if attribute["unknown"]:
         clauses.append(f"{plural(attribute['unknown'], 'example')} of unknown group")
     if attribute["suppressed"]:

@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from typing import Any, Unpack
 
-from genfair.config.audit import AuditOptions
-from genfair.fairness import audit_gaps, compare_systems
+from genfair.config.audit import AuditOptions, AuditSettings
+from genfair.fairness import Measure, audit_gaps, compare_systems
 from genfair.report.results import FORMAT, Comparison
 from genfair.workflows.auditing import pairing, scoring, warnings
 from genfair.workflows.auditing.cohort import Cohort, inference_of, require_groups
@@ -58,26 +58,20 @@ def compare(
 
     names = [name for side, each in sides.items() for name in _run_names(side, len(each))]
     inputs = [each for side in made_by.values() for each in side["inputs"]]
-    doubts = [
-        f"{name}: {warning}"
-        for name, table, each, record in zip(names, tables, scores, inputs, strict=True)
-        for warning in warnings.about_system(table, each, scorer, constant, [record])
-    ]
+    doubts = warnings.of_runs(
+        {
+            name: warnings.about_system(table, each, scorer, constant, [record])
+            for name, table, each, record in zip(names, tables, scores, inputs, strict=True)
+        }
+    )
     if dropped and dropped["rows"]:
         doubts.append(warnings.about_dropped(dropped["rows"], settings))
-    failures = [
-        failure | {"message": f"{name}: {failure['message']}"}
-        for name, run in zip(names[first_treated:], runs[first_treated:], strict=True)
-        if settings.fail_on or settings.floor
-        for failure in failed_gates(
-            asdict(audit_gaps(run, cohort.attributes, cohort.clusters, inference))["attributes"], settings
-        )
-    ]
+    treated_runs = dict(zip(names[first_treated:], runs[first_treated:], strict=True))
     data |= {
         "seeds": {side: len(each) for side, each in sides.items()},
         "constant_output": constant,
         "dropped": dropped,
-        "failed_gates": failures,
+        "failed_gates": _failed_gates(treated_runs, cohort, settings),
         "warnings": [*logged, *doubts, *warnings.about_cohort(cohort, scorer, request.examples)],
         "settings": settings.resolved(cohort.cluster_column) | {"common": common},
         "provenance": software() | scorer.tools() | made_by,
@@ -85,6 +79,20 @@ def compare(
     if suppression:
         redact(data, suppression)
     return Comparison(data, request.paths)
+
+
+def _failed_gates(
+    runs: dict[str, dict[str, Measure]], cohort: Cohort, settings: AuditSettings
+) -> list[dict[str, str]]:
+    """Each run must pass on its own, since any one of them may be the model that is used."""
+    if not (settings.fail_on or settings.floor):
+        return []
+    failures = []
+    for name, measures in runs.items():
+        gaps = audit_gaps(measures, cohort.attributes, cohort.clusters, inference_of(settings))
+        for failure in failed_gates(asdict(gaps)["attributes"], settings):
+            failures.append(failure | {"message": f"{name}: {failure['message']}"})
+    return failures
 
 
 def _run_names(side: str, count: int) -> list[str]:

@@ -31,6 +31,19 @@ def test_a_noisy_group_that_scores_lowest_is_not_blamed_for_a_gap_between_others
     assert "The group 'A' is served worse" in said(capsys, frame)
 
 
+def test_the_plot_of_many_groups_holds_the_gap_that_the_verdict_quotes():
+    frame = rated({"A": 0.5, "B": 0.55, "C": 0.54, "D": 0.56}, size=[300, 300, 300, 20])
+    frame.loc[900:, "rating"] = [0.12, 1.0] * 10
+    tables = genfair.audit(frame, by="site", score="rating").to_markdown()
+    assert "| A vs best | -0.060 |" in tables
+    assert "| A vs B | -0.050 |" in tables
+
+
+def test_a_group_with_no_score_is_named(capsys):
+    frame = rated({"A": 0.5, "B": 0.5, "C": float("nan")})
+    assert "Not compared: C (on metrics for which" in said(capsys, frame)
+
+
 def test_metrics_that_disagree_are_said_to(capsys):
     frame = rated({"A": 0.5, "B": 0.7})
     text = said(capsys, frame.assign(recall=1 - frame.rating), score=["rating", "recall"])

@@ -98,6 +98,13 @@ def test_a_warning_names_its_side():
     assert all(warning.startswith("Treated: ") for warning in result.warnings)
 
 
+def test_a_warning_of_every_run_is_given_once():
+    blank = BASELINE.assign(rating=BASELINE.rating.mask(BASELINE.index < 2))
+    assert compare(blank, blank).warnings == [
+        "Every run: Rows with no 'rating' are left out of it (2 of 120)."
+    ]
+
+
 def test_two_runs_fit_a_screen_of_80_columns(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.chdir(tmp_path)

@@ -74,7 +74,7 @@ def _by_group(title: str, error: str, groups: Json, note: str) -> list[Sheet]:
 def _rate(rate: Json) -> Cell:
     if rate["score"] is None:
         return Cell(UNDEFINED)
-    text = f"{rate['numerator']:,.0f} of {rate['denominator']:,.0f} ({_percent(rate['score'])})"
+    text = f"{rate['numerator']:,.0f} of {rate['denominator']:,.0f}: {_percent(rate['score'])}"
     return Cell(text, " to ".join(map(_percent, rate["ci"] or ())))
 
 

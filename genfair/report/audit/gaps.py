@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from genfair.report.audit.verdicts import excludes_zero, oriented
+from genfair.report.audit.verdicts import clearest, excludes_zero, oriented
 from genfair.report.document import Cell, Estimate, Row, Sheet, Tone, verdict_cell
 from genfair.report.wording import (
     Json,
@@ -105,30 +105,36 @@ def forests(data: Json, name: str) -> Iterator[Sheet]:
 
 
 def _forest_rows(data: Json, metric: str, result: Json) -> Iterator[Row]:
-    pairs = result["pairs"]
-    if len(pairs) > 3:
-        best = result["best_group"]
-        against = [
-            oriented(pair, pair["a" if pair["b"] == best else "b"])
-            for pair in pairs
-            if best in (pair["a"], pair["b"])
-        ]
-        pairs = sorted(against, key=lambda pair: pair["gap"])[:MOST_PAIRS]
     # The other metrics' adjusted MFD is in the table of tests.
     plotted = result["adjusted"] and metric in lead_metrics(data["overall"])
     twins = result["adjusted"]["pairs"] if plotted else []
     adjusted = {frozenset((pair["a"], pair["b"])): pair for pair in twins}
-    margin = data["settings"]["margin"]
-    for position, pair in enumerate(pairs):
-        tone: Tone = "good" if max(map(abs, pair["ci"])) < margin else "neutral"
+    best = result["best_group"] if len(result["pairs"]) > 3 else None
+    heading: Cell | str = Cell(metric_name(metric), f"best: {best}" if best else "")
+    for pair in _against_best(result) if best else result["pairs"]:
+        tone: Tone = "good" if max(map(abs, pair["ci"])) < data["settings"]["margin"] else "neutral"
         if result["verdict"] == "gap" and excludes_zero(pair["ci"]):
             tone = "bad"
-        yield _gap_row("" if position else metric_name(metric), f"{pair['a']} vs {pair['b']}", pair, tone)
+        yield _gap_row(heading, f"{pair['a']} vs {'best' if pair['b'] == best else pair['b']}", pair, tone)
         if twin := adjusted.get(frozenset((pair["a"], pair["b"]))):
             yield _gap_row("", "at equal case mix", oriented(twin, pair["a"]), "neutral", adjusted=True)
+        heading = ""
 
 
-def _gap_row(metric: str, label: str, pair: Json, tone: Tone, *, adjusted: bool = False) -> Row:
+def _against_best(result: Json) -> list[Json]:
+    """Of many pairs, the widest gaps to the best served group, and the gap that the verdict quotes."""
+    best = result["best_group"]
+    pairs = [
+        oriented(pair, pair["a" if pair["b"] == best else "b"])
+        for pair in result["pairs"]
+        if best in (pair["a"], pair["b"])
+    ]
+    shown = sorted(pairs, key=lambda pair: pair["gap"])[:MOST_PAIRS]
+    quoted = oriented(clearest(result), clearest(result)["b"])
+    return [*shown, quoted] if result["verdict"] == "gap" and quoted not in shown else shown
+
+
+def _gap_row(metric: Cell | str, label: str, pair: Json, tone: Tone, *, adjusted: bool = False) -> Row:
     cells = [metric, label, number(pair["gap"], signed=True), span(pair["ci"], signed=True)]
     return Row(cells, Estimate(pair["gap"], pair["ci"], tone, adjusted))
 

@@ -49,7 +49,7 @@ def excludes_zero(interval: list[float]) -> bool:
     return interval[0] > 0 or interval[1] < 0
 
 
-def _clearest(result: Json) -> Json:
+def clearest(result: Json) -> Json:
     """The widest gap that its own interval shows, with the better group first.
 
     A small group may score lowest by chance while the real gap lies between two others.
@@ -63,7 +63,7 @@ def _statements(data: Json, attribute: Json) -> Iterator[Statement]:
     worse, others = defaultdict(list), defaultdict(list)
     for metric, result in results.items():
         if result["verdict"] == "gap":
-            worse[_clearest(result)["b"]].append(metric)
+            worse[clearest(result)["b"]].append(metric)
         else:
             others[result["verdict"] if result["pairs"] else "untested"].append(metric)
     for group, metrics in worse.items():
@@ -92,7 +92,7 @@ def _statements(data: Json, attribute: Json) -> Iterator[Statement]:
 def _gap(data: Json, attribute: Json, group: str, metrics: list[str]) -> Statement:
     lead = lead_metrics(metrics)[0]
     result = attribute["metrics"][lead]
-    pair = _clearest(result)
+    pair = clearest(result)
     low, high = (number(attribute["groups"][pair[side]]["scores"][lead]) for side in "ba")
     sentences = [
         f"Its {metric_name(lead)} is {low}, against {high} for '{pair['a']}': a gap of {number(pair['gap'])} "
@@ -152,5 +152,8 @@ def _inconclusive(data: Json, results: Json, metrics: list[str]) -> Statement:
         about = plural(round(needed, 2 - len(str(needed))), unit(data))
         sentences.append(f"Settling it to within {data['settings']['margin']:g} would take about {about}.")
     return Statement(
-        "inconclusive", "neutral", f"This sample cannot tell on {metric_names(metrics)}.", " ".join(sentences)
+        "inconclusive",
+        "neutral",
+        f"This sample cannot tell whether there is a gap on {metric_names(metrics)}.",
+        " ".join(sentences),
     )

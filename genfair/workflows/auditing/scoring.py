@@ -99,7 +99,8 @@ class Scorer:
 
     def _levels(self, name: str) -> Ints:
         if name == "findings":
-            return np.searchsorted([0, 1], self.stated[:, IS_FINDING].sum(axis=1))  # None, one, or more.
+            findings: Ints = self.stated[:, IS_FINDING].sum(axis=1)
+            return np.minimum(findings, 2)
         if name == "length":
             lengths = rouge.token_counts(self.references)
             return np.searchsorted(np.quantile(lengths, [0.25, 0.5, 0.75], method="inverted_cdf"), lengths)

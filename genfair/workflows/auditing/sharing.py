@@ -140,9 +140,11 @@ def _patients(members: Bools, clusters: Ints) -> Ints:
 
 
 def _without_paths(value: Any, key: str = "") -> Any:
+    """A recipe is full of paths, and the counts of an overlap may be small."""
     if isinstance(value, Mapping):
         return {
-            name: None if name == "recipe" else _without_paths(each, name) for name, each in value.items()
+            name: None if name in ("recipe", "overlap") else _without_paths(each, name)
+            for name, each in value.items()
         }
     if isinstance(value, list):
         return [_without_paths(each) for each in value]

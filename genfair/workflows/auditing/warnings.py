@@ -1,8 +1,8 @@
 """Reasons to doubt a result. No warning quotes a text."""
 
 import logging
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
@@ -14,7 +14,7 @@ from genfair.data.splits import SPELLINGS, leaks
 from genfair.data.tables import Source, Table, read_table
 from genfair.metrics.rouge import untokenisable
 from genfair.progress import log
-from genfair.report.wording import SMALLEST_CELL, metric_names
+from genfair.report.wording import SMALLEST_CELL, join, metric_names
 from genfair.workflows.auditing.cohort import Cohort
 from genfair.workflows.auditing.scoring import IS_FINDING, Scorer, Scores
 
@@ -111,6 +111,18 @@ def about_statistics(data: Mapping[str, Any], settings: AuditSettings) -> Iterat
             f"With {settings.resamples:,} resamples, no gap in a mean can pass the correction over so many "
             f"tests. Give --resamples {needed} or more."
         )
+
+
+def of_runs(by_run: Mapping[str, Iterable[str]]) -> list[str]:
+    """Each warning once, after the names of the runs that it concerns."""
+    runs = defaultdict(list)
+    for name, messages in by_run.items():
+        for message in messages:
+            runs[message].append(name)
+    return [
+        f"{'Every run' if len(names) == len(by_run) else join(names)}: {message}"
+        for message, names in runs.items()
+    ]
 
 
 def about_dropped(rows: int, settings: AuditSettings) -> str:
