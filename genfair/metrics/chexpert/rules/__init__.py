@@ -70,10 +70,20 @@ def _read_sentence(sentence: str) -> list[_Reading]:
         mentions = find_mentions(parts)
         cues = cues_by_word(parts) if mentions else {}
         for mention in mentions:
-            value = _value(mention, cues.get(mention.term.start, set()))
+            reached = cues.get(mention.term.start, set())
+            value = _value(mention, reached)
             if value is not None:
-                readings.append((mention.observation, value, mention.term.kind == "sign"))
+                vague = value == UNCERTAIN and _is_one_kind_of_cause(mention, reached)
+                readings.append(
+                    ("Other" if vague else mention.observation, value, mention.term.kind == "sign")
+                )
     return readings
+
+
+def _is_one_kind_of_cause(mention: Mention, cues: set[str]) -> bool:
+    """In "edema, infection or inflammation", infection is a kind of cause, and no diagnosis of pneumonia."""
+    is_infection = mention.observation == "Pneumonia" and mention.term.kind == "general"
+    return is_infection and (mention.in_or_list or "differential" in cues)
 
 
 def _value(mention: Mention, cues: set[str]) -> float | None:

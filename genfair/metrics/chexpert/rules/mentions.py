@@ -17,6 +17,7 @@ class Mention:
     observation: str
     value: float
     term: Term  # The word that cues act on.
+    in_or_list: bool = False
 
 
 def find_mentions(parts: list[Part]) -> list[Mention]:
@@ -28,7 +29,10 @@ def find_mentions(parts: list[Part]) -> list[Mention]:
             elif term.role is Role.FINDING:
                 if term.kind != "general" or not _is_elsewhere(part, place):
                     value = NEGATIVE if term.kind == "gone" else POSITIVE
-                    mentions += [Mention(name, value, term) for name in term.observations]
+                    listed = part.in_or_list or any(
+                        near.joint in ("or", "versus") for near in parts[number : number + 2]
+                    )
+                    mentions += [Mention(name, value, term, listed) for name in term.observations]
             elif term.role is Role.DESCRIPTION:
                 for subject in _subjects(parts, number, place):
                     if statement := STATEMENTS.get((subject.kind, term.kind)):
