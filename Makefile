@@ -3,7 +3,7 @@ TORCH ?= 2.13.0
 # CUDA=1 asks for the CUDA build of torch where no GPU is in sight, as on a login node.
 CUDA ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo 1)
 # The demo trains on this many of Open-I's 2,051 training reports, and tests on all 1,026 test reports.
-DEMO_REPORTS ?= 1000
+DEMO_REPORTS ?= 704
 DEMO_OUT ?= runs/demo
 
 BIN := .venv/bin
