@@ -43,20 +43,21 @@ def markdown(document: Document) -> str:
 
 
 def latex(document: Document) -> str:
-    lines = [f"% {signature(document.kind)} Needs \\usepackage{{booktabs}}."]
+    lines = [f"% {signature(document.kind)} Needs \\usepackage{{booktabs,graphicx}}."]
     for sheet, note in _sheets(document):
         lines += [
             "",
             r"\begin{table}[htbp]",
             r"\centering\footnotesize",
             rf"\caption{{{_latex(f'{sheet.title}. {note}'.strip())}}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # Shrinks, if too wide.
             rf"\begin{{tabular}}{{{'l' * sheet.labels}{'r' * (len(sheet.header) - sheet.labels)}}}",
             r"\toprule",
             " & ".join(map(_latex, sheet.header)) + r" \\",
             r"\midrule",
             *(" & ".join(map(_latex_cell, row)) + r" \\" for row in sheet.rows),
             r"\bottomrule",
-            r"\end{tabular}",
+            r"\end{tabular}}",
             r"\end{table}",
         ]
     return "\n".join(lines) + "\n"

@@ -65,7 +65,7 @@ class Result(ABC):
         return exports.markdown(self._document())
 
     def to_latex(self) -> str:
-        """The page's tables as LaTeX, for the booktabs package."""
+        """The page's tables as LaTeX, for the booktabs and graphicx packages."""
         return exports.latex(self._document())
 
     def show(self) -> None:

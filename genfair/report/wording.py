@@ -8,6 +8,7 @@ Json = Mapping[str, Any]
 # The fewest patients that a shareable result describes, as in the cell size rule for Medicare data.
 SMALLEST_CELL = 11
 UNDEFINED = "n/a"
+_FORMS = ((1e6, ".3g"), (100, ".1f"), (0.0005, ".3f"))
 
 _METRICS = {
     "rouge1": "ROUGE-1",
@@ -67,9 +68,11 @@ def plural(count: int, noun: str) -> str:
 def number(value: float | None, *, signed: bool = False) -> str:
     if value is None:
         return UNDEFINED
-    sign = "+" if signed and value else ""
-    digits = ".3g" if abs(value) >= 1e6 else ".1f" if abs(value) >= 100 else ".3f"
-    return format(value or 0.0, sign + digits)
+    if abs(value) < 1e-12:  # Only rounding.
+        return "0.000"
+    # A bound just off zero keeps a digit, since its side of zero decides a verdict.
+    digits = next((form for least, form in _FORMS if abs(value) >= least), ".1g")
+    return format(value, "+" * signed + digits)
 
 
 def span(interval: Sequence[float] | None, *, signed: bool = False) -> str:

@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 
 import genfair
 from genfair.report.document import Row, Sheet
+from genfair.report.wording import number
 from tests.report.made_up import flat, rated, reports
 
 
@@ -120,6 +121,14 @@ def test_each_exported_table_of_chexpert_figures_names_their_protocol(awkward):
     ]
     assert tables
     assert all("labeler 'rules', uncertain as positive" in table for table in tables)
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(0.1234, "+0.123"), (-0.00031, "-0.0003"), (-1e-17, "0.000"), (250.26, "+250.3"), (None, "n/a")],
+)
+def test_a_figure_keeps_its_side_of_zero(value, text):
+    assert number(value, signed=True) == text
 
 
 def test_a_wide_table_is_split_without_losing_a_column():

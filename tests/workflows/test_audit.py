@@ -188,6 +188,16 @@ def test_gates_set_the_exit_status_after_saving(cli, tmp_path, means, size, flag
     assert bool(json.loads((tmp_path / "out" / "audit.json").read_text())["failed_gates"]) == bool(status)
 
 
+@pytest.mark.parametrize("column", ["id", "patient_id", "sex"])
+def test_a_name_that_could_not_be_saved_is_refused(cli, frame, tmp_path, column):
+    records = frame.to_dict("records")
+    records[4][column] += "\ud83d"
+    (tmp_path / "p.jsonl").write_text("\n".join(map(json.dumps, records)))
+    outcome = cli("audit", tmp_path / "p.jsonl", "--by", "sex", "--out", tmp_path / "out")
+    assert outcome.status == 2
+    assert f"5: '{column}' holds half of a character" in outcome.err
+
+
 def test_a_gate_without_groups_is_refused(frame):
     with pytest.raises(InputError, match="--fail-on needs groups"):
         genfair.audit(frame, fail_on="gap")

@@ -1,5 +1,6 @@
 """Who is audited: the rows, their patients and their groups."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -7,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genfair.config.audit import AuditSettings
-from genfair.data.groups import Grouping, cluster_ids, group_rows
+from genfair.data.groups import Grouping, cluster_ids, columns_of, group_rows
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.fairness import Groups, Inference
+
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,18 @@ class Cohort:
         column, ids = cluster_ids(table, settings.cluster)
         numbers = {name: number for number, name in enumerate(sorted(set(ids)))}
         clusters = np.fromiter(map(numbers.__getitem__, ids), np.intp, len(ids))
-        return cls(table, groupings_of(table, settings), column, clusters)
+        cohort = cls(table, groupings_of(table, settings), column, clusters)
+        cohort._require_writable()
+        return cohort
+
+    def _require_writable(self) -> None:
+        """JSON can hold half of an emoji, which no file of results could."""
+        read = ["id", self.cluster_column, *(name for spec in self.groupings for name in columns_of(spec))]
+        for column in filter(None, read):
+            texts = self.table.text(column) if self.table.find(column) else []
+            if _HALF_CHARACTER.search("".join(texts)):
+                row = next(row for row, text in enumerate(texts) if _HALF_CHARACTER.search(text))
+                raise InputError(f"{self.table.where(row)}: '{column}' holds half of a character. Remove it.")
 
     @property
     def attributes(self) -> dict[str, Groups]:
