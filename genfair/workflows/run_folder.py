@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from genfair.errors import InputError
 from genfair.files import atomic, content_hash, read_json, remove, write_json
 from genfair.progress import log
+from genfair.report.results import Audit
 from genfair.training.ranks import Ranks
 
 Stage = dict[str, Any]
@@ -22,7 +23,7 @@ Stage = dict[str, Any]
 _OUR_NAMES = (
     *("run.json", "evaluation.json", "recipe.yaml", "metrics.jsonl", "stages", "checkpoints"),
     *("warm_model", "candidates.jsonl", "model", "predictions.jsonl", "predictions.meta.json"),
-    *("audit.json", "compare.json", "scores.csv", "report.html"),
+    *Audit.files,
 )
 
 

@@ -113,7 +113,7 @@ def test_weights_come_from_the_hub_or_the_message_names_both_ways_out(state, mon
 
 def test_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "f1chexbert.f1chexbert", None)
-    with pytest.raises(InputError, match=r"genfair\[chexbert\]"):
+    with pytest.raises(InputError, match="pip install f1chexbert"):
         load_labeler("chexbert")
 
 

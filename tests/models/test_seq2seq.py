@@ -77,7 +77,9 @@ def test_a_saved_model_decodes_the_same_in_plain_transformers(tiny_model, tmp_pa
     model.save(tmp_path)
     model.save_generation(tmp_path, settings)
     plain = AutoModelForSeq2SeqLM.from_pretrained(tmp_path)
-    outputs = [model._to_text(plain.generate(torch.tensor([source.tokens])))[0] for source in SOURCES]
+    outputs = [
+        model._to_text(plain.generate(torch.tensor([source.tokens])).tolist())[0] for source in SOURCES
+    ]
     assert outputs == model.generate(SOURCES, settings)
     assert load_tiny(tmp_path).own_generation() == settings.model_copy(update={"max_tokens": 16})
 

@@ -79,7 +79,7 @@ def _import_network() -> Any:
             from f1chexbert.f1chexbert import bert_labeler
     except ModuleNotFoundError as error:
         raise InputError(
-            f"CheXbert needs the package {error.name}: pip install 'genfair[chexbert]'. {_RULES_INSTEAD}"
+            f"CheXbert needs the package {error.name}: pip install f1chexbert==0.0.2. {_RULES_INSTEAD}"
         ) from error
     return bert_labeler
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import torch
-from torch import Tensor
 
+from genfair.models.beam_search import beam_search, can_search
 from genfair.models.packing import PrefixTrees, Rows
 from genfair.models.protocol import Encoded, TargetScores
 from genfair.models.sampling import Sampler
@@ -38,7 +39,14 @@ class PackedSeq2Seq(Seq2Seq):
         flat = [one for own in targets for one in own]
         return TargetScores.from_logits(logits, trees.places, flat, label_smoothing)
 
-    def _draw(self, sources: Sequence[Encoded], sampler: Sampler) -> Tensor:
+    def _search(self, sources: Sequence[Encoded], config: Any) -> list[list[int]]:
+        if not can_search(config) or config.decoder_start_token_id != self._start_token:
+            return super()._search(sources, config)
+        owners = torch.arange(len(sources), device=self.device)
+        decoding = Decoding(self._wiring, self._remember(sources), owners)
+        return beam_search(decoding, torch.full_like(owners, self._start_token), config)
+
+    def _draw(self, sources: Sequence[Encoded], sampler: Sampler) -> list[list[int]]:
         config = self.network.generation_config
         end_tokens = torch.tensor(config.eos_token_id, device=self.device)
         rows = torch.arange(len(sources) * sampler.count, device=self.device)
@@ -57,7 +65,7 @@ class PackedSeq2Seq(Seq2Seq):
             if len(unfinished) < len(rows):
                 rows, tokens = rows[unfinished], tokens[unfinished]
                 decoding.keep(unfinished)
-        return drawn
+        return drawn.tolist()
 
     @property
     def _start_token(self) -> int:

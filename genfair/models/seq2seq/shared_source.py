@@ -61,7 +61,7 @@ class Seq2Seq(TextGenerator):
         texts = self._to_text(self._draw(sources, sampler))
         return [texts[first : first + sampler.count] for first in range(0, len(texts), sampler.count)]
 
-    def _draw(self, sources: Sequence[Encoded], sampler: Sampler) -> Tensor:
+    def _draw(self, sources: Sequence[Encoded], sampler: Sampler) -> list[list[int]]:
         def allow_only_the_pick(so_far: Tensor, logits: Tensor) -> Tensor:
             rows = torch.arange(len(logits), device=logits.device)
             picked = sampler.pick(logits, so_far.shape[1] - 1, rows)
@@ -73,7 +73,10 @@ class Seq2Seq(TextGenerator):
         return self._generate(repeated, config, logits_processor=LogitsProcessorList([allow_only_the_pick]))
 
     def generate(self, sources: Sequence[Encoded], settings: GenerationSettings) -> list[str]:
-        return self._to_text(self._generate(sources, self._generation_config(settings)))
+        return self._to_text(self._search(sources, self._generation_config(settings)))
+
+    def _search(self, sources: Sequence[Encoded], config: Any) -> list[list[int]]:
+        return self._generate(sources, config)
 
     def own_generation(self) -> GenerationSettings:
         return read_generation(self.network.generation_config)
@@ -95,19 +98,17 @@ class Seq2Seq(TextGenerator):
     def _generation_config(self, settings: GenerationSettings) -> Any:
         return generation_config(self.network.generation_config, settings, self.max_target_tokens)
 
-    def _generate(self, sources: Sequence[Encoded], config: Any, **options: Any) -> Tensor:
+    def _generate(self, sources: Sequence[Encoded], config: Any, **options: Any) -> list[list[int]]:
         tokens, rows = self._pad(sources, self.tokenizer.pad_token_id)
         generated: Tensor = self.network.generate(
             input_ids=tokens, attention_mask=rows.filled.long(), generation_config=config, **options
         )
-        return generated
+        return generated.tolist()
 
     def _pad(self, texts: Sequence[Encoded], padding: int) -> tuple[Tensor, Rows]:
         rows = Rows([text.size for text in texts], self.device)
         flat = torch.tensor([token for text in texts for token in text.tokens], device=self.device)
         return rows.pad(flat).where(rows.filled, padding), rows
 
-    def _to_text(self, tokens: Tensor) -> list[str]:
-        return [
-            text.strip() for text in self.tokenizer.batch_decode(tokens.tolist(), skip_special_tokens=True)
-        ]
+    def _to_text(self, sequences: list[list[int]]) -> list[str]:
+        return [self.tokenizer.decode(tokens, skip_special_tokens=True).strip() for tokens in sequences]

@@ -1,0 +1,116 @@
+"""Beam search with the results of transformers' `generate`, in which a finished source leaves the batch."""
+
+from typing import Any, Protocol
+
+import torch
+import transformers
+from torch import Tensor
+
+# A GenerationConfig that sets anything else asks for more than this search does.
+_UNDERSTOOD = {
+    *("bos_token_id", "decoder_start_token_id", "eos_token_id", "pad_token_id"),
+    *("forced_bos_token_id", "forced_eos_token_id", "max_new_tokens", "min_new_tokens"),
+    *("num_beams", "length_penalty", "early_stopping", "repetition_penalty", "no_repeat_ngram_size"),
+    *("do_sample", "num_return_sequences", "use_cache", "output_attentions", "output_hidden_states"),
+    *("transformers_version", "_from_model_config"),
+}
+
+
+class Decoder(Protocol):
+    """Sequences that grow one token a step. At first there is one for each source."""
+
+    def step(self, tokens: Tensor) -> Tensor:
+        """Append a token to each sequence, and return the logits of the next."""
+
+    def keep(self, sequences: Tensor) -> None:
+        """Go on with these sequences, of which some may repeat."""
+
+
+def can_search(config: Any) -> bool:
+    return config.to_diff_dict().keys() <= _UNDERSTOOD and config.early_stopping != "never"
+
+
+def beam_search(decoder: Decoder, starts: Tensor, config: Any) -> list[list[int]]:
+    """The best sequence for each source, from its start token in `starts`."""
+    beams, device = config.num_beams, starts.device
+    end_tokens = torch.tensor(config.eos_token_id, device=device).view(-1)
+    rules = _rules(config, device)
+    finished = [_Finished(config) for _ in starts]
+    active, sequences, scores = finished, starts[:, None], torch.zeros(len(starts), device=device)
+    for length in range(1, config.max_new_tokens + 1):
+        logits = decoder.step(sequences[:, -1]).float()
+        # Greedy decoding in transformers applies the rules before the softmax, and beam search after it.
+        steps = (
+            rules(sequences, logits.log_softmax(-1))
+            if beams > 1
+            else rules(sequences, logits).log_softmax(-1)
+        )
+        totals = (steps + scores[:, None]).view(len(active), -1)
+        # Enough that a full set of beams is left, however many of them end.
+        best, places = totals.topk(min((1 + len(end_tokens)) * beams, totals.shape[1]))
+        first_rows = torch.arange(0, len(sequences), len(sequences) // len(active), device=device)
+        parents, tokens = first_rows[:, None] + places // logits.shape[1], places % logits.shape[1]
+        grown = torch.cat([sequences[parents], tokens[..., None]], -1)
+        ended = torch.isin(tokens, end_tokens) | (length == config.max_new_tokens)
+
+        rows, ranks = (ended & best.isfinite())[:, :beams].nonzero(as_tuple=True)
+        hypotheses = zip(rows.tolist(), best[rows, ranks].tolist(), grown[rows, ranks].tolist(), strict=True)
+        for row, score, sequence in hypotheses:
+            active[row].add(score, sequence)
+
+        scores, ranks = best.masked_fill(ended, -torch.inf).topk(min(beams, best.shape[1]))
+        going = [
+            row for row, score in enumerate(scores[:, 0].tolist()) if active[row].hopes_for(score, length)
+        ]
+        if not going:
+            break
+        kept = torch.tensor(going, device=device)[:, None], ranks[going]
+        active, sequences, scores = (
+            [active[row] for row in going],
+            grown[kept].flatten(0, 1),
+            scores[going].flatten(),
+        )
+        decoder.keep(parents[kept].flatten())
+    return [own.best for own in finished]
+
+
+class _Finished:
+    """A source's best finished sequences, by length-normalised score."""
+
+    def __init__(self, config: Any) -> None:
+        self._config = config
+        self._ranked: list[tuple[float, list[int]]] = []
+
+    @property
+    def best(self) -> list[int]:
+        return self._ranked[0][1] if self._ranked else []
+
+    def add(self, score: float, sequence: list[int]) -> None:
+        self._ranked.append((score / (len(sequence) - 1) ** self._config.length_penalty, sequence))
+        self._ranked = sorted(self._ranked, key=lambda entry: -entry[0])[: self._config.num_beams]
+
+    def hopes_for(self, score: float, length: int) -> bool:
+        """Is a running sequence with this score worth going on with?"""
+        if len(self._ranked) < self._config.num_beams:
+            return score > -torch.inf
+        return (
+            not self._config.early_stopping
+            and score / length**self._config.length_penalty > self._ranked[-1][0]
+        )
+
+
+def _rules(config: Any, device: torch.device) -> Any:
+    rules: list[Any] = []
+    if config.repetition_penalty != 1:
+        rules.append(transformers.RepetitionPenaltyLogitsProcessor(config.repetition_penalty))
+    if config.no_repeat_ngram_size:
+        rules.append(transformers.NoRepeatNGramLogitsProcessor(config.no_repeat_ngram_size))
+    if config.min_new_tokens:
+        shortest = transformers.MinNewTokensLengthLogitsProcessor
+        rules.append(shortest(1, config.min_new_tokens, config.eos_token_id, str(device)))
+    if config.forced_bos_token_id is not None:
+        rules.append(transformers.ForcedBOSTokenLogitsProcessor(config.forced_bos_token_id))
+    if config.forced_eos_token_id is not None:
+        longest = transformers.ForcedEOSTokenLogitsProcessor
+        rules.append(longest(config.max_new_tokens + 1, config.forced_eos_token_id, str(device)))
+    return transformers.LogitsProcessorList(rules)

@@ -1,0 +1,61 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from genfair.config.recipe import GenerationSettings
+from genfair.models.beam_search import can_search
+from genfair.models.seq2seq.shared_source import Seq2Seq
+from tests.tiny import EOS, WORDS, load_tiny, random_examples
+
+EXAMPLES = random_examples(seed=0, count=5)
+SOURCES = [example.source for example in EXAMPLES]
+
+decoding = st.builds(
+    GenerationSettings,
+    beams=st.integers(1, 4),
+    max_tokens=st.integers(5, 14),
+    min_tokens=st.sampled_from([0, 3]),
+    length_penalty=st.sampled_from([1.0, 0.0, 2.0, -0.5]),
+    repetition_penalty=st.sampled_from([1.0, 2.0]),
+    no_repeat_ngram=st.sampled_from([0, 2]),
+)
+
+
+@pytest.fixture(scope="module", params=["t5", "bart"])
+def model(request, tiny_model):
+    model = load_tiny(tiny_model(request.param))
+    # A random model hardly ever ends. A half-trained one ends early or late, by its source and its beam.
+    optimizer = torch.optim.Adam(model.parameters(), 0.003)
+    for _ in range(12):
+        model(SOURCES, [[example.reference] for example in EXAMPLES]).cross_entropy.mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return model
+
+
+@torch.no_grad()
+@given(settings=decoding, early_stopping=st.booleans())
+def test_the_search_equals_generate(model, settings, early_stopping):
+    config = model._generation_config(settings)
+    config.early_stopping = early_stopping and settings.beams > 1
+    assert can_search(config)
+    for ours, theirs in zip(
+        model._search(SOURCES, config), Seq2Seq._search(model, SOURCES, config), strict=True
+    ):
+        assert ours == theirs[: len(ours)]
+        assert ours[-1] == EOS or len(ours) == 1 + settings.max_tokens
+
+
+@torch.no_grad()
+def test_sources_finish_at_different_steps(model):
+    config = model._generation_config(GenerationSettings(beams=2))
+    assert len(set(map(len, model._search(SOURCES, config)))) > 1
+
+
+@torch.no_grad()
+def test_a_setting_that_the_search_lacks_is_still_honoured(model, monkeypatch):
+    settings = GenerationSettings(beams=2, min_tokens=4)
+    word = model.generate(SOURCES, settings)[0].split()[0]
+    monkeypatch.setattr(model.network.generation_config, "suppress_tokens", [WORDS.index(word)])
+    assert word not in " ".join(model.generate(SOURCES, settings)).split()
