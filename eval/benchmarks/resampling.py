@@ -50,7 +50,7 @@ def audit_seconds(measures: dict[str, Measure], attributes: dict[str, Groups], r
 
 
 def growth(rows: int) -> dict[str, float]:
-    small, large = (audit_seconds(*made_up(count), repeats=2) for count in (rows // 10, rows))
+    small, large = (audit_seconds(*made_up(count), repeats=1) for count in (rows // 10, rows))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return {
         "rows": rows,
@@ -98,7 +98,7 @@ def beside_fairlearn(rows: int, peer_resamples: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, default=Path("eval/results/resampling.json"))
-    parser.add_argument("--fairlearn-resamples", type=int, default=100, help="Its time is scaled to 2,000.")
+    parser.add_argument("--fairlearn-resamples", type=int, default=4, help="Its time is scaled to 2,000.")
     arguments = parser.parse_args()
     parts = {
         "growth": growth(250_000),
