@@ -14,12 +14,12 @@ from genfair.data import names
 from genfair.data.cells import as_text, composed
 from genfair.data.formats.reading import read_sheet
 from genfair.data.formats.sheet import place
-from genfair.data.formats.writing import write_table
+from genfair.data.formats.writing import check_suffix, write_table
 from genfair.data.limits import MAX_CELL_CHARACTERS, check_size
 from genfair.data.numbers import parse_numbers
 from genfair.errors import InputError
 
-__all__ = ["Source", "Table", "concat", "read_table", "write_table"]
+__all__ = ["Source", "Table", "check_suffix", "concat", "read_table", "write_table"]
 
 Source = str | Path | pd.DataFrame
 

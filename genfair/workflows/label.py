@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from genfair.data.tables import Table, read_table, write_table
+from genfair.data.tables import Table, check_suffix, read_table, write_table
 from genfair.errors import InputError
 from genfair.metrics.chexpert import OBSERVATIONS, load_labeler
 from genfair.metrics.chexpert.labels import NEGATIVE, POSITIVE, UNCERTAIN
@@ -67,8 +66,4 @@ def _check_destination(source: Path, out: Path, overwrite: bool) -> None:
         raise InputError(f"{out} is the input. Give --out another file.")
     if out.exists() and not overwrite:
         raise InputError(f"{out} exists. Give --out another file, or add --overwrite.")
-    with TemporaryDirectory() as folder:
-        try:
-            write_table(pd.DataFrame(columns=OBSERVATIONS), Path(folder) / out.name)
-        except InputError as error:
-            raise InputError(str(error).replace(str(Path(folder) / out.name), str(out))) from None
+    check_suffix(out)

@@ -71,6 +71,7 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_an_unknown_suffix_names_the_known(tmp_path):
+@pytest.mark.parametrize("name", ["a.doc", "a", "a.gz", "a.parquet.gz", "a.xlsx.gz"])
+def test_an_unknown_suffix_names_the_known(tmp_path, name):
     with pytest.raises(InputError, match=r"end the name in \.csv"):
-        write_table(pd.DataFrame({"id": [1]}), tmp_path / "a.doc")
+        write_table(pd.DataFrame({"id": [1]}), tmp_path / name)

@@ -20,14 +20,19 @@ from genfair.files import atomic
 _ROWS_AT_ONCE = 4096
 
 
-def write_table(frame: pd.DataFrame, path: str | Path) -> None:
-    """Write `frame` atomically, without its index. A spreadsheet runs none of its text as a formula."""
-    path = Path(path).expanduser()
-    suffix, zipped = suffix_of(path), path.suffix.lower() == ".gz"
-    if suffix not in (*DELIMITED, *JSON) and (zipped or suffix not in (".parquet", ".xlsx")):
+def check_suffix(path: Path) -> None:
+    """Raise InputError unless `write_table` knows the format that `path` names."""
+    if suffix_of(path) not in (*DELIMITED, *JSON) and path.suffix.lower() not in (".parquet", ".xlsx"):
         raise InputError(
             f"{path}: end the name in .csv, .tsv, .jsonl or .json (or those and .gz), .parquet or .xlsx."
         )
+
+
+def write_table(frame: pd.DataFrame, path: str | Path) -> None:
+    """Write `frame` atomically, without its index. A spreadsheet runs none of its text as a formula."""
+    path = Path(path).expanduser()
+    check_suffix(path)
+    suffix = suffix_of(path)
     header = [str(column) for column in frame.columns]
     try:
         with atomic(path) as scratch:
@@ -40,7 +45,7 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
                     str(path), scratch, chain([header], (list(map(_flat, row)) for row in _rows(frame)))
                 )
             else:
-                opener: Any = gzip.open if zipped else open
+                opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
                 with opener(scratch, "wt", encoding="utf-8", errors="backslashreplace", newline="") as file:
                     _write_text(file, suffix, header, _rows(frame))
     except OSError as error:
