@@ -51,7 +51,9 @@ FLAGS = {
         "labeler": _Flag(str, "NAME", "rules or chexbert. Default: rules."),
         "labeler_weights": _Flag(str, "FILE", "A local chexbert.pth, in place of the download."),
         "uncertain": _Flag(str, "AS", "Count uncertain findings as positive or negative. Default: positive."),
-        "bertscore_model": _Flag(str, "MODEL", "A folder or hub id for BERTScore."),
+        "bertscore_model": _Flag(
+            str, "MODEL", "A folder or hub id for BERTScore, and optionally its layer: FOLDER:LAYER."
+        ),
     },
     "Columns": {
         "prediction": _Flag(str, "COLUMN", "The column of generated text."),

@@ -16,8 +16,8 @@ PROSE = (TEXT, "report", "findings", "impression", "summary", "source")
 FILE_ID = "id in file"
 _OTHERS = ("split", "sex", "gender", "age", "race", "score")
 
-SPLIT_SPELLINGS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-SPLIT_SPELLINGS |= dict.fromkeys(("validation", "val", "valid", "validate", "dev"), "validation")
+_SPLIT_SPELLINGS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_SPLIT_SPELLINGS |= dict.fromkeys(("validation", "val", "valid", "validate", "dev"), "validation")
 
 _SEPARATORS = re.compile(r"[\s_\-\ufeff\u200b]+")
 
@@ -42,7 +42,7 @@ COMMON = keys((*ID, *PATIENT, *PREDICTION, *REFERENCE, *PROSE, *_OTHERS))
 
 def split_of(name: str) -> str:
     """train, validation or test, or "" for a name that is none of them."""
-    return SPLIT_SPELLINGS.get(name.strip().casefold(), "")
+    return _SPLIT_SPELLINGS.get(name.strip().casefold(), "")
 
 
 def could_be_name(cell: str) -> bool:

@@ -16,7 +16,6 @@ from genfair.errors import InputError
 from genfair.progress import log
 
 SPLITS = ("train", "validation", "test")
-SPELLINGS = names.SPLIT_SPELLINGS
 DEFAULT_SHARES = (0.8, 0.1, 0.1)
 
 

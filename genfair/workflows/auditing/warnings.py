@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from genfair.config.audit import CHEXPERT_METRICS, AuditSettings
-from genfair.data.splits import SPELLINGS, leaks
+from genfair.data import names
+from genfair.data.splits import leaks
 from genfair.data.tables import Source, Table, read_table
 from genfair.metrics.rouge import untokenisable
 from genfair.progress import log
@@ -63,7 +64,7 @@ def about_cohort(cohort: Cohort, scorer: Scorer, examples: Source | None) -> Ite
                 "them out with --metric rougeL."
             )
     if table.find("split"):
-        if trained := sum(SPELLINGS.get(text.strip().casefold()) == "train" for text in table.text("split")):
+        if trained := sum(names.split_of(text) == "train" for text in table.text("split")):
             yield f"Training rows are audited too ({_of(trained, table, settings)}), so scores are too high."
         yield from _overlap(asdict(leaks(table if examples is None else read_table(examples))), settings)
 
@@ -120,8 +121,8 @@ def of_runs(by_run: Mapping[str, Iterable[str]]) -> list[str]:
         for message in messages:
             runs[message].append(name)
     return [
-        f"{'Every run' if len(names) == len(by_run) else join(names)}: {message}"
-        for message, names in runs.items()
+        f"{'Every run' if len(concerned) == len(by_run) else join(concerned)}: {message}"
+        for message, concerned in runs.items()
     ]
 
 
