@@ -226,6 +226,13 @@ def test_rows_past_the_limit_are_refused(saved, monkeypatch, name):
         read_table(saved(name, SAME_TABLE[name]))
 
 
+def test_json_lines_are_counted_before_they_are_decoded(saved, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROWS", 2)
+    assert len(read_table(saved("a.jsonl", '{"id": 1}\n\n\n{"id": 2}\n'))) == 2
+    with pytest.raises(InputError, match="more than 2 rows"):
+        read_table(saved("a.jsonl", '{"id": 1}\n{broken\n{"id": 3}\n'))
+
+
 @pytest.mark.parametrize(
     ("name", "form"), [("a.csv", "id,text\n1,%s\n"), ("a.jsonl", '{"id": 1, "text": "%s"}')]
 )

@@ -1,12 +1,14 @@
 """JSON Lines, and the shapes in which one JSON document holds a table."""
 
 import json
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
 from genfair.data import names
 from genfair.data.formats.sheet import Sheet, from_rows, from_texts
+from genfair.data.limits import check_size
 from genfair.errors import InputError
 
 
@@ -38,9 +40,20 @@ def read_json(name: str, lines: Iterator[str], expected: Sequence[str]) -> Sheet
     if not filled:
         return Sheet(name)
     if len(filled) == 2 and _is_whole(filled[0]):
-        numbered = enumerate(chain(head, lines), 1)
-        return _from_records(name, ((n, _decode(name, line, n)) for n, line in numbered if line.strip()))
+        return _from_records(name, _decode_lines(name, chain(head, lines)))
     return _from_document(name, _decode(name, "".join(chain(head, lines)), None), expected)
+
+
+def _decode_lines(name: str, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
+    """The lines are counted first, since decoding as many as the limit allows takes long."""
+    pending: deque[tuple[int, str]] = deque()
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            pending.append((number, line))
+            check_size(name, len(pending), 0)
+    while pending:
+        number, line = pending.popleft()
+        yield number, _decode(name, line, number)
 
 
 def _is_whole(line: str) -> bool:
