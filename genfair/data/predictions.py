@@ -19,13 +19,14 @@ def load_predictions(
     id: str | None = None,
     examples: Source | None = None,
     need_text: bool = True,
+    need_ids: bool = False,
     cluster: str | None = None,
 ) -> Table:
     """The rows of all `sources`, with a unique `id` and, if `need_text`, `prediction` and `reference`.
 
     `prediction`, `reference` and `id` name columns, and None looks for the usual names. `examples` supplies
-    the columns that the predictions lack. Rows that have no id are numbered from 1. Ids may repeat only
-    where they are the `cluster`: several outputs for one case.
+    the columns that the predictions lack. Rows that have no id are numbered from 1, unless `need_ids`. Ids
+    may repeat only where they are the `cluster`: several outputs for one case.
     """
     if not sources:
         raise InputError("No predictions were given. Name at least one file.")
@@ -41,7 +42,7 @@ def load_predictions(
         if need_text and "reference" not in table.frame.columns:
             known = _with_reference(known, reference)
         table = add_columns(table, known)
-    return _with_ids(table, id, cluster)
+    return _with_ids(table, id, cluster, need_ids)
 
 
 def _usual_column(table: Table, usual: Sequence[str]) -> str | None:
@@ -110,9 +111,14 @@ def _pool(tables: Sequence[Table]) -> Table:
     return pooled
 
 
-def _with_ids(table: Table, name: str | None, cluster: str | None) -> Table:
+def _with_ids(table: Table, name: str | None, cluster: str | None, need_ids: bool) -> Table:
     own = table.find("id")
     column = table.require(name, "Name the column of ids with --id.") if name else own or _other_id(table)
+    if column is None and need_ids:
+        raise InputError(
+            f"{table.name} has no ids, so --common cannot tell which examples it lacks. "
+            "Add an 'id' column, or name one with --id."
+        )
     if column is None:
         return table.with_columns({"id": [str(number) for number in range(1, len(table) + 1)]})
     if cluster and _is_cluster(table, column, cluster):

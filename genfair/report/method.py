@@ -19,23 +19,26 @@ COMPARISON_VERDICTS = (
 _TRAINING = ("method", "gamma", "margin", "rank_weight", "candidates", "seed")
 
 
-def method(data: Json, verdicts: str) -> Iterator[Fact]:
+def method(data: Json, verdicts: str, *, resampled: bool) -> Iterator[Fact]:
     settings, provenance = data["settings"], data["provenance"]
     yield "Verdicts", verdicts.format(**settings)
     yield (
         "Intervals",
         f"{interval_name(data)}s, with the {unit(data)} as the unit. Groups of fewer than "
-        f"{plural(settings['min_group'], unit(data))} are shown but not compared. "
-        f"Resamples: {settings['resamples']:,}. Seed: {settings['seed']}.",
+        f"{plural(settings['min_group'], unit(data))} are shown but not compared."
+        + (f" Resamples: {settings['resamples']:,}. Seed: {settings['seed']}." if resampled else ""),
     )
     if any(metric.startswith("rouge") for metric in settings["metric"]):
         yield "ROUGE", "The words that an output shares with its reference: F1 with stemming, from 0 to 1."
     if labeler := provenance["labeler"]:
-        kind = "GenFair's own rules, not the Stanford labeler" if labeler["name"] == "rules" else "CheXbert"
+        version = f"version {labeler['version']}"
+        reader = f"CheXbert ({version})"
+        if labeler["name"] == "rules":
+            reader = f"GenFair's own rules ({version}), not the Stanford labeler"
         yield (
             "CheXpert",
-            f"Agreement on 14 chest observations, from counts pooled in each group. Read by {kind} "
-            f"(version {labeler['version']}), with uncertain as {labeler['uncertain']}.",
+            f"Agreement on 14 chest observations, from counts pooled in each group. Read by {reader}, "
+            f"with uncertain as {labeler['uncertain']}.",
         )
     if provenance["bertscore_model"]:
         yield "BERTScore", f"F1 by {provenance['bertscore_model']}, with no rescaling."

@@ -33,7 +33,7 @@ def compare(
     settings = request.settings
     require_groups(settings)
     with warnings.logged_warnings(settings) as logged:
-        loaded = [request.load([source]) for source in sources]
+        loaded = [request.load([source], need_ids=common) for source in sources]
         tables = pairing.align(loaded, common=common)
         cohort = Cohort.of(tables[0], settings)
         for table in tables[1:]:
@@ -66,7 +66,9 @@ def compare(
     )
     if dropped and dropped["rows"]:
         doubts.append(warnings.about_dropped(dropped["rows"], settings))
-    treated_runs = dict(zip(names[first_treated:], runs[first_treated:], strict=True))
+    named_runs = list(zip(names, runs, strict=True))
+    baseline_runs, treated_runs = dict(named_runs[:first_treated]), dict(named_runs[first_treated:])
+    doubts += [*warnings.about_seeds(baseline_runs), *warnings.about_seeds(treated_runs)]
     data |= {
         "seeds": {side: len(each) for side, each in sides.items()},
         "constant_output": constant,

@@ -62,3 +62,8 @@ def test_strata_that_the_groups_do_not_share():
 
 def test_resamples_too_few_to_pass_the_correction():
     assert "Give --resamples 240 or more" in warnings(FRAME, by=["sex", "age:65"], resamples=100)
+
+
+def test_a_cluster_that_divides_patients():
+    assert "'id' puts some patients in several clusters (120)" in warnings(FRAME, cluster="id")
+    assert warnings(FRAME.assign(family=FRAME.index // 4), cluster="family") == ""

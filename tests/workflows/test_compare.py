@@ -131,3 +131,22 @@ def test_two_runs_fit_a_screen_of_80_columns(cli, tmp_path, monkeypatch):
     ):
         assert expected in flat(outcome.out)
     assert Comparison.load("out").to_dict() == data
+
+
+def test_common_needs_ids_since_row_numbers_would_pair_different_examples():
+    numbered = BASELINE.drop(columns=["id", "patient_id"])
+    with pytest.raises(InputError, match="has no ids, so --common cannot tell"):
+        compare(numbered, numbered[["rating"]][5:], common=True)
+    assert compare(numbered, numbered[["rating"]]).to_frame().overall_change[0] == 0
+
+
+def test_copies_of_a_run_do_not_pass_for_seeds():
+    other = rated({"A": 0.8, "B": 0.5}, seed=1)
+    assert compare([BASELINE, other], [BASELINE, other]).warnings == []
+    (warning,) = compare([BASELINE, other], [other, BASELINE, other]).warnings
+    assert warning.startswith("Treated 1 and Treated 3 have the same scores on every example")
+
+
+def test_the_method_claims_no_resampling_for_a_comparison():
+    assert "Resamples" not in compare(BASELINE, BASELINE)._repr_html_()
+    assert "Resamples: 2,000" in genfair.audit(BASELINE, by="site", score="rating")._repr_html_()

@@ -70,6 +70,9 @@ def _sections(data: Json) -> list[Section]:
         ),
         Section(
             "Method and provenance",
-            facts=[*method.method(data, method.AUDIT_VERDICTS), *method.inputs("", data["provenance"])],
+            facts=[
+                *method.method(data, method.AUDIT_VERDICTS, resampled=True),
+                *method.inputs("", data["provenance"]),
+            ],
         ),
     ]

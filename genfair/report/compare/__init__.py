@@ -56,7 +56,7 @@ def _sections(data: Json, names: list[str]) -> list[Section]:
         Section(
             "Method and provenance",
             facts=[
-                *method.method(data, method.COMPARISON_VERDICTS),
+                *method.method(data, method.COMPARISON_VERDICTS, resampled=False),
                 *method.inputs("Baseline", provenance["baseline"]),
                 *method.inputs("Treated", provenance["treated"]),
             ],

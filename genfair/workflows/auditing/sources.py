@@ -35,7 +35,7 @@ class Request:
         self.settings = AuditSettings.parse(values, "Audit settings")
         self.paths = [path for source in (*sources, self.examples) if (path := _path(source))]
 
-    def load(self, sources: Sequence[Source]) -> Table:
+    def load(self, sources: Sequence[Source], *, need_ids: bool = False) -> Table:
         return load_predictions(
             [_file(source) for source in sources],
             prediction=self.settings.prediction,
@@ -44,6 +44,7 @@ class Request:
             examples=self.examples,
             cluster=self.settings.cluster,
             need_text=bool(self.settings.text_metrics),
+            need_ids=need_ids,
         )
 
 

@@ -11,8 +11,10 @@ import numpy as np
 
 from genfair.config.audit import CHEXPERT_METRICS, AuditSettings
 from genfair.data import names
+from genfair.data.columns import patient_column, patient_ids
 from genfair.data.splits import leaks
 from genfair.data.tables import Source, Table, read_table
+from genfair.fairness import Measure
 from genfair.metrics.rouge import untokenisable
 from genfair.progress import log
 from genfair.report.wording import SMALLEST_CELL, join, metric_names
@@ -52,6 +54,11 @@ def about_cohort(cohort: Cohort, scorer: Scorer, examples: Source | None) -> Ite
         yield (
             "No column names the patients, so each row counts as one. If patients have several rows, "
             "the intervals are too narrow: name their column with --cluster."
+        )
+    if settings.cluster and settings.by and (patients := _divided_patients(cohort)):
+        yield (
+            f"'{settings.cluster}' puts some patients in several clusters ({_count(patients, settings)}), "
+            "so the intervals may be too narrow. Give each row an id of its own, and leave out --cluster."
         )
     if scorer.rouge_kinds and (lost := int(untokenisable(scorer.references).sum())):
         yield _untokenisable(lost, "references", table, settings)
@@ -114,6 +121,20 @@ def about_statistics(data: Mapping[str, Any], settings: AuditSettings) -> Iterat
         )
 
 
+def about_seeds(runs: Mapping[str, Mapping[str, Measure]]) -> Iterator[str]:
+    """`runs` are those of one side. Copies would pass for seeds that agree, and narrow every interval."""
+    alike = defaultdict(list)
+    for name, measures in runs.items():
+        parts = (part for each in measures.values() for part in (each.numerator, each.denominator))
+        alike[b"".join(part.tobytes() for part in parts)].append(name)
+    for copies in alike.values():
+        if len(copies) > 1:
+            yield (
+                f"{join(copies)} have the same scores on every example, so luck between seeds is "
+                "understated. Give each run once."
+            )
+
+
 def of_runs(by_run: Mapping[str, Iterable[str]]) -> list[str]:
     """Each warning once, after the names of the runs that it concerns."""
     runs = defaultdict(list)
@@ -131,6 +152,12 @@ def about_dropped(rows: int, settings: AuditSettings) -> str:
         f"Examples that some file lacks are left out ({_count(rows, settings)}). "
         "If a system skipped the hard ones, this comparison flatters it."
     )
+
+
+def _divided_patients(cohort: Cohort) -> int:
+    patients = patient_ids(cohort.table, patient_column(cohort.table))
+    meetings = set(zip(patients, cohort.clusters.tolist(), strict=True))
+    return sum(count > 1 for count in Counter(patient for patient, _ in meetings if patient).values())
 
 
 def _about_outputs(table: Table, scorer: Scorer) -> Iterator[str]:
