@@ -18,6 +18,7 @@ from genfair.report import exports, page, terminal
 from genfair.report.audit import audit_document
 from genfair.report.compare import comparison_document
 from genfair.report.document import Document
+from genfair.report.wording import plural
 
 FORMAT = 1
 VIEWS = {"report.html": page.page, "tables.md": exports.markdown, "tables.tex": exports.latex}
@@ -125,7 +126,7 @@ class Result(ABC):
             for each in self._document().findings
             for statement in each.statements
         ]
-        return "\n  ".join([f"{type(self).__name__} of {self._data['rows']:,} examples", *claims])
+        return "\n  ".join([f"{type(self).__name__} of {plural(self._data['rows'], 'example')}", *claims])
 
     def _repr_html_(self) -> str:
         return page.fragment(self._document())

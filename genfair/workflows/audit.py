@@ -112,7 +112,7 @@ def _worst_cases(cohort: Cohort, measures: dict[str, Measure]) -> dict[str, Any]
         }
         for row in worst
     ]
-    return {"metric": metric, "cases": cases}
+    return {"metric": metric, "cases": cases, "tied": int(np.count_nonzero(scores <= limit)) - len(cases)}
 
 
 def _score_table(cohort: Cohort, measures: dict[str, Measure]) -> pd.DataFrame:

@@ -261,3 +261,11 @@ def test_real_summaries_are_one_command(cli, shared_data, tmp_path):
     assert (outcome.status, result["rows"], result["clusters"]) == (0, 400, 100)
     assert "state a chest finding" in flat(outcome.out)
     assert "Doctor" not in (tmp_path / "out" / "scores.csv").read_text()
+
+
+def test_worst_cases_count_the_ties_that_are_not_listed():
+    frame = rated({"A": 0.5, "B": 0.5})
+    assert by_site(frame).to_dict()["worst_cases"]["tied"] == 0
+    result = by_site(frame.assign(rating=frame.rating.mask(frame.index < 25, 0)))
+    assert result.to_dict()["worst_cases"]["tied"] == 15
+    assert "not listed: 15" in result._repr_html_()

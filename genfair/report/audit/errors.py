@@ -43,7 +43,9 @@ def worst_cases(data: Json) -> Sheet:
         for case in worst["cases"]
     ]
     header = ["Id", *data["attributes"], metric_name(worst["metric"])]
-    return Sheet(f"Lowest {metric_name(worst['metric'])}", header, rows, labels=len(header) - 1)
+    tied = worst.get("tied")
+    note = f"Tied with the last, and not listed: {tied:,}. scores.csv has every row." if tied else ""
+    return Sheet(f"Lowest {metric_name(worst['metric'])}", header, rows, note, labels=len(header) - 1)
 
 
 def _observations(entry: Json) -> Json:

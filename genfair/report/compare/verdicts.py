@@ -21,7 +21,7 @@ _CLAIMS = {
     "less_fair": "The gap widened on {}.",
     "levelled_down": "The gap narrowed on {}, but a group got worse.",
     "fairer": "The gap narrowed on {}, and the worst served group gained.",
-    "narrowed": "The gap narrowed on {}, but it is not shown who gained or paid.",
+    "narrowed": "The gap narrowed on {}, but it is not shown that the worst served gained at no cost.",
     "inconclusive": "No change in the gap is shown on {}.",
 }
 
@@ -74,7 +74,7 @@ def _detail(data: Json, metric: str, result: Json) -> str:
             sentences.append("That does not pass the correction for testing several metrics and attributes.")
         return " ".join(sentences)
     if result["relative_change"] is not None:
-        sentences.append(f"That is {result['relative_change']:+.0%}.")
+        sentences.append(f"That is a change of {result['relative_change']:+.0%}.")
     worst = result["worst_group"]
     sentences.append(
         f"The worst served group, '{worst['name']}', went from {number(worst['baseline'])} to "
