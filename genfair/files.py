@@ -18,11 +18,20 @@ def atomic(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
         yield scratch
+        # Or a node that crashes could keep the new name, and lose the contents.
+        for written in files_under(scratch):
+            with written.open("r+b") as file:
+                os.fsync(file.fileno())
         if scratch.is_dir():
             remove(path)
         scratch.replace(path)
     finally:
         remove(scratch)
+
+
+def files_under(path: Path) -> list[Path]:
+    """The files in a folder and its subfolders, or the file itself."""
+    return sorted(found for found in (path, *path.rglob("*")) if found.is_file())
 
 
 def remove(path: Path) -> None:

@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 from pathlib import Path
@@ -52,7 +53,7 @@ def test_the_recipe_page_has_every_key_with_its_default():
         rows = dict(re.findall(r"^\| `(\w+)` \| (?:`(.*?)` )?\|", sections[section], re.MULTILINE))
         assert rows.keys() == defaults[section].keys()
         for key, shown in rows.items():
-            assert shown in ("", str(defaults[section][key]).replace("None", "null")), f"{section}.{key}"
+            assert shown in ("", json.dumps(defaults[section][key]).strip('"')), f"{section}.{key}"
     assert load_recipe(yaml.safe_load(*blocks(page, ("yaml",)))).generation.beams == 2
 
 

@@ -19,7 +19,7 @@ from genfair.files import write_json
 from genfair.models.hub import quiet_transformers
 from genfair.models.sampling import Sampler
 from genfair.training.ranks import Ranks
-from genfair.workflows.predict import versions
+from genfair.workflows.run_folder import versions
 from genfair.workflows.train.inputs import recipe_examples, take_split
 
 

@@ -26,7 +26,7 @@ from genfair.training.optimizers import build_optimizer
 from genfair.training.ranks import Ranks
 from genfair.training.seeds import shuffled
 from genfair.training.step import Example, Step
-from genfair.workflows.predict import versions
+from genfair.workflows.run_folder import versions
 from tests.plain_step import IGNORED, pad, plain_loss
 
 Form = Callable[[Sequence[Example]], float]

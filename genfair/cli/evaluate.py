@@ -6,11 +6,11 @@ import typer
 from genfair.cli.audit_flags import show_result, with_audit_flags
 from genfair.progress import is_main_process
 
+_PANEL = "Prediction (default: the model's own)"
+
 
 def _option(metavar: str, text: str) -> Any:
-    return typer.Option(
-        None, metavar=metavar, help=text, rich_help_panel="Prediction (default: the model's own)"
-    )
+    return typer.Option(None, metavar=metavar, help=text, rich_help_panel=_PANEL)
 
 
 @with_audit_flags
@@ -34,6 +34,9 @@ def evaluate(
     max_tokens: int | None = _option("N", "The longest output."),
     min_tokens: int | None = _option("N", "The shortest output."),
     length_penalty: float | None = _option("X", "Above 0, beam search favours longer outputs."),
+    early_stopping: bool | None = typer.Option(
+        None, help="End a search once all its beams have finished.", rich_help_panel=_PANEL
+    ),
     repetition_penalty: float | None = _option("X", "Above 1, repeated tokens are less likely."),
     no_repeat_ngram: int | None = _option("N", "Forbid repeating N tokens in a row. 0 allows it."),
     precision: str | None = _option("NAME", "fp32 or bf16."),
@@ -55,6 +58,7 @@ def evaluate(
         "max_tokens": max_tokens,
         "min_tokens": min_tokens,
         "length_penalty": length_penalty,
+        "early_stopping": early_stopping,
         "repetition_penalty": repetition_penalty,
         "no_repeat_ngram": no_repeat_ngram,
         "precision": precision,

@@ -21,6 +21,7 @@ class GenerationOptions(TypedDict, total=False):
     max_tokens: int
     min_tokens: int
     length_penalty: float
+    early_stopping: bool
     repetition_penalty: float
     no_repeat_ngram: int
     batch_size: int

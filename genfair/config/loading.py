@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from genfair.config.recipe import Recipe
+from genfair.config.recipe import SOURCE_SLOT, Recipe
 from genfair.errors import InputError, suggest
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -39,6 +39,7 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
             raise InputError(f"'{argument}' is not an override. Write key=value, as in objective.gamma=0.75.")
         # Other values stay text until the key's type reads them: YAML would make a mapping of a prompt.
         is_yaml = value == "null" or value.startswith(("[", "{", "'", '"'))
+        is_yaml = is_yaml and not value.startswith(SOURCE_SLOT)
         overrides[key] = _parse_yaml(value, f"The value of {key}") if is_yaml else value
     return overrides
 
@@ -87,6 +88,8 @@ def _parse_yaml(text: str | bytes, origin: str) -> Any:
         ) from None
     except yaml.YAMLError:
         raise InputError(f"{origin} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError:
+        raise InputError(f"{origin} has a value that looks like a date, but is none. Quote it.") from None
 
 
 def _override(values: dict[str, Any], key: str, value: Any) -> None:

@@ -1,5 +1,6 @@
 """The keys of a recipe. docs/recipes.md describes each."""
 
+import os
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -31,6 +32,11 @@ class ModelSettings(Section):
     prompt: str = SOURCE_SLOT
     dropout: Probability | None = None
 
+    @field_validator("name")
+    @classmethod
+    def _expand_home(cls, name: str) -> str:
+        return os.path.expanduser(name)  # noqa: PTH111 (a Path would also rewrite a hub id)
+
     @field_validator("prompt")
     @classmethod
     def _has_one_slot(cls, prompt: str) -> str:
@@ -45,8 +51,15 @@ class LimitSettings(Section):
     test: PositiveInt | None = None
 
 
+class ColumnSettings(Section):
+    id: Name = "id"
+    source: Name = "source"
+    reference: Name = "reference"
+
+
 class DataSettings(Section):
     path: Name
+    columns: ColumnSettings = ColumnSettings()
     max_source_tokens: TokenLimit = 512
     max_target_tokens: TokenLimit = 128
     limit: LimitSettings = LimitSettings()
@@ -82,7 +95,7 @@ class ObjectiveSettings(Section):
     gamma: Annotated[float, Field(gt=0, le=1)] = 0.5
     margin: NonNegativeFloat = 0.1
     rank_weight: NonNegativeFloat = 0.25
-    length_penalty: NonNegativeFloat = 1.0
+    length_penalty: Annotated[float, Field(ge=0, le=10)] = 1.0
     scope: Literal["batch", "micro_batch"] = "batch"
 
     @property
@@ -116,7 +129,8 @@ class GenerationSettings(Section):
     beams: PositiveInt = 1
     max_tokens: PositiveInt | None = None
     min_tokens: NonNegativeInt = 0
-    length_penalty: float = 1.0
+    length_penalty: Annotated[float, Field(ge=-10, le=10)] = 1.0
+    early_stopping: bool | Literal["never"] = False
     repetition_penalty: PositiveFloat = 1.0
     no_repeat_ngram: NonNegativeInt = 0
     batch_size: PositiveInt = 32
@@ -141,12 +155,15 @@ class Recipe(Section):
     audit: AuditSettings = AuditSettings()
 
     @model_validator(mode="after")
-    def _outputs_can_end(self) -> Self:
+    def _consistent(self) -> Self:
+        if self.audit.reference:
+            raise ValueError("'audit.reference' does not apply in a recipe. Set data.columns.reference")
         self.generation.check_lengths(self.data.max_target_tokens)
         return self
 
     @property
-    def warmup_training(self) -> TrainingSettings:
-        """How the warm-up trains: as `training` does, but for the keys under `warmup`."""
-        own = self.warmup.model_dump(exclude_none=True)
-        return self.training.model_copy(update=own | {"keep": "last", "validate_every": None})
+    def warmup_alone(self) -> "Recipe":
+        """The warm-up as a recipe of its own: cross-entropy, as `training` says but for `warmup`'s keys."""
+        own = self.warmup.model_dump(exclude_none=True) | {"keep": "last", "validate_every": None}
+        sections = {"warmup": WarmupSettings(epochs=0), "objective": ObjectiveSettings(method="ce")}
+        return self.model_copy(update=sections | {"training": self.training.model_copy(update=own)})

@@ -56,6 +56,8 @@ class Section(BaseModel):
             return f"'{key}' is missing. Add it."
         if problem["type"] == "model_type":
             return f"'{key}' must be a section of keys, such as {key}: {{key: value}}."
+        if problem["type"] == "string_type":
+            return f"'{key}' must be text. Quote a value that holds a comma or is a number: \"age:40,65\"."
         cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "must").rstrip(".")
         return f"'{key}' {cause}." if key else f"{cause}."
 

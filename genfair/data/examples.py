@@ -1,6 +1,6 @@
 """The table of examples that training and evaluation read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from genfair.data import names
 from genfair.data.columns import filled_prose, identifiers, refuse_footer, unique_ids
@@ -11,18 +11,21 @@ REQUIRED = ("id", "source", "reference")
 
 
 def load_examples(
-    path: Source, seed: int = 0, require_split: bool = True, titles: Mapping[str, str | None] | None = None
+    path: Source, seed: int = 0, require_split: bool = True, titles: Mapping[str, Sequence[str]] | None = None
 ) -> Table:
     """Checked examples: `id`, `source`, `reference`, `split`, any `patient_id` or `subject_id`, and the rest.
 
     Without a split column the rows are split by `seed`, unless `require_split` is false. `titles` gives
-    the file's own names for any of the first three.
+    the names under which to look for any of the first three, in order.
     """
-    wanted = {name: (titles or {}).get(name) or name for name in REQUIRED}
-    table = read_table(path, expected=list(wanted.values()))
+    wanted = {name: (titles or {}).get(name) or [name] for name in REQUIRED}
+    table = read_table(path, expected=[choices[0] for choices in wanted.values()])
     refuse_footer(table)
     remedy = "Examples need the columns id, source and reference."
-    found = {name: table.require(title, remedy) for name, title in wanted.items()}
+    found = {
+        name: table.require(next(filter(table.find, choices), choices[0]), remedy)
+        for name, choices in wanted.items()
+    }
     found |= {name: title for name in (*names.PATIENT, "split") if (title := table.find(name))}
     columns = {
         "id": unique_ids(table, found["id"]),

@@ -10,9 +10,14 @@ _NAMES = {
     "max_tokens": "max_new_tokens",
     "min_tokens": "min_new_tokens",
     "length_penalty": "length_penalty",
+    "early_stopping": "early_stopping",
     "repetition_penalty": "repetition_penalty",
     "no_repeat_ngram": "no_repeat_ngram_size",
 }
+_CLEARED = ("max_length", "min_length", "temperature", "top_k", "top_p", "typical_p")
+_FIXED = {"do_sample": False, "num_return_sequences": 1, "_from_model_config": False}
+# The fields of a model's own configuration that never decide what GenFair decodes.
+OVERRIDDEN = (*_NAMES.values(), *_CLEARED, *_FIXED)
 
 
 def read_generation(config: Any) -> GenerationSettings:
@@ -27,11 +32,10 @@ def read_generation(config: Any) -> GenerationSettings:
 def generation_config(own: Any, settings: GenerationSettings, default_max_tokens: int) -> Any:
     """The model's `own` configuration, which keeps its special tokens, with `settings` in force."""
     config = copy.deepcopy(own)
-    for ours, theirs in _NAMES.items():
-        setattr(config, theirs, getattr(settings, ours))
+    values = {theirs: getattr(settings, ours) for ours, theirs in _NAMES.items()}
+    for name, value in (values | dict.fromkeys(_CLEARED) | _FIXED).items():
+        setattr(config, name, value)
     config.max_new_tokens = settings.max_tokens or default_max_tokens
-    config.max_length = config.min_length = None
-    config.do_sample, config.num_return_sequences, config._from_model_config = False, 1, False
     if settings.beams == 1:
         config.early_stopping, config.length_penalty = False, 1.0
     return config

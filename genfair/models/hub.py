@@ -15,10 +15,14 @@ from transformers.utils.hub import cached_file
 from genfair.config.recipe import ModelSettings
 from genfair.errors import InputError
 from genfair.files import content_hash, read_json
+from genfair.models.generation import OVERRIDDEN
 
 _DROPOUT_FIELDS = ("dropout", "dropout_rate", "attention_dropout", "activation_dropout")
 # Tokenizers state a huge number where they know no limit.
 _LONGEST_REAL_LIMIT, _USUAL_LIMIT = 100_000, 1024
+_INCIDENTAL = ("transformers_version", "_name_or_path")
+# Shows how a tokenizer treats case, accents, spacing and marks.
+_PROBE = "No Acute  disease:\n2.5-cm Café-au-lait (left)."
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,8 @@ class Pretrained:
     name: str
     network: Any
     tokenizer: Any
-    architecture: dict[str, Any]
-    """The checkpoint's config.json, which unlike the loaded configuration is the same in any version."""
+    stated: list[dict[str, Any]]
+    """The checkpoint's configuration files, which unlike the loaded objects are the same in any version."""
 
     @property
     def positions(self) -> int | None:
@@ -44,10 +48,11 @@ class Pretrained:
 
     def fingerprint(self) -> str:
         weights = {
-            name: hashlib.sha256(parameter.detach().cpu().contiguous().numpy().data).hexdigest()
-            for name, parameter in self.network.named_parameters()
+            name: hashlib.sha256(tensor.cpu().contiguous().numpy().data).hexdigest()
+            for name, tensor in self.network.state_dict().items()
         }
-        return content_hash([self.architecture, weights, self.tokenizer.get_vocab()])
+        tokenizing = [self.tokenizer.get_vocab(), self.tokenizer(_PROBE)["input_ids"]]
+        return content_hash([self.stated, weights, tokenizing])
 
 
 def load_config(settings: ModelSettings) -> PreTrainedConfig:
@@ -65,7 +70,7 @@ def load_pretrained(auto_class: Any, settings: ModelSettings, config: PreTrained
         network, report = auto_class.from_pretrained(
             settings.name, config=config, dtype=torch.float32, output_loading_info=True, **_options(settings)
         )
-        architecture = read_json(Path(str(find_file(settings, "config.json"))))
+        stated = [_read_config(settings, name) for name in ("config.json", "generation_config.json")]
     # transformers fills in missing weights at random, and makes up a tokenizer that has no words.
     if missing := sorted(report["missing_keys"]):
         raise InputError(
@@ -76,9 +81,13 @@ def load_pretrained(auto_class: Any, settings: ModelSettings, config: PreTrained
         raise InputError(
             f"The model {settings.name} has no tokenizer. Save its tokenizer beside its weights."
         )
-    for incidental in ("transformers_version", "_name_or_path"):
-        architecture.pop(incidental, None)
-    return Pretrained(settings.name, network, tokenizer, architecture)
+    return Pretrained(settings.name, network, tokenizer, stated)
+
+
+def _read_config(settings: ModelSettings, name: str) -> dict[str, Any]:
+    path = find_file(settings, name)
+    values = read_json(path) if path else {}
+    return {key: value for key, value in values.items() if key not in (*_INCIDENTAL, *OVERRIDDEN)}
 
 
 def find_file(settings: ModelSettings, name: str) -> Path | None:
@@ -120,7 +129,9 @@ def _explaining_failure(settings: ModelSettings) -> Iterator[None]:
             cause = "it needs remote code, which GenFair never runs"
             remedy = "Run it yourself, and give its outputs to `genfair audit`."
         elif Path(settings.name).exists():
-            remedy = "Give a folder that save_pretrained wrote, with the model and its tokenizer."
+            remedy = "Give a folder with a saved model and its tokenizer, such as a run's model/."
+        elif cause.startswith("Repo id"):
+            cause, remedy = "there is no such folder, and it is not a hub id", "Check the path."
         else:
             remedy = "Check the name and the network, run `hf auth login` if it is gated, or give a folder."
         raise InputError(f"Cannot load the model {settings.name}: {cause}. {remedy}") from None

@@ -35,7 +35,9 @@ def _encode(tokenizer: Any, role: str, texts: Sequence[str], limit: int, closing
     tail = closing + added[::-1].index(0)
     encoded = []
     for first in range(0, len(texts), _CHUNK):
-        for tokens in tokenizer(**{role: list(texts[first : first + _CHUNK])}, **options)["input_ids"]:
+        # JSON can hold half of a surrogate pair, which no tokenizer takes.
+        chunk = [text.encode(errors="replace").decode() for text in texts[first : first + _CHUNK]]
+        for tokens in tokenizer(**{role: chunk}, **options)["input_ids"]:
             too_long = len(tokens) > limit
             kept = tokens[: limit - tail] + tokens[len(tokens) - tail :] if too_long else tokens
             encoded.append(Encoded(tuple(kept), too_long))

@@ -117,5 +117,5 @@ class Loop:
         kept = f"The last checkpoint, {latest}, is intact" if latest else "No checkpoint had been saved yet"
         return InputError(
             f"The {what} is not finite at step {step} of the {self._plan.stage} stage, so training stopped. "
-            f"{kept}. Lower the learning rate, or set training.max_grad_norm, and use a new --out."
+            f"{kept}. Lower the learning rate, and use a new --out."
         )

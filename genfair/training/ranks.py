@@ -25,12 +25,12 @@ class Ranks:
                 raise InputError(f"GenFair does not run under {mode}. Launch one process, or use DDP.")
         # Without cpu=True, several CPU ranks would each train alone, unaware of the others.
         cpu = int(os.environ.get("WORLD_SIZE", "1")) > 1 and not torch.cuda.is_available()
-        # The recipe owns precision and batch size, whatever the launcher was told.
-        self.accelerator = Accelerator(
-            cpu=cpu,
-            mixed_precision="no",
-            kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
-        )
+        ddp = DistributedDataParallelKwargs(broadcast_buffers=False)
+        try:
+            # The recipe owns precision and batch size, whatever the launcher was told.
+            self.accelerator = Accelerator(cpu=cpu, mixed_precision="no", kwargs_handlers=[ddp])
+        except ValueError as error:  # As when a notebook has already made one with other settings.
+            raise InputError(f"Accelerate cannot start: {error}") from None
         self.accelerator.gradient_accumulation_steps = 1
         if self.accelerator.distributed_type not in _MODES:
             raise InputError(
@@ -68,5 +68,14 @@ class Ranks:
         return list(gather_object(items))
 
     def on_main(self, action: Callable[[], Item]) -> Item:
-        """Run `action` on the main rank alone. The others wait, and get its result."""
-        return self.gather([action()] if self.is_main else [])[0]
+        """Run `action` on the main rank alone. The others wait, and get its result or its InputError."""
+        outcomes: list[Item | InputError] = []
+        if self.is_main:
+            try:
+                outcomes.append(action())
+            except InputError as error:
+                outcomes.append(error)
+        (outcome,) = self.gather(outcomes)
+        if isinstance(outcome, InputError):
+            raise outcome
+        return outcome

@@ -9,7 +9,7 @@ from typing import Any, Self, Unpack
 from genfair.config.audit import AuditOptions, AuditSettings
 from genfair.config.evaluation import EvaluationSettings, GenerationOptions
 from genfair.config.loading import load_recipe
-from genfair.config.recipe import GenerationSettings, ModelSettings, Recipe
+from genfair.config.recipe import ColumnSettings, GenerationSettings, ModelSettings, Recipe
 from genfair.data.examples import load_examples
 from genfair.data.groups import columns_of
 from genfair.data.splits import Leaks, leaks
@@ -23,15 +23,13 @@ from genfair.progress import log
 from genfair.report.results import Audit
 from genfair.training.ranks import Ranks
 from genfair.workflows.predict import (
-    MODEL_RECIPE,
     audit_predictions,
     check_predictable,
     describe_predictions,
     predict,
     table_hash,
-    versions,
 )
-from genfair.workflows.run_folder import RunFolder
+from genfair.workflows.run_folder import MODEL_RECIPE, RunFolder
 from genfair.workflows.train.inputs import recipe_examples, take_split
 from genfair.workflows.train.stages import MODEL
 
@@ -63,12 +61,8 @@ def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack
     with quiet_transformers():
         origin = _Origin.find(str(model), options.get("revision"))
         settings = _settings(origin, options)
-        titles = {
-            "id": options.get("id"),
-            "source": options.get("source"),
-            "reference": options.get("reference"),
-        }
-        examples = _choose_rows(load_examples(data, require_split=False, titles=titles), settings.split)
+        table = load_examples(data, require_split=False, titles=_titles(origin.recipe, options))
+        examples = _choose_rows(table, settings.split)
         audit = _audit_settings(origin.recipe, examples, options)
         check_predictable(examples, audit)
         ranks = Ranks(settings.precision)
@@ -76,7 +70,7 @@ def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack
         generator = load_model(settings.model, settings.max_source_tokens, target_limit)
         settings = _complete(settings, origin.recipe, generator)
         sources = dict(zip(examples.text("id"), generator.encode_sources(examples), strict=True))
-        record = _describe(settings, examples, sources, generator) | ranks.describe()
+        record = _describe(settings, examples, sources, generator)
         folder, generation = RunFolder(Path(out).expanduser(), ranks), settings.generation
         with folder.claimed("evaluation.json", record, _identity):
             predict(folder, ranks, lambda: generator, _identity(record), examples, sources, generation)
@@ -150,11 +144,19 @@ def _complete(
     )
 
 
+def _titles(recipe: Recipe | None, options: Mapping[str, Any]) -> dict[str, list[str]]:
+    """For each column: the name that was given, or else the recipe's or the usual one."""
+    columns = recipe.data.columns if recipe else ColumnSettings()
+    return {name: [options[name]] if options.get(name) else [title, name] for name, title in columns}
+
+
 def _audit_settings(recipe: Recipe | None, examples: Table, options: Mapping[str, Any]) -> AuditSettings:
     ours = EvaluateOptions.__optional_keys__ - AuditOptions.__optional_keys__
     flags = {key: value for key, value in options.items() if key not in ours}
     if recipe and "by" not in flags:
         flags["by"] = [spec for spec in recipe.audit.by if all(map(examples.find, columns_of(spec)))]
+    if recipe and recipe.audit.cluster and examples.find(recipe.audit.cluster):
+        flags.setdefault("cluster", recipe.audit.cluster)
     return AuditSettings.parse(flags, "evaluate")
 
 
@@ -186,7 +188,6 @@ def _describe(
         "model_hash": model.fingerprint(),
         "rows": len(examples),
         "truncated": {"sources": cut},
-        "versions": versions(),
     }
 
 

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
-from platform import python_version
 from typing import Any
 
-from genfair import __version__
 from genfair.config.audit import AuditSettings
 from genfair.config.recipe import GenerationSettings, Recipe
 from genfair.data.predictions import load_predictions
@@ -23,8 +20,6 @@ from genfair.workflows.audit import audit, check_auditable
 from genfair.workflows.run_folder import RunFolder
 
 PREDICTIONS = "predictions.jsonl"
-# Stands in a trained model's folder, and so goes wherever the model is copied.
-MODEL_RECIPE = "genfair.json"
 
 
 def check_predictable(examples: Table, settings: AuditSettings) -> None:
@@ -33,7 +28,7 @@ def check_predictable(examples: Table, settings: AuditSettings) -> None:
         raise InputError(
             "GenFair writes these predictions itself, so 'prediction' does not apply. Leave it out."
         )
-    if settings.examples:
+    if settings.examples or settings.id:
         trial = examples.with_columns({"prediction": examples.text("reference")}).frame
         examples = load_predictions([trial], id=settings.id, examples=settings.examples)
     check_auditable(examples, settings)
@@ -118,8 +113,3 @@ def table_hash(table: Table, columns: tuple[str, ...] | None = None) -> str:
     names = sorted(columns or table.frame.columns)
     rows = zip(*map(table.text, names), strict=True)
     return content_hash([names, sorted(map(content_hash, rows))])
-
-
-def versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in ("torch", "transformers", "accelerate")}
-    return {"genfair": __version__, "python": python_version(), **libraries}

@@ -5,96 +5,126 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
 from pathlib import Path
+from platform import python_version
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from genfair import __version__
 from genfair.errors import InputError
-from genfair.files import atomic, content_hash, read_json, remove, write_json
+from genfair.files import atomic, content_hash, file_hash, files_under, read_json, remove, write_json
 from genfair.progress import log
 from genfair.report.results import Audit
 from genfair.training.ranks import Ranks
 
 Stage = dict[str, Any]
-"""A finished stage's record: its `key`, where and how long it ran, and whatever its work returned."""
+"""A finished stage's record: its `key`, its artifact's `hash`, how it ran, and what its work returned."""
 
+# Stands in a trained model's folder, and so goes wherever the model is copied.
+MODEL_RECIPE = "genfair.json"
+# Written after a model's stage, since runs that differ only in these share its weights.
+_MODEL_LABELS = (MODEL_RECIPE, "generation_config.json")
+_OUR_FOLDERS = ("stages", "checkpoints", "warm_model", "model")
 # A folder that has any of these, but not the record that we expect, is someone else's.
 _OUR_NAMES = (
-    *("run.json", "evaluation.json", "recipe.yaml", "metrics.jsonl", "stages", "checkpoints"),
-    *("warm_model", "candidates.jsonl", "model", "predictions.jsonl", "predictions.meta.json"),
-    *Audit.files,
+    *("run.json", "evaluation.json", "recipe.yaml", "metrics.jsonl", "candidates.jsonl"),
+    *("predictions.jsonl", "predictions.meta.json", *_OUR_FOLDERS, *Audit.files),
 )
 
 
 class RunFolder:
     def __init__(self, path: Path, ranks: Ranks, cache: Path | None = None) -> None:
         self.path, self._ranks, self._cache = path, ranks, cache
+        self._passed: set[str] = set()
 
     @contextmanager
     def claimed(
         self, name: str, record: dict[str, Any], identity: Callable[[dict[str, Any]], dict[str, Any]]
-    ) -> Iterator[None]:
-        """Lock the folder and write `record` as `name`, unless it holds a record of another `identity`."""
+    ) -> Iterator[dict[str, Any]]:
+        """Lock the folder and write `record` as `name`, unless it holds a record of another `identity`.
+
+        Yields the record in force. Finished work keeps its own, which tells how it was really made.
+        """
         with ExitStack() as held:
 
-            def claim() -> None:
+            def claim() -> Any:
                 self._lock(held)
                 self._check_owner(name, record, identity)
-                for leftover in list(self.path.rglob(".partial-*")):
-                    remove(leftover)
-                write_json(self.path / name, record)
+                for pattern in (".partial-*", *(f"{ours}/**/.partial-*" for ours in _OUR_FOLDERS)):
+                    for leftover in list(self.path.glob(pattern)):
+                        remove(leftover)
+                if not self._record("predict").is_file():
+                    write_json(self.path / name, record | self._conditions())
+                return read_json(self.path / name)
 
-            self._ranks.on_main(claim)
-            yield
+            yield self._ranks.on_main(claim)
 
     def stage(self, name: str, inputs: Any, artifact: str, work: Callable[[Path], dict[str, Any]]) -> Stage:
-        """Make `artifact`, unless this folder or the cache has it.
+        """Make `artifact`, unless this folder or the cache has it. Call it for each stage in turn.
 
         `inputs` is all that the artifact depends on. `work` runs on every rank, and is given a folder for
         what it needs to resume.
         """
         key, unfinished = content_hash([name, inputs]), self.path / "checkpoints" / name
-        stage = self._ranks.on_main(lambda: self._recall(name, key, artifact))
-        if stage is None:
+        self._passed.add(name)
+        if not self._ranks.on_main(lambda: self._recall(name, key, artifact)):
             started = time.perf_counter()
-            stage = {"format": 1, "key": key, **work(unfinished), **self._ranks.describe()}
-            stage["seconds"] = time.perf_counter() - started
-            self._ranks.on_main(lambda: write_json(self._record(name), stage))
-            log.info("%s: done in %.0f s", name, stage["seconds"])
-        self._ranks.on_main(lambda: self._tidy_and_share(name, stage, artifact, unfinished))
-        return stage
+            made = {"format": 1, "key": key, **work(unfinished), **self._conditions()}
+            made["seconds"] = time.perf_counter() - started
+            self._ranks.on_main(
+                lambda: write_json(self._record(name), made | {"hash": _hash(self.path / artifact)})
+            )
+            log.info("%s: done in %.0f s", name, made["seconds"])
+        return self._ranks.on_main(lambda: self._close(name, artifact, unfinished))
+
+    def _conditions(self) -> dict[str, Any]:
+        return {"versions": versions(), **self._ranks.describe()}
 
     def _record(self, name: str) -> Path:
         return self.path / "stages" / f"{name}.json"
 
-    def _recall(self, name: str, key: str, artifact: str) -> Stage | None:
-        entry = self._cache / f"{name}-{key[:32]}" if self._cache else None
-        if self._record(name).is_file() and (self.path / artifact).exists():
+    def _recall(self, name: str, key: str, artifact: str) -> bool:
+        record = self._record(name)
+        if record.is_file():
+            if not _is_intact(record, self.path / artifact):
+                raise InputError(
+                    f"{self.path / artifact} is no longer what {record} describes. Restore it, choose "
+                    "another --out, or delete that record to make it and all that follows it again."
+                )
             log.info("%s: already done", name)
-        elif entry and (entry / artifact).exists():
-            with atomic(self.path / artifact) as scratch:
-                _copy(entry / artifact, scratch)
-            write_json(self._record(name), read_json(entry / "stage.json"))
-            log.info("%s: taken from the cache", name)
-        else:
-            return None
-        stage: Stage = read_json(self._record(name))
-        return stage
+            return True
+        # Whatever was made from an earlier version of this artifact is out of date.
+        for later in [*self.path.glob("stages/*.json"), *self.path.glob("checkpoints/*")]:
+            if later.stem not in self._passed:
+                remove(later)
+        entry = self._entry(name, key)
+        if entry is None or not _is_intact(entry / "stage.json", entry / artifact):
+            return False
+        with atomic(self.path / artifact) as scratch:
+            _copy(entry / artifact, scratch)
+        write_json(record, read_json(entry / "stage.json"))
+        log.info("%s: taken from the cache", name)
+        return True
 
-    def _tidy_and_share(self, name: str, stage: Stage, artifact: str, unfinished: Path) -> None:
+    def _close(self, name: str, artifact: str, unfinished: Path) -> Stage:
+        """Drop what the stage needed to resume, and offer its artifact to the cache."""
         remove(unfinished)
         if unfinished.parent.is_dir() and not any(unfinished.parent.iterdir()):
             unfinished.parent.rmdir()
-        if self._cache is None:
-            return
-        entry = self._cache / f"{name}-{stage['key'][:32]}"
-        # Runs side by side may finish the same stage. The first keeps the entry, since others may be reading.
-        with FileLock(self._cache / ".lock"):
-            if not (entry / artifact).exists():
-                with atomic(entry) as scratch:
-                    write_json(scratch / "stage.json", stage)
-                    _copy(self.path / artifact, scratch / artifact)
+        stage: Stage = read_json(self._record(name))
+        if entry := self._entry(name, stage["key"]):
+            # Runs side by side may finish one stage. The first keeps the entry, since others may be reading.
+            with FileLock(entry.parent / ".cache.lock"):
+                if not _is_intact(entry / "stage.json", entry / artifact):
+                    with atomic(entry) as scratch:
+                        write_json(scratch / "stage.json", stage)
+                        _copy(self.path / artifact, scratch / artifact)
+        return stage
+
+    def _entry(self, name: str, key: str) -> Path | None:
+        return self._cache / f"{name}-{key[:32]}" if self._cache else None
 
     def _lock(self, held: ExitStack) -> None:
         for folder in filter(None, (self._cache, self.path)):
@@ -135,6 +165,24 @@ class RunFolder:
                 f"{self.path} was made with other settings ({'; '.join(changes)}), and is left as it is. "
                 "Choose another --out."
             )
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("torch", "transformers", "accelerate")}
+    return {"genfair": __version__, "python": python_version(), **libraries}
+
+
+def _hash(artifact: Path) -> str:
+    files = [path for path in files_under(artifact) if path.name not in _MODEL_LABELS]
+    # Dot files are a file browser's or an editor's.
+    return content_hash([file_hash(path) for path in files if not path.name.startswith(".")])
+
+
+def _is_intact(record: Path, artifact: Path) -> bool:
+    try:
+        return bool(read_json(record)["hash"] == _hash(artifact))
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return False
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

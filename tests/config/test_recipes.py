@@ -41,6 +41,10 @@ def test_overrides_take_the_type_of_their_key(tmp_path):
     )
 
 
+def test_a_prompt_that_opens_with_its_slot_is_text():
+    assert parse_overrides(["model.prompt={source} impression:"]) == {"model.prompt": "{source} impression:"}
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_recipe_as_windows_saves_it(tmp_path, encoding):
     expected = load_recipe(saved(tmp_path, SMALLEST))
@@ -68,6 +72,9 @@ def test_a_section_with_all_its_keys_commented_out_takes_the_defaults(tmp_path):
         (SMALLEST + "generation: {min_tokens: 200}", "generation.min_tokens is 200"),
         (SMALLEST + "model: {name: bart}", "line 3: not valid YAML: 'model' is set twice"),
         (SMALLEST + "training:\n\tepochs: 1", "line 4: not valid YAML"),
+        (SMALLEST + "audit: {by: [age:40,65]}", "'audit.by' must be text. Quote"),
+        (SMALLEST + "audit: {reference: impression}", "Set data.columns.reference"),
+        ("model: {name: t5, revision: 2024-13-45}", "looks like a date"),
         (SMALLEST + "format: 2", "'format' must be 1"),
         ("", "holds no recipe"),
     ],

@@ -106,6 +106,26 @@ def test_the_fingerprint_follows_the_weights_and_not_the_place(tiny_model, tmp_p
     assert copy.fingerprint() != model.fingerprint()
 
 
+@pytest.mark.parametrize(
+    ("file", "change", "matters"),
+    [
+        ("generation_config.json", {"suppress_tokens": [9]}, True),
+        ("generation_config.json", {"num_beams": 5, "transformers_version": "5.0.0"}, False),
+        ("tokenizer.json", {"normalizer": {"type": "Lowercase"}}, True),
+    ],
+)
+def test_the_fingerprint_follows_whatever_else_changes_outputs(tiny_model, tmp_path, file, change, matters):
+    folder = shutil.copytree(tiny_model("t5"), tmp_path / "copy")
+    write_json(folder / file, read_json(folder / file) | change)
+    assert (load_tiny(folder).fingerprint() != load_tiny(tiny_model("t5")).fingerprint()) == matters
+
+
+def test_half_a_surrogate_pair_is_one_unknown_character(tiny_model):
+    assert (
+        spelled(*load_tiny(tiny_model("t5")).encode_targets(["mild \ud83d edema"])) == "mild <unk> edema </s>"
+    )
+
+
 def drop_a_weight(folder):
     weights = load_file(folder / "model.safetensors")
     del weights["model.decoder.layers.1.fc1.weight"]

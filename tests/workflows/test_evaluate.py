@@ -14,7 +14,11 @@ from tests.workflows.runs import write_recipe
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, tiny_model):
     folder = tmp_path_factory.mktemp("evaluated")
-    genfair.train(write_recipe(folder, tiny_model("t5")), folder / "run", overrides={"objective.margin": 0.3})
+    genfair.train(
+        write_recipe(folder, tiny_model("t5")),
+        folder / "run",
+        overrides={"objective.margin": 0.3, "model.dropout": 0.05},
+    )
     return folder / "run"
 
 
@@ -39,6 +43,25 @@ def test_a_copied_model_still_carries_its_settings(run, data, tmp_path):
     provenance = genfair.evaluate(copy, data, tmp_path / "out").to_dict()["provenance"]
     assert (provenance["training"]["gamma"], provenance["training"]["margin"]) == (0.5, 0.3)
     assert read_lines(tmp_path / "out" / "predictions.jsonl") == read_lines(run / "predictions.jsonl")
+
+
+def test_the_warm_model_carries_the_prompt_and_its_own_training(run, data, tmp_path):
+    training = genfair.evaluate(run / "warm_model", data, tmp_path).to_dict()["provenance"]["training"]
+    assert (training["method"], training["recipe"]["training"]["epochs"]) == ("ce", 1)
+    settings = read_json(tmp_path / "evaluation.json")["settings"]
+    assert (settings["model"]["prompt"], settings["max_source_tokens"]) == ("summarize : {source}", 19)
+
+
+def test_a_runs_column_names_and_cluster_carry_over(run, data, tmp_path):
+    names = {"id": "study", "source": "findings", "reference": "impression", "patient_id": "mrn"}
+    rows = [{names.get(key, key): value for key, value in row.items()} for row in made_up_reports()]
+    own = write_lines(tmp_path / "own.jsonl", [row | {"mrn": index // 3} for index, row in enumerate(rows)])
+    overrides = {"data.path": own, "audit.cluster": names.pop("patient_id"), "data.columns": names}
+    trained = genfair.train(run / "recipe.yaml", tmp_path / "run", overrides=overrides).to_dict()
+    again = genfair.evaluate(tmp_path / "run", own, tmp_path / "again").to_dict()
+    assert (again["clusters"], again["overall"]) == (4, trained["overall"])
+    usual = genfair.evaluate(tmp_path / "run", data, tmp_path / "usual").to_dict()
+    assert (usual["clusters"], usual["overall"]) == (12, trained["overall"])
 
 
 def test_another_model_decodes_with_its_own_settings_and_its_training_is_unknown(tiny_model, data, tmp_path):

@@ -30,7 +30,7 @@ def assert_refused(outcome, message):
         ("gamma", "Write key=value"),
         ("data.path=nowhere.jsonl", "nowhere.jsonl"),
         ("audit.by=race", "no column 'race'"),
-        ("model.name=./no/such/folder", "Cannot load the model ./no/such/folder"),
+        ("model.name=./no/such/folder", "Cannot load the model ./no/such/folder: there is no such folder"),
         ("data.max_source_tokens=4", "The prompt alone takes 4 tokens"),
         ("generation.max_tokens=100", "max_tokens is 100, but .* has 64 positions"),
     ],

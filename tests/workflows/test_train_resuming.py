@@ -75,8 +75,46 @@ def test_a_finished_run_repeats_nothing_wherever_it_and_its_inputs_move(whole, w
     moved = write_recipe(tmp_path, shutil.copytree(tiny_model("t5"), tmp_path / "base"))
     hardware = {"training.micro_batch_size": 2, "training.checkpoint_every": 5, "generation.batch_size": 1}
     result = genfair.train(moved, run, overrides=SETTINGS | hardware)
-    assert not work
+    assert work == {"audit": 1}
     assert result.to_dict()["rows"] == 12
+    # The records still tell how it was made.
+    for name in ("run.json", "recipe.yaml", "model/genfair.json", "predictions.meta.json"):
+        assert (run / name).read_text() == (whole / name).read_text()
+
+
+@pytest.mark.parametrize(
+    "artifact", ["predictions.jsonl", "warm_model/model.safetensors", "stages/train.json"]
+)
+def test_an_edited_stage_is_refused_and_never_reaches_the_cache(whole, tmp_path, artifact):
+    run = shutil.copytree(whole, tmp_path / "run")
+    (run / artifact).write_text("")
+    with pytest.raises(genfair.InputError, match="is no longer what"):
+        genfair.train(run / "recipe.yaml", run, cache=tmp_path / "cache")
+    genfair.train(run / "recipe.yaml", tmp_path / "fresh", cache=tmp_path / "cache")
+    assert read_lines(tmp_path / "fresh" / "predictions.jsonl") == read_lines(whole / "predictions.jsonl")
+
+
+def test_a_damaged_cache_entry_is_made_again(whole, work, tmp_path):
+    cache = shutil.copytree(whole.parent / "cache", tmp_path / "cache")
+    for path in cache.glob("predict-*/predictions.jsonl"):
+        path.write_text("")
+    for name in ("first", "second"):
+        genfair.train(whole / "recipe.yaml", tmp_path / name, cache=cache)
+    assert work == {"generate": 2, "audit": 2}
+
+
+def test_a_stage_that_is_made_again_takes_the_later_ones_with_it(whole, work, tmp_path):
+    run = shutil.copytree(whole, tmp_path / "run")
+    (run / "stages" / "train.json").unlink()
+    genfair.train(run / "recipe.yaml", run)
+    assert work == {"_take_step": 6, "sample": 6, "generate": 2, "audit": 1}
+
+
+def test_a_cache_inside_the_run_folder_keeps_other_jobs_files(whole, tmp_path):
+    (tmp_path / "other-run").mkdir()
+    (tmp_path / "other-run" / ".partial-1-model").touch()
+    genfair.train(whole / "recipe.yaml", tmp_path, cache=tmp_path)
+    assert (tmp_path / "other-run" / ".partial-1-model").exists()
 
 
 @pytest.mark.parametrize(
@@ -98,7 +136,7 @@ def test_the_cache_shares_just_the_stages_that_a_change_leaves_alone(whole, work
     work.clear()
     shutil.rmtree(cache)
     genfair.train(whole / "recipe.yaml", tmp_path / "run", overrides=change)
-    assert not work
+    assert work == {"audit": 1}
     assert len(read_lines(tmp_path / "run" / "metrics.jsonl")) == 9
 
 

@@ -6,15 +6,15 @@ from typing import Any
 
 from genfair.config.loading import dump_recipe, load_recipe
 from genfair.config.recipe import Recipe
-from genfair.files import content_hash, write_json, write_text
+from genfair.files import content_hash, write_text
 from genfair.models.hub import quiet_transformers
 from genfair.progress import log
 from genfair.report.results import Audit
 from genfair.training.ranks import Ranks
-from genfair.workflows.predict import MODEL_RECIPE, audit_predictions, describe_predictions, predict, versions
+from genfair.workflows.predict import audit_predictions, describe_predictions, predict
 from genfair.workflows.run_folder import RunFolder
 from genfair.workflows.train.inputs import Inputs
-from genfair.workflows.train.stages import MODEL, Stages
+from genfair.workflows.train.stages import MODEL, WARM_MODEL, Stages
 
 
 def train(
@@ -41,35 +41,26 @@ def train(
     folder = RunFolder(Path(out).expanduser(), ranks, Path(cache).expanduser() if cache else None)
     with quiet_transformers():
         stages = Stages(settings, inputs, folder, ranks)
-        record = _describe_run(settings, inputs, stages) | ranks.describe()
-        with folder.claimed("run.json", record, _identity):
+        with folder.claimed("run.json", _describe_run(settings, inputs, stages), _identity) as record:
             _announce(record, inputs)
-            ranks.on_main(lambda: write_text(folder.path / "recipe.yaml", dump_recipe(settings)))
+            recorded = Recipe.model_validate(record["recipe"])
+            ranks.on_main(lambda: write_text(folder.path / "recipe.yaml", dump_recipe(recorded)))
             if settings.warmup.epochs:
                 stages.warm_up()
+                stages.label_model(WARM_MODEL, recorded.warmup_alone)
             if settings.objective.ranks_candidates:
                 stages.make_candidates()
             stages.train()
-            ranks.on_main(lambda: _label_model(folder.path / MODEL, settings, stages))
+            stages.label_model(MODEL, recorded)
             test, sources = inputs.splits["test"], stages.encoded["test"].sources
             model_hash = predict(folder, ranks, stages.model, stages.key, test, sources, settings.generation)
-            model = {"name": settings.model.name, "hash": model_hash}
+            model = {"name": recorded.model.name, "hash": model_hash}
             ranks.on_main(
                 lambda: describe_predictions(
-                    folder.path, model, settings, settings.generation, inputs.overlap
+                    folder.path, model, recorded, recorded.generation, inputs.overlap
                 )
             )
-            return _audit_once(folder, ranks, settings)
-
-
-def _audit_once(folder: RunFolder, ranks: Ranks, recipe: Recipe) -> Audit:
-    def work(unfinished: Path) -> dict[str, Any]:
-        audit_predictions(folder.path, ranks, recipe.audit)
-        return {}
-
-    # Never cached, since its provenance is this run's own.
-    RunFolder(folder.path, ranks).stage("audit", recipe.audit.model_dump(), "audit.json", work)
-    return Audit.load(folder.path)
+            return audit_predictions(folder.path, ranks, settings.audit)
 
 
 def _describe_run(recipe: Recipe, inputs: Inputs, stages: Stages) -> dict[str, Any]:
@@ -82,7 +73,6 @@ def _describe_run(recipe: Recipe, inputs: Inputs, stages: Stages) -> dict[str, A
         "rows": {name: len(split) for name, split in inputs.splits.items()},
         "truncated": {name: split.count_truncated() for name, split in stages.encoded.items()},
         "form": stages.form,
-        "versions": versions(),
     }
 
 
@@ -117,9 +107,3 @@ def _announce(record: dict[str, Any], inputs: Inputs) -> None:
             inputs.overlap.patients,
             inputs.overlap.sources,
         )
-
-
-def _label_model(folder: Path, recipe: Recipe, stages: Stages) -> None:
-    # Not part of the stage: runs that differ after training share its weights.
-    stages.model().save_generation(folder, recipe.generation)
-    write_json(folder / MODEL_RECIPE, recipe.model_dump(mode="json"))

@@ -61,7 +61,9 @@ class EncodedSplit:
 
 
 def recipe_examples(recipe: Recipe, data: Source) -> Table:
-    return load_examples(data, recipe.data.seed, titles=recipe.audit.model_dump(include={"id", "reference"}))
+    return load_examples(
+        data, recipe.data.seed, titles={name: [title] for name, title in recipe.data.columns}
+    )
 
 
 def take_split(table: Table, name: str, settings: DataSettings) -> Table:

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from genfair.config.recipe import ObjectiveSettings, Recipe, TrainingSettings
-from genfair.files import atomic, file_hash
+from genfair.files import atomic, file_hash, write_json
 from genfair.models import load_model
 from genfair.models.protocol import Encoded, TextGenerator
 from genfair.models.sampling import Sampler
@@ -18,7 +18,7 @@ from genfair.training.loop import Loop, Plan
 from genfair.training.ranks import Ranks
 from genfair.training.step import Example
 from genfair.workflows.predict import table_hash
-from genfair.workflows.run_folder import RunFolder, Stage
+from genfair.workflows.run_folder import MODEL_RECIPE, RunFolder, Stage
 from genfair.workflows.train.inputs import EncodedSplit, Inputs
 from genfair.workflows.train.metrics_log import MetricsLog
 
@@ -53,10 +53,19 @@ class Stages:
             self._model = load_model(settings, data.max_source_tokens, data.max_target_tokens)
         return self._model.to(self._ranks.device).eval()
 
+    def label_model(self, artifact: str, recipe: Recipe) -> None:
+        """Give the newest model its recipe and decoding settings, to carry wherever it is copied."""
+
+        def write() -> None:
+            self.model().save_generation(self._folder.path / artifact, recipe.generation)
+            write_json(self._folder.path / artifact / MODEL_RECIPE, recipe.model_dump(mode="json"))
+
+        self._ranks.on_main(write)
+
     def warm_up(self) -> Stage:
-        training = self._recipe.warmup_training
-        inputs = _what_changes_weights(training)
-        return self._fit("warmup", inputs, WARM_MODEL, ObjectiveSettings(method="ce"), training)
+        warmup = self._recipe.warmup_alone
+        inputs = _what_changes_weights(warmup.training)
+        return self._fit("warmup", inputs, WARM_MODEL, warmup.objective, warmup.training)
 
     def make_candidates(self) -> Stage:
         recipe, rows, own = self._recipe, self._inputs.splits["train"], self._inputs.own_candidates
@@ -94,7 +103,7 @@ class Stages:
     def _fit(
         self, name: str, inputs: Any, artifact: str, objective: ObjectiveSettings, training: TrainingSettings
     ) -> Stage:
-        saved, ranks, trained = self._folder.path / artifact, self._ranks, []
+        saved, ranks = self._folder.path / artifact, self._ranks
 
         def work(unfinished: Path) -> dict[str, Any]:
             model = self.model()
@@ -104,11 +113,11 @@ class Stages:
             ranks.on_main(lambda: self._log.rewrite(self._records + loop.records))
             loop.run(on_step=self._log.append if ranks.is_main else lambda record: None)
             ranks.on_main(lambda: _save(model, saved))
-            trained.append(model)
             return {"kept_step": loop.kept_step, "records": loop.records}
 
         stage = self._folder.stage(name, [self.key, inputs], artifact, work)
-        self.key, self._model = stage["key"], trained[0] if trained else saved
+        # Later stages read the saved model, so that they meet the same one after a resume or from a cache.
+        self.key, self._model = stage["hash"], saved
         self._records += stage["records"]
         ranks.on_main(lambda: self._log.rewrite(self._records))
         return stage
