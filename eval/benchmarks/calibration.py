@@ -8,10 +8,10 @@ Each case is saved as it ends, and a rerun skips the cases already saved with th
 import argparse
 import math
 import tempfile
-import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ MOST_FALSE_ALARMS, LEAST_COVERAGE, MOST_POWER_LOST = 6.5, 93.0, 15.0
 FAIRLEARN_RESAMPLES = 20
 MANN_WHITNEY_TESTS = 4000  # A case with many pairs of groups gets fewer draws.
 
+Rates = dict[str, dict[str, float]]
+
 
 def draws_of(case: str, count: int, seed: int) -> Iterator[Draw]:
     """A draw depends on its case, its number and the seed, so a short run is a prefix of a long one."""
@@ -40,35 +42,34 @@ def rate(outcomes: Sequence[bool]) -> dict[str, float]:
     return {"percent": round(100 * share, 2), "error": round(100 * error, 2), "draws": count}
 
 
-def peer_outcomes(draw: Draw, index: int, fairlearn_draws: int) -> dict[str, bool]:
-    outcomes = {}
-    tests = sum(math.comb(len(groups.names), 2) for _, groups in draw.null)
-    if draw.null and index < MANN_WHITNEY_TESTS // tests:
-        outcomes["mann_whitney"] = min(mann_whitney(*each) for each in draw.null) * len(draw.null) < ALPHA
-    if len(draw.null) == 1 and index < fairlearn_draws:
-        alarms = fairlearn_alarms(*draw.null[0], FAIRLEARN_RESAMPLES, seed=index)
-        outcomes["fairlearn_difference"], outcomes["fairlearn_by_group"] = alarms
-    return outcomes
-
-
-def run_case(
-    case: str, draws: int, seed: int, fairlearn_draws: int | None = None
-) -> dict[str, dict[str, float]]:
-    """The rate of each outcome. The peers run only if `fairlearn_draws` is given."""
+def run_case(case: str, draws: int, seed: int, with_mann_whitney: bool = False) -> Rates:
     outcomes, gaps = defaultdict(list), defaultdict(list)
     for index, draw in enumerate(draws_of(case, draws, seed)):
-        peers = {} if fairlearn_draws is None else peer_outcomes(draw, index, fairlearn_draws)
-        for name, outcome in (draw.outcomes | peers).items():
+        for name, outcome in draw.outcomes.items():
             outcomes[name].append(outcome)
         for name, gap in draw.gaps.items():
             gaps[name].append(gap)
+        tests = sum(math.comb(len(groups.names), 2) for _, groups in draw.null)
+        if with_mann_whitney and tests and index < MANN_WHITNEY_TESTS // tests:
+            smallest = min(mann_whitney(*each) for each in draw.null)
+            outcomes["mann_whitney"].append(smallest * len(draw.null) < ALPHA)
     for name, estimates in gaps.items():
         threshold = special.ndtri(1 - ALPHA / 2) * np.nanstd(estimates)
         outcomes[f"known_variance_power_{name}"] = list(np.abs(estimates) > threshold)
     return {name: rate(each) for name, each in outcomes.items()}
 
 
-def missed_targets(rates: dict[str, dict[str, float]]) -> list[str]:
+def run_fairlearn(case: str, draws: int, seed: int) -> Rates:
+    """Its false alarms on the first of the same draws: it is too slow for all. It cannot test a table."""
+    alarms = [
+        fairlearn_alarms(*draw.null[0], FAIRLEARN_RESAMPLES, seed=index)
+        for index, draw in enumerate(takewhile(lambda draw: len(draw.null) == 1, draws_of(case, draws, seed)))
+    ]
+    names = ("fairlearn_difference", "fairlearn_by_group")
+    return {name: rate(each) for name, each in zip(names, zip(*alarms, strict=True), strict=False)}
+
+
+def missed_targets(rates: Rates) -> list[str]:
     percent = {name: each["percent"] for name, each in rates.items()}
     return [
         name
@@ -89,22 +90,21 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help="Default: all. Several runs may share one --out.")
     parser.add_argument("--out", type=Path, default=Path("eval/results/calibration.json"))
     parser.add_argument("--draws", type=int, default=2000)
-    parser.add_argument("--fairlearn-draws", type=int, default=10)
+    parser.add_argument("--fairlearn-draws", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    settings = {name: getattr(arguments, name) for name in ("draws", "fairlearn_draws", "seed")}
-    settings["fairlearn_resamples"] = FAIRLEARN_RESAMPLES
+    settings = {"draws": arguments.draws, "seed": arguments.seed, "fairlearn_resamples": FAIRLEARN_RESAMPLES}
     for case in arguments.cases or CASES:
-        if case not in saved_cases(arguments.out, settings):
-            start = time.process_time()
-            rates = run_case(case, arguments.draws, arguments.seed, arguments.fairlearn_draws)
-            seconds = round(time.process_time() - start, 1)
-            with FileLock(Path(tempfile.gettempdir()) / "genfair-calibration.lock"):
-                cases = saved_cases(arguments.out, settings)
-                cases[case] = {"rates": rates, "missed": missed_targets(rates), "cpu_seconds": seconds}
-                in_order = {name: cases[name] for name in CASES if name in cases}
-                write_json(arguments.out, {"settings": settings, "cases": in_order})
-        result = saved_cases(arguments.out, settings)[case]
+        result = saved_cases(arguments.out, settings).get(case)
+        if result is None:
+            rates = run_case(case, arguments.draws, arguments.seed, with_mann_whitney=True)
+            result = {"rates": rates, "missed": missed_targets(rates)}
+        if result["rates"].get("fairlearn_difference", {}).get("draws") != arguments.fairlearn_draws:
+            result["rates"] |= run_fairlearn(case, arguments.fairlearn_draws, arguments.seed)
+        with FileLock(Path(tempfile.gettempdir()) / "genfair-calibration.lock"):
+            cases = saved_cases(arguments.out, settings) | {case: result}
+            in_order = {name: cases[name] for name in CASES if name in cases}
+            write_json(arguments.out, {"settings": settings, "cases": in_order})
         figures = ", ".join(f"{name} {each['percent']:.1f}" for name, each in result["rates"].items())
         print(f"{case}: {figures}. Missed: {', '.join(result['missed']) or 'none'}", flush=True)
 

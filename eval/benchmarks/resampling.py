@@ -9,6 +9,7 @@ import argparse
 import resource
 import time
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -63,19 +64,17 @@ def growth(rows: int) -> dict[str, float]:
 
 def beside_fairlearn(rows: int, peer_resamples: int) -> dict[str, float]:
     """Three means over three attributes. GenFair's whole audit is timed, but only fairlearn's resampling."""
-    from fairlearn.metrics import MetricFrame  # Imported late, to stay out of the peak memory.
+    from fairlearn.metrics import MetricFrame, mean_prediction  # Late, to stay out of the peak memory.
 
     measures, attributes = made_up(rows)
     means = {name: measure for name, measure in measures.items() if not measure.pooled}
-    scores = np.column_stack([measure.numerator for measure in means.values()])
 
     def frames(resamples: int | None) -> None:
-        for groups in attributes.values():
+        for groups, measure in product(attributes.values(), means.values()):
             MetricFrame(
-                metrics={name: lambda _, __, own: np.mean(own) for name in means},
+                metrics=mean_prediction,
                 y_true=np.zeros(rows),
-                y_pred=np.zeros(rows),
-                sample_params={name: {"own": scores[:, i]} for i, name in enumerate(means)},
+                y_pred=measure.numerator,
                 sensitive_features=groups.members.argmax(axis=1),
                 n_boot=resamples,
                 ci_quantiles=[0.025, 0.975] if resamples else None,
@@ -98,7 +97,7 @@ def beside_fairlearn(rows: int, peer_resamples: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, default=Path("eval/results/resampling.json"))
-    parser.add_argument("--fairlearn-resamples", type=int, default=4, help="Its time is scaled to 2,000.")
+    parser.add_argument("--fairlearn-resamples", type=int, default=20, help="Its time is scaled to 2,000.")
     arguments = parser.parse_args()
     parts = {
         "growth": growth(250_000),

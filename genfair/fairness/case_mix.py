@@ -59,7 +59,21 @@ def standardise(tally: Tally, entries: Ints, strata: Ints) -> Tally:
     within = without_rounding(residual - np.bincount(part, residual)[part] / part_rows, residual)
     noise = cell_sums(within * _jackknife_factor(part, cell))
     centre = scores - divide(layout.by_group(noise), layout.by_group(size), 0.0)
-    return Tally(measure, layout, centre[layout.cell_group] * size + noise, size)
+    freedom = _freedom_within_strata(part, cell, group, weight * denominator, layout.groups)
+    return Tally(measure, layout, centre[layout.cell_group] * size + noise, size, freedom)
+
+
+def _freedom_within_strata(part: Ints, cell: Ints, group: Ints, weight: Floats, groups: int) -> Floats:
+    """Satterthwaite's degrees of freedom: few, where a stratum of few clusters was weighted up."""
+    stride = cell.max(initial=0) + 1
+    keys, piece = np.unique(part * stride + cell, return_inverse=True)
+    sizes, piece_part = np.bincount(piece, weight), keys // stride
+    share, clusters = np.bincount(piece_part, sizes**2), np.bincount(piece_part, sizes > 0)
+    part_group = group[np.unique(part, return_index=True)[1]]
+    doubt = np.bincount(part_group, share**2 / np.maximum(clusters - 1, 1), groups)
+    return divide(
+        np.bincount(part_group, share, groups).astype(np.float64) ** 2, doubt.astype(np.float64), np.inf
+    )
 
 
 def _jackknife_factor(part: Ints, cell: Ints) -> Floats:

@@ -86,6 +86,7 @@ class Tally:
     layout: Layout
     numerator: Floats
     denominator: Floats
+    most_freedom: Floats | float = np.inf
 
     @classmethod
     def of(cls, measure: Measure, layout: Layout) -> Self:
@@ -121,10 +122,11 @@ class Tally:
 
         A ratio has no bootstrap to notice a few heavy clusters, so it counts them by their share of variance.
         """
-        if not self.measure.pooled:
-            return np.maximum(self.effective - 1, 1)
-        squares = self.denominator**2
-        return np.maximum(divide(self.layout.by_group(squares) ** 2, self.layout.by_group(squares**2)) - 1, 1)
+        clusters = self.effective
+        if self.measure.pooled:
+            squares = self.denominator**2
+            clusters = divide(self.layout.by_group(squares) ** 2, self.layout.by_group(squares**2))
+        return np.maximum(np.minimum(clusters - 1, self.most_freedom), 1)
 
     @cached_property
     def residual(self) -> Floats:

@@ -3,7 +3,13 @@
 import pytest
 from scipy import stats
 
-from eval.benchmarks.calibration import LEAST_COVERAGE, MOST_FALSE_ALARMS, missed_targets, run_case
+from eval.benchmarks.calibration import (
+    LEAST_COVERAGE,
+    MOST_FALSE_ALARMS,
+    missed_targets,
+    run_case,
+    run_fairlearn,
+)
 
 DRAWS = 150
 
@@ -36,7 +42,8 @@ def test_error_rates_and_power(case):
 
 
 def test_the_draws_fool_tests_that_ignore_patients():
-    rates = run_case("60:60, up to 12 studies", 60, seed=0, fairlearn_draws=1)
+    rates = run_case("60:60, up to 12 studies", 60, seed=0, with_mann_whitney=True)
+    rates |= run_fairlearn("60:60, up to 12 studies", 1, seed=0)
     assert rates["mann_whitney"]["percent"] > 2 * MOST_FALSE_ALARMS
     assert rates["fairlearn_difference"]["percent"] == 100
 
