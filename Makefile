@@ -19,7 +19,8 @@ ifeq ($(CUDA),1)
 	$(PIP) 'torch===$(TORCH)'
 else
 	@# The default build for Linux brings gigabytes of CUDA. If pip knows no CPU build, uv knows where one is.
-	$(BIN)/python -m pip show --quiet torch 2>/dev/null \
+	@echo "Installing torch $(TORCH) for the CPU, unless torch is there"
+	@$(BIN)/python -m pip show --quiet torch 2>/dev/null \
 		|| $(PIP) 'torch==$(TORCH)+cpu' 2>/dev/null \
 		|| { $(PIP) uv && $(BIN)/uv pip install --python $(BIN)/python --torch-backend cpu 'torch==$(TORCH)'; } \
 		|| $(PIP) 'torch==$(TORCH)'

@@ -136,7 +136,8 @@ def _complete(
 ) -> EvaluationSettings:
     """Fill in what the user left to the model."""
     own = recipe.generation if recipe else model.own_generation()
-    generation = own.model_copy(update=settings.generation.model_dump(exclude_unset=True))
+    own = own.model_copy(update={"max_tokens": own.max_tokens or model.max_target_tokens})
+    generation = own.model_copy(update=settings.generation.model_dump(exclude_unset=True, exclude_none=True))
     generation.check_lengths(model.max_target_tokens)
     model.check_generation(generation)
     return settings.model_copy(

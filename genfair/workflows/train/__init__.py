@@ -83,12 +83,11 @@ def _identity(record: dict[str, Any]) -> dict[str, Any]:
         "model": {"name", "revision"},
         "data": {"path"},
         "candidates": {"path"},
-        "training": {
-            "checkpoint_every",
-            *["micro_batch_size"] * (not recipe.objective.selects_by_micro_batch),
-        },
+        "training": {"checkpoint_every"},
         "generation": {"batch_size"},
     }
+    if not recipe.objective.selects_by_micro_batch:
+        free["training"].add("micro_batch_size")
     identity = recipe.model_dump(exclude=free)
     for section in ("data", "model", "candidates"):
         identity[section]["contents"] = record[f"{section}_hash"]

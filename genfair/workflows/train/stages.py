@@ -117,7 +117,7 @@ class Stages:
 
         stage = self._folder.stage(name, [self.key, inputs], artifact, work)
         # Later stages read the saved model, so that they meet the same one after a resume or from a cache.
-        self.key, self._model = stage["hash"], saved
+        self.key, self._model = [stage["key"], stage["hash"]], saved
         self._records += stage["records"]
         ranks.on_main(lambda: self._log.rewrite(self._records))
         return stage
