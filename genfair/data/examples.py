@@ -1,42 +1,65 @@
 """The table of examples that training and evaluation read."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from genfair.data import names
-from genfair.data.columns import filled_prose, identifiers, refuse_footer, unique_ids
+from genfair.data.columns import filled_prose, identifiers, prose, refuse_footer, unique_ids
+from genfair.data.images import image_paths
 from genfair.data.splits import assign_splits, read_splits
 from genfair.data.tables import Source, Table, read_table
 
-REQUIRED = ("id", "source", "reference")
+_USUAL = {"id": ("id",), "source": ("source",), "images": names.IMAGES, "reference": names.REFERENCE}
+_REMEDY = "Examples need the columns id, source or images, and reference."
 
 
 def load_examples(
-    path: Source, seed: int = 0, require_split: bool = True, titles: Mapping[str, Sequence[str]] | None = None
+    path: Source,
+    seed: int = 0,
+    require_split: bool = True,
+    titles: Mapping[str, Sequence[str]] | None = None,
+    image_root: str | None = None,
 ) -> Table:
-    """Checked examples: `id`, `source`, `reference`, `split`, any `patient_id` or `subject_id`, and the rest.
+    """Checked examples: `id`, `source` or `images` or both, `reference`, `split`, any patient, and the rest.
 
     Without a split column the rows are split by `seed`, unless `require_split` is false. `titles` gives
-    the names under which to look for any of the first three, in order.
+    the names under which to look for a column, in order. Images lie under `image_root`, or beside the table.
     """
-    wanted = {name: (titles or {}).get(name) or [name] for name in REQUIRED}
-    table = read_table(path, expected=[choices[0] for choices in wanted.values()])
+    wanted = {name: _choices(name, (titles or {}).get(name)) for name in _USUAL}
+    table = read_table(path, expected=[wanted[name][0] for name in ("id", "source", "reference")])
     refuse_footer(table)
-    remedy = "Examples need the columns id, source and reference."
-    found = {
-        name: table.require(next(filter(table.find, choices), choices[0]), remedy)
-        for name, choices in wanted.items()
-    }
-    found |= {name: title for name in (*names.PATIENT, "split") if (title := table.find(name))}
-    columns = {
-        "id": unique_ids(table, found["id"]),
-        "source": filled_prose(table, found["source"]),
-        "reference": filled_prose(table, found["reference"]),
-    }
+    found = _find_columns(table, wanted)
+    columns: dict[str, Sequence[Any]] = {"id": unique_ids(table, found["id"])}
+    if "source" in found:
+        # Beside images, the model that is chosen decides which of the two must be filled.
+        columns["source"] = (prose if "images" in found else filled_prose)(table, found["source"])
+    if "images" in found:
+        beside = Path(path).expanduser().parent if isinstance(path, str | Path) else Path()
+        columns["images"] = image_paths(table, found["images"], Path(image_root or beside).expanduser())
+    columns["reference"] = filled_prose(table, found["reference"])
     columns |= {name: identifiers(table, found[name]) for name in names.PATIENT if name in found}
     if "split" in found:
         columns["split"] = read_splits(table)
-    elif require_split:
-        columns["split"] = assign_splits(table, seed)
     # An id under another name, such as study_id, also stays under that name, for joins.
     replaced = [title for title in table.frame.columns if names.key(title) in names.keys(list(columns))]
-    return table.with_columns(columns, drop=list({*replaced, found["source"], found["reference"]}))
+    renamed = [found[name] for name in ("source", "images", "reference") if name in found]
+    table = table.with_columns(columns, drop=list({*replaced, *renamed}))
+    if require_split and "split" not in found:
+        return table.with_columns({"split": assign_splits(table, seed)})
+    return table
+
+
+def _choices(name: str, given: Sequence[str] | None) -> list[str]:
+    return [usual for title in given or [name] for usual in (_USUAL[name] if title == name else [title])]
+
+
+def _find_columns(table: Table, wanted: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    first = {name: next(filter(table.find, choices), None) for name, choices in wanted.items()}
+    optional = {"images", "source"} if first["images"] else {"images"}
+    found = {
+        name: table.require(first[name] or choices[0], _REMEDY)
+        for name, choices in wanted.items()
+        if first[name] or name not in optional or name not in choices
+    }
+    return found | {name: title for name in (*names.PATIENT, "split") if (title := table.find(name))}

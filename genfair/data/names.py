@@ -9,6 +9,7 @@ ID = ("id", "study_id", "dicom_id", "example_id", "article_id", "report_id")
 PATIENT = ("patient_id", "subject_id")
 PREDICTION = ("prediction", "model_prediction", "predictions", "pred", "hypothesis", "generated")
 REFERENCE = ("reference", "references", "ref", "ground_truth", "gt", "target")
+IMAGES = ("images", "image", "image_path", "image_paths")
 # The one column of a file that has no header.
 TEXT = "text"
 PROSE = (TEXT, "report", "findings", "impression", "summary", "source")

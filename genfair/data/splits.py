@@ -40,7 +40,7 @@ def read_splits(table: Table) -> list[str]:
 
 def assign_splits(table: Table, seed: int = 0, shares: Sequence[float] = DEFAULT_SHARES) -> list[str]:
     """A split for each row, whatever their order. Rows linked by a patient or a source get the same one."""
-    hashes = np.array([_source_hash(source, seed) for source in table.text("source")], dtype=np.uint64)
+    hashes = np.array([_source_hash(source, seed) for source in _lasting_sources(table)], dtype=np.uint64)
     sources = np.unique(hashes, return_inverse=True)[1]
     component = _components(sources.tolist(), patient_ids(table, patient_column(table)))
     sizes = np.bincount(component)
@@ -72,11 +72,26 @@ def leaks(table: Table) -> Leaks:
             train.intersection(value for value, split in zip(values, splits, strict=True) if split == "test")
         )
 
-    sources = table.text("source") if table.find("source") else [""] * len(table)
     return Leaks(
         patients=shared(patient_ids(table, patient_column(table))),
-        sources=shared([source.strip() and _source_hash(source, 0) for source in sources]),
+        sources=shared([source.strip() and _source_hash(source, 0) for source in _sources(table)]),
     )
+
+
+def _sources(table: Table) -> list[str]:
+    """Each row's source text, or else its images."""
+    texts, images = (
+        table.text(name) if table.find(name) else [""] * len(table) for name in ("source", "images")
+    )
+    return [text.strip() or paths for text, paths in zip(texts, images, strict=True)]
+
+
+def _lasting_sources(table: Table) -> list[str]:
+    """As `_sources`, but images go by the least id that has them, since their paths change with a move."""
+    if table.find("images") is None:
+        return table.text("source")
+    least = dict(sorted(zip(table.text("images"), table.text("id"), strict=True), reverse=True))
+    return [least.get(source, source) for source in _sources(table)]
 
 
 def _cut(sizes: NDArray[np.intp], order: NDArray[np.intp], shares: NDArray[np.float64]) -> NDArray[np.intp]:

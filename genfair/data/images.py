@@ -1,0 +1,94 @@
+"""Image files: where a table says they are, whether they can be read, and their pixels."""
+
+import hashlib
+import io
+import os
+from collections.abc import MutableMapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from genfair.data.cells import as_text, is_list
+from genfair.data.tables import Table
+from genfair.errors import InputError
+from genfair.files import content_hash
+from genfair.progress import progress
+
+DIGESTS = "images_sha256"
+"""The column that stands for a row's images wherever content counts, and paths must not."""
+
+
+def image_paths(table: Table, column: str, root: Path) -> list[list[str]]:
+    """Each row's files, from a list or from `a|b`."""
+    folder = str(root.absolute())
+    cells = (cell if is_list(cell) else as_text(cell).split("|") for cell in table.frame[column].tolist())
+    parts = (filter(None, (as_text(part).strip() for part in cell)) for cell in cells)
+    return [[os.path.join(folder, part) for part in own] for own in parts]  # noqa: PTH118 (ten times faster)
+
+
+def images_of(table: Table) -> list[list[str]]:
+    """The `images` of loaded examples, for a model that needs some in every row."""
+    column = table.require("images", "This model reads images, so give each row their paths.")
+    rows: list[list[str]] = table.frame[column].tolist()
+    if [] in rows:
+        raise InputError(f"{table.where(rows.index([]))}: 'images' is empty. Fill it in, or remove the row.")
+    return rows
+
+
+def open_image(file: str | IO[bytes]) -> Image.Image:
+    """The picture in 8 bits, as grey or RGB."""
+    with Image.open(file) as image:
+        if not image.mode.startswith(("I", "F")):
+            return image.convert("L" if image.mode == "L" else "RGB")
+        levels = np.asarray(image, dtype=np.float32)
+    # Pillow would clip at 255. Scanners fill 10 to 16 bits, so the range is the image's own.
+    levels = levels - levels.min()
+    return Image.fromarray((levels * (255 / (levels.max() or 1))).round().astype(np.uint8))
+
+
+def check_images(table: Table, known: MutableMapping[str, str]) -> Table:
+    """Decode every image, name the first that fails, and return the table with the column DIGESTS.
+
+    `known` remembers what passed by path, size and time, so that a resumed run reads none again.
+    """
+    rows = images_of(table)
+    paths = list(dict.fromkeys(path for own in rows for path in own))
+    digests: dict[str, str] = {}
+    faults: dict[str, str] = {}
+    with ThreadPoolExecutor() as pool, progress("checking images", len(paths)) as advance:
+        # In slices, so that Ctrl-C waits for one slice at most.
+        for first in range(0, len(paths), 256):
+            part = paths[first : first + 256]
+            for path, task in [(path, pool.submit(_digest, path, known)) for path in part]:
+                if error := task.exception():
+                    faults[path] = _cause(error)
+                else:
+                    digests[path] = task.result()
+            advance(len(part))
+    if faults:
+        path, cause = next(iter(faults.items()))
+        row = next(position for position, own in enumerate(rows) if path in own)
+        others = f" So it is with {len(faults) - 1:,} more of {len(paths):,} images." * (len(faults) > 1)
+        raise InputError(f"{table.where(row)}: the image {path} {cause}{others}")
+    return table.with_columns({DIGESTS: ["|".join(digests[path] for path in own) for own in rows]})
+
+
+def _digest(path: str, known: MutableMapping[str, str]) -> str:
+    status = Path(path).stat()
+    stamp = content_hash([path, status.st_size, status.st_mtime_ns])[:24]
+    if stamp not in known:
+        content = Path(path).read_bytes()
+        open_image(io.BytesIO(content))
+        known[stamp] = hashlib.sha256(content).hexdigest()
+    return known[stamp]
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "does not exist. Paths start from the table's folder, unless an image root is given."
+    if isinstance(error, UnidentifiedImageError):
+        return "is in no known format. Give PNG, JPEG or TIFF files, and convert DICOM to one of those."
+    return f"cannot be read: {getattr(error, 'strerror', None) or error}. Replace it, or remove the row."
