@@ -3,30 +3,71 @@ from typing import Any
 
 import typer
 
+_RADIOLOGY = "Chest X-ray collections"
+_COLUMN: dict[str, Any] = {"metavar": "COLUMN", "rich_help_panel": "The columns of your own table"}
+
 
 def prepare(
-    dataset: str = typer.Argument(help="The data set: openi."),
+    dataset: str = typer.Argument(
+        help="openi, mimic-cxr, chexpert-plus, r2gen, pubmed, pubmedqa, or table for a file of your own."
+    ),
     sources: list[Path] | None = typer.Argument(
-        None, help="Its files, or a folder that holds them. Without any, they are fetched."
+        None, help="Its files, or folders that hold them, in any order. Open-I is fetched without any."
     ),
     out: Path = typer.Option(..., help="The folder for examples.jsonl and prepare.json."),
-    seed: int = typer.Option(0, help="Decides the splits."),
+    shares: str | None = typer.Option(
+        None,
+        metavar="70/10/20",
+        help="Split by patient into these percentages of train, validation and test, "
+        "in place of the data set's own split.",
+    ),
+    seed: int = typer.Option(0, help="Decides the splits that are not the data set's own."),
+    image_root: Path | None = typer.Option(None, help="The folder of the images, if they lie elsewhere."),
+    task: str | None = typer.Option(
+        None,
+        help="summarization (findings to impression, the default) or generation (images to findings).",
+        rich_help_panel=_RADIOLOGY,
+    ),
+    cohort: str | None = typer.Option(
+        None,
+        help="For mimic-cxr: full (the default), or paper for the rules in the paper's code.",
+        rich_help_panel=_RADIOLOGY,
+    ),
+    source: str | None = typer.Option(None, help="The text that the model reads.", **_COLUMN),
+    images: list[str] | None = typer.Option(
+        None, help="Paths of the images that the model reads. Repeats: frontal first.", **_COLUMN
+    ),
+    reference: str | None = typer.Option(None, help="The text that the model should write.", **_COLUMN),
+    id: str | None = typer.Option(None, help="Each row's id. Without one, rows are numbered.", **_COLUMN),
+    patient: str | None = typer.Option(
+        None, help="The patient, if not called patient_id or subject_id.", **_COLUMN
+    ),
+    split: str | None = typer.Option(None, help="Each row's split, if not called split.", **_COLUMN),
+    by: list[str] | None = typer.Option(
+        None, help="Groups to count, as in audit: sex, age:40,65. Repeats.", **_COLUMN
+    ),
 ) -> None:
-    """Make a table of examples from a public data set, with splits that share no patient and no source.
+    """Make a table of examples from a public data set or a file of your own, and count its groups.
 
-    Example: genfair prepare openi --out data/openi
+    Example: genfair prepare mimic-cxr CXR_DIR MIMIC_IV_DIR --task summarization --out data/mimic-cxr
     """
     from genfair.workflows import prepare as workflow
 
-    summary = workflow.prepare(dataset, sources or [], out, seed)
+    columns = {"source": source, "images": images, "reference": reference, "id": id, "patient": patient}
+    flags = {"shares": shares, "image_root": image_root, "task": task, "cohort": cohort}
+    summary = workflow.prepare(dataset, sources or [], out, seed, **flags, **columns, split=split, by=by)
     typer.echo(f"Wrote {summary['rows']:,} examples to {out / workflow.EXAMPLES}.")
     for reason, count in summary["dropped"].items():
         typer.echo(f"Dropped {count:,} with {reason}.")
-    typer.echo(f"\n{_sizes(summary)}\n\n{summary['credit']}")
+    typer.echo(f"\n{_sizes(summary)}")
+    if summary["credit"]:
+        typer.echo(f"\n{summary['credit']}")
 
 
 def _sizes(summary: dict[str, Any]) -> str:
     rows = {"all": summary["splits"]}
+    if summary["patients"]:
+        rows["patients"] = summary["patients"]
     for attribute, groups in summary["groups"].items():
         rows |= {f"{attribute}: {label}": sizes for label, sizes in groups.items()}
     width = max(map(len, rows))

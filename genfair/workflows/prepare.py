@@ -1,64 +1,118 @@
-"""Turn a public data set's files into a table of examples, with splits."""
+"""Turn a data set's files into a table of examples, with splits."""
 
-from collections.abc import Sequence
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from genfair.data.datasets import DATASETS
-from genfair.data.groups import group_rows
-from genfair.data.splits import SPLITS, assign_splits
-from genfair.data.tables import Table, read_table, write_table
+from genfair.data.datasets.base import COHORTS, TASKS, Example, Extract, Options, Shares
+from genfair.data.datasets.sizes import Sizes
 from genfair.errors import InputError, suggest
-from genfair.files import write_json
+from genfair.files import atomic, write_json
+from genfair.progress import log
 
 EXAMPLES = "examples.jsonl"
 SUMMARY = "prepare.json"
 
 
-def prepare(dataset: str, sources: Sequence[str | Path], out: str | Path, seed: int = 0) -> dict[str, Any]:
-    """Write `examples.jsonl` and `prepare.json` into `out`, and return the content of the latter."""
+def prepare(
+    dataset: str, sources: Sequence[str | Path], out: str | Path, seed: int = 0, **flags: Any
+) -> dict[str, Any]:
+    """Write `examples.jsonl` and `prepare.json` into `out`, and return the content of the latter.
+
+    `flags` are the command's, such as `task="generation"`, `shares="70/10/20"` or `images=["image"]`.
+    """
     if dataset not in DATASETS:
         raise InputError(f"There is no data set '{dataset}'. {suggest(dataset, DATASETS)}")
-    out = Path(out)
+    flags = {name: value for name, value in flags.items() if value not in (None, [], ())}
+    options = _options(dataset, seed, flags)
+    out, paths = Path(out).expanduser(), [Path(source).expanduser() for source in sources]
+    _check_out(out, paths)
+    extract = DATASETS[dataset].extract(paths, options)
+    try:
+        with atomic(out / EXAMPLES) as scratch:
+            sizes = _write(extract.examples, scratch, Sizes(extract.by))
+            _check_sizes(sizes, extract, options)
+            summary = {
+                "format": 1,
+                "dataset": dataset,
+                "credit": DATASETS[dataset].credit,
+                "seed": seed,
+                "options": {name: value for name, value in flags.items() if name != "image_root"},
+                "sources": dict(sorted(extract.hashes.items())),
+                "rows": sum(sizes.rows.values()),
+                "dropped": dict(sorted(extract.dropped.items())),
+                "splits": sizes.rows,
+                "patients": sizes.patients(),
+                "groups": sizes.groups(),
+            }
+            # The summary goes first, so that a stopped run never leaves examples that look like the user's.
+            write_json(out / SUMMARY, summary)
+    except OSError as error:
+        raise InputError(f"{out} cannot be written: {error.strerror}. Give --out another folder.") from None
+    return summary
+
+
+def _options(dataset: str, seed: int, flags: Mapping[str, Any]) -> Options:
+    for name in flags:
+        if name != "shares" and name not in DATASETS[dataset].options:
+            takers = [other for other, definition in DATASETS.items() if name in definition.options]
+            others = f" It is for {', '.join(takers)}." if takers else ""
+            raise InputError(f"--{name.replace('_', '-')} does not apply to {dataset}.{others} Leave it out.")
+    for name, choices in (("task", TASKS), ("cohort", COHORTS)):
+        if name in flags and flags[name] not in choices:
+            raise InputError(f"There is no --{name} '{flags[name]}'. {suggest(flags[name], choices)}")
+    values = dict(flags)
+    if "shares" in values:
+        values["shares"] = _shares(values["shares"])
+    if "image_root" in values:
+        values["image_root"] = Path(values["image_root"]).expanduser()
+    return Options(seed, **values)
+
+
+def _shares(text: str) -> Shares:
+    found = re.fullmatch("/".join([r"(\d+(?:\.\d+)?)"] * 3), text)
+    if not found or abs(sum(map(float, found.groups())) - 100) > 1e-9:
+        raise InputError(
+            f"--shares '{text}' is not understood. Give the percentages of train, validation and test, "
+            "which add up to 100, as in 70/10/20."
+        )
+    return tuple(float(share) / 100 for share in found.groups())
+
+
+def _check_out(out: Path, sources: Sequence[Path]) -> None:
     if out.is_file():
         raise InputError(f"{out} is a file. Give --out a folder.")
+    if (out / EXAMPLES).resolve() in [source.resolve() for source in sources]:
+        raise InputError(f"{out / EXAMPLES} is the file being read. Give --out another folder.")
     if (out / EXAMPLES).exists() and not (out / SUMMARY).exists():
         raise InputError(
             f"{out / EXAMPLES} was not made by prepare, so it is kept. Give --out another folder."
         )
-    definition = DATASETS[dataset]
-    extract = definition.extract([Path(source) for source in sources])
-    table = read_table(extract.examples)
-    splits = assign_splits(table, seed, definition.shares)
-    table = table.with_columns({"split": splits})
-    summary = {
-        "format": 1,
-        "dataset": dataset,
-        "credit": definition.credit,
-        "seed": seed,
-        "sources": extract.hashes,
-        "rows": len(table),
-        "dropped": extract.dropped,
-        "splits": {split: splits.count(split) for split in SPLITS},
-        "groups": dict(_group_sizes(table, spec) for spec in definition.by),
-    }
-    # The summary goes first, so that a stopped run never leaves examples that look like the user's own.
-    try:
-        write_json(out / SUMMARY, summary)
-    except OSError as error:
-        raise InputError(f"{out} cannot be written: {error.strerror}. Give --out another folder.") from None
-    write_table(table.frame, out / EXAMPLES)
-    return summary
 
 
-def _group_sizes(table: Table, spec: str) -> tuple[str, dict[str, dict[str, int]]]:
-    grouping = group_rows(table, spec)
-    splits = np.array(table.text("split"))
-    rows = dict(zip(grouping.labels, grouping.members.T, strict=True))
-    rows["unknown"] = ~grouping.members.any(axis=1)
-    return grouping.name, {
-        label: {split: int((inside & (splits == split)).sum()) for split in SPLITS}
-        for label, inside in rows.items()
-    }
+def _write(examples: Iterable[Example], path: Path, sizes: Sizes) -> Sizes:
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        for example in examples:
+            file.write(encode(example) + "\n")
+            sizes.add(example)
+    return sizes
+
+
+def _check_sizes(sizes: Sizes, extract: Extract, options: Options) -> None:
+    if not any(sizes.rows.values()):
+        raise InputError(
+            f"No example is left{_reasons(extract.dropped)}. Check that these are the right files."
+        )
+    for (split, rows), share in zip(sizes.rows.items(), options.shares or (1, 1, 1), strict=True):
+        if share and not rows:
+            log.warning("The %s split is empty. --shares makes new splits.", split)
+
+
+def _reasons(dropped: Counter[str]) -> str:
+    reasons = ", ".join(f"{count:,} with {reason}" for reason, count in dropped.most_common())
+    return f" after dropping {reasons}" if reasons else ""

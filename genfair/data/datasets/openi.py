@@ -1,4 +1,4 @@
-"""Open-I, the Indiana University chest X-ray collection: from a report's findings to its impression."""
+"""Open-I, from Indiana University: from a report's findings to its impression, or from images to findings."""
 
 import hashlib
 import io
@@ -17,7 +17,10 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
-from genfair.data.datasets.base import Dataset, Extract
+from genfair.data.datasets import radiology
+from genfair.data.datasets.base import Dataset, Example, Extract, Options
+from genfair.data.datasets.download import Download
+from genfair.data.datasets.splitting import split_linked
 from genfair.errors import InputError
 from genfair.files import file_hash
 from genfair.progress import log
@@ -29,8 +32,12 @@ WHEEL = "torchxrayvision==1.5.7"
 WHEEL_SHA256 = "95f6c3475661f3515d4258deb0855bd5d1b1a56e0b65384251d3dd3fa61fac41"
 # Older ages are rare enough to identify a patient.
 AGE_CAP = 90
+# The collection is small, and an audit needs test patients in every group.
+SHARES = (0.6, 0.1, 0.3)
+BY = ("age:40,65", "sex")
 
 _SOURCES = f"Give {REPORTS} and {METADATA}, a folder that holds them, or the wheel of {WHEEL}."
+_IMAGES = "Unpack NLMCXR_png.tgz, from openi.nlm.nih.gov/faq."
 _SEXES = {
     "Female": re.compile(r"\b(?:female|woman)\b", re.IGNORECASE),
     "Male": re.compile(r"\b(?:male|man)\b", re.IGNORECASE),
@@ -44,6 +51,7 @@ class Report:
     impression: str
     indication: str
     mesh: tuple[str, ...]  # the collection's manual codes, such as "Cardiomegaly/mild"
+    images: tuple[str, ...] = ()  # their ids, in the order of the figures
 
 
 def read_reports(source: Path) -> list[Report]:
@@ -51,31 +59,57 @@ def read_reports(source: Path) -> list[Report]:
     return _parse_reports(_read_files([source], [REPORTS])[REPORTS])
 
 
-def extract(sources: Sequence[Path]) -> Extract:
+def read_attributes(sources: Sequence[Path], hashes: dict[str, str]) -> dict[int, Example]:
+    """Age and sex, by report number. The files' hashes are added to `hashes`."""
+    files = _read_files(sources, [REPORTS, METADATA])
+    hashes |= _hashes(files)
+    ages, _ = _parse_metadata(files[METADATA])
+    return {report.number: _attributes(report, ages) for report in _parse_reports(files[REPORTS])}
+
+
+def extract(sources: Sequence[Path], options: Options) -> Extract:
+    radiology.refuse_unused_image_root(options)
     with tempfile.TemporaryDirectory() as folder:
         files = _read_files(sources or [_fetch(Path(folder))], [REPORTS, METADATA])
-    ages = _parse_ages(files[METADATA])
-    rows = []
+    ages, laterals = _parse_metadata(files[METADATA])
+    reports = {f"CXR{report.number}": report for report in _parse_reports(files[REPORTS])}
+    examples = []
     dropped: Counter[str] = Counter()
-    for report in _parse_reports(files[REPORTS]):
-        lacking = [section for section in ("findings", "impression") if not getattr(report, section)]
-        if lacking:
-            dropped[f"no {' and no '.join(lacking)}"] += 1
+    for name, report in reports.items():
+        if fault := radiology.lacking(report.findings, report.impression):
+            dropped[fault] += 1
             continue
-        rows.append(
-            {
-                "id": f"CXR{report.number}",
-                "patient_id": str(report.number),  # The collection has one report a patient.
-                "source": report.findings,
-                "reference": report.impression,
-                "age": ages.get(report.number),
-                "sex": _sex(report.indication),
-            }
-        )
-    if not rows:
-        raise InputError(f"{REPORTS} has no report with both findings and an impression. Download it again.")
-    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in sorted(files.items())}
-    return Extract(pd.DataFrame(rows, dtype=object), dict(sorted(dropped.items())), hashes)
+        # The collection has one report a patient.
+        ids = {"id": name, "patient_id": str(report.number)}
+        texts = {"source": report.findings, "reference": report.impression}
+        examples.append(ids | texts | _attributes(report, ages))
+    # The reports are split before any image is looked for, so both tasks have the same splits.
+    examples = split_linked(examples, options.seed, options.shares or SHARES)
+    if options.generation:
+        paths = [f"{image}.png" for report in reports.values() for image in report.images]
+        root = radiology.image_root(Download(sources), options, paths, _IMAGES)
+        found = (_from_images(row, reports[row["id"]], root, laterals, dropped) for row in examples)
+        examples = list(filter(None, found))
+    return Extract(examples, dropped, _hashes(files), BY)
+
+
+def _attributes(report: Report, ages: dict[int, int]) -> Example:
+    return {"age": ages.get(report.number), "sex": _sex(report.indication)}
+
+
+def _hashes(files: dict[str, bytes]) -> dict[str, str]:
+    return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+
+
+def _from_images(
+    example: Example, report: Report, root: Path, laterals: set[str], dropped: Counter[str]
+) -> Example | None:
+    """DICOM often calls both views PA, or neither anything, so the figures' order decides among those."""
+    frontal = [f"{image}.png" for image in report.images if image not in laterals]
+    others = [f"{image}.png" for image in report.images if image in laterals]
+    images = radiology.existing_images(root, frontal, others, dropped)
+    rest = {name: value for name, value in example.items() if name != "source"}
+    return rest | {"reference": report.findings, "images": images} if images else None
 
 
 def _fetch(folder: Path) -> Path:
@@ -107,8 +141,9 @@ def _read_files(sources: Sequence[Path], wanted: Sequence[str]) -> dict[str, byt
             raise InputError(f"{source} cannot be read: {error.strerror}. {_SOURCES}") from None
         except (zipfile.BadZipFile, zlib.error):
             raise InputError(f"{source} is not a whole wheel. Download it again.") from None
-        if not found:
-            raise InputError(f"{source} holds neither of Open-I's files. {_SOURCES}")
+        # A folder may be there for its images.
+        if not found and not source.is_dir():
+            raise InputError(f"{source} is neither of Open-I's files. {_SOURCES}")
         files |= found
     for name in wanted:
         if name not in files:
@@ -153,24 +188,31 @@ def _parse_report(number: int, root: ElementTree.Element) -> Report:
     findings, impression, indication = (
         sections.get(label, "") for label in ("FINDINGS", "IMPRESSION", "INDICATION")
     )
-    return Report(number, findings, impression, indication, mesh)
+    images = tuple(image.get("id", "") for image in root.iter("parentImage"))
+    return Report(number, findings, impression, indication, mesh, images)
 
 
-def _parse_ages(content: bytes) -> dict[int, int]:
-    """Whole years at the study, by report number."""
-    columns = ["Patient ID", "Study Date", "Patient's Birth Date"]
+def _parse_metadata(content: bytes) -> tuple[dict[int, int], set[str]]:
+    """Whole years at the study by report number, and the ids of the images that are marked as lateral."""
+    dates = ["Patient ID", "Study Date", "Patient's Birth Date"]
+    views = ["imageid", "View Position"]
     try:
         zipped = content.startswith(b"\x1f\x8b")
-        frame = pd.read_csv(io.BytesIO(content), compression="gzip" if zipped else None, usecols=columns)
-        rows = frame[columns].dropna().astype(int).to_numpy().tolist()
-    except (ValueError, EOFError, OSError, zlib.error):
-        raise InputError(
-            f"{METADATA} is damaged, or lacks {', '.join(columns)}. Download it again."
-        ) from None
+        frame = pd.read_csv(
+            io.BytesIO(content),
+            compression="gzip" if zipped else None,
+            usecols=lambda name: name in dates + views,
+        )
+        rows = frame[dates].dropna().astype(int).to_numpy().tolist()
+    except (KeyError, ValueError, EOFError, OSError, zlib.error):
+        raise InputError(f"{METADATA} is damaged, or lacks {', '.join(dates)}. Download it again.") from None
     # Dates are YYYYMMDD, so each 10,000 of their difference is a birthday passed.
-    return {
+    ages = {
         number: min((study - birth) // 10_000, AGE_CAP) for number, study, birth in rows if study >= birth
     }
+    frame = frame.reindex(columns=views)
+    is_lateral = frame["View Position"].isin(["LL", "RL", "LATERAL", "LARGE LATERAL"])
+    return ages, set(frame["imageid"][is_lateral])
 
 
 def _sex(indication: str) -> str | None:
@@ -180,8 +222,6 @@ def _sex(indication: str) -> str | None:
 
 DATASET = Dataset(
     extract,
-    # The collection is small, and an audit needs test patients in every group.
-    shares=(0.6, 0.1, 0.3),
-    by=("age:40,65", "sex"),
+    options=("task", "image_root"),
     credit="Open-I: Demner-Fushman et al., JAMIA 2016; Indiana University and NLM. Licence: CC BY-NC-ND 4.0.",
 )

@@ -52,6 +52,12 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
         raise InputError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
 
 
+def records(frame: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """Each row by its columns' names, in JSON's types."""
+    header = [str(column) for column in frame.columns]
+    return (dict(zip(header, row, strict=True)) for row in _rows(frame))
+
+
 def _rows(frame: pd.DataFrame) -> Iterator[Sequence[Any]]:
     for start in range(0, len(frame), _ROWS_AT_ONCE):
         columns = (cells.tolist() for _, cells in frame.iloc[start : start + _ROWS_AT_ONCE].items())
@@ -93,11 +99,11 @@ def _write_text(file: IO[str], suffix: str, header: list[str], rows: Iterable[Se
         writer.writerows(map(_delimited, row) for row in chain([header], rows))
         return
     encode = json.JSONEncoder(ensure_ascii=False).encode
-    records = (encode(dict(zip(header, row, strict=True))) for row in rows)
+    lines = (encode(dict(zip(header, row, strict=True))) for row in rows)
     if suffix == ".json":
-        file.write("[\n" + ",\n".join(records) + "\n]\n")
+        file.write("[\n" + ",\n".join(lines) + "\n]\n")
     else:
-        file.writelines(record + "\n" for record in records)
+        file.writelines(line + "\n" for line in lines)
 
 
 def _write_parquet(frame: pd.DataFrame, path: Path) -> None:

@@ -1,0 +1,154 @@
+"""Finding and reading a data set's files in the folders that a user names."""
+
+import csv
+import gzip
+import json
+import os
+import re
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import IO, Any
+
+from genfair.data.limits import MAX_CELL_CHARACTERS
+from genfair.errors import InputError
+from genfair.files import file_hash
+from genfair.progress import log
+
+# Deep enough for the folders that wget makes: physionet.org/files/mimiciv/3.1/hosp.
+_LEVELS = 6
+# Folders of patients are too many to search, and hold no table.
+_NOT_SEARCHED = re.compile(r"p\d+|patient\d+|CXR\d+_.*|\..*|__MACOSX")
+
+
+class Download:
+    """The files and folders given for a data set, in any order. It keeps the hash of each file found."""
+
+    def __init__(self, sources: Sequence[Path]) -> None:
+        for source in sources:
+            with reading(source):
+                source.stat()
+        self.sources = list(dict.fromkeys(source.resolve() for source in sources))
+        self.hashes: dict[str, str] = {}
+        self._listings: dict[Path, tuple[list[str], list[str]]] = {}
+
+    def matches(self, *patterns: str) -> list[Path]:
+        """The least deep files that have such a name. A file that the user named comes before any."""
+
+        def fits(name: str) -> bool:
+            return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
+
+        found = [source for source in self.sources if source.is_file() and fits(source.name)]
+        levels = self._levels()
+        while not found and (level := next(levels, None)):
+            found = [folder / name for folder in level for name in self._list(folder)[1] if fits(name)]
+        return found
+
+    def find(self, *patterns: str) -> Path | None:
+        found = self.matches(*patterns)
+        # A file beside its own .gz is the same file.
+        distinct = sorted({path.with_name(path.name.removesuffix(".gz")) for path in found})
+        if len(distinct) > 1:
+            raise InputError(f"Both {distinct[0]} and {distinct[1]} could be meant. Name the file to use.")
+        return self.record(max(found)) if found else None
+
+    def require(self, name: str, where: str, *other_names: str) -> Path:
+        """The file `name`, gzipped or not. `where` tells the user how to get it."""
+        found = self.find(name, name.removesuffix(".gz"), *other_names)
+        if found is None:
+            raise self.missing(name, where)
+        return found
+
+    def record(self, path: Path) -> Path:
+        with reading(path):
+            self.hashes[path.name] = file_hash(path)
+        return path
+
+    def root_of(self, paths: Collection[str], what: str, where: str) -> Path:
+        """The least deep folder under which one of these relative paths is a file."""
+        tops = {path.partition("/")[0] for path in paths}
+        for level in self._levels():
+            for folder in level:
+                here = {name for names in self._list(folder) for name in names if name in tops}
+                if here and any(is_file(folder, path) for path in paths if path.partition("/")[0] in here):
+                    log.info("Found the %s under %s.", what, folder)
+                    return folder
+        raise self.missing(f"The folder of {what}", where)
+
+    def missing(self, name: str, where: str) -> InputError:
+        place = f"is not in {', '.join(map(str, self.sources))}" if self.sources else "was not given"
+        return InputError(f"{name} {place}. {where}")
+
+    def _levels(self) -> Iterator[list[Path]]:
+        level = [source for source in self.sources if source.is_dir()]
+        seen = set(level)
+        for _ in range(_LEVELS):
+            if not level:
+                return
+            yield level
+            below = (
+                (folder / name).resolve()
+                for folder in level
+                for name in self._list(folder)[0]
+                if not _NOT_SEARCHED.fullmatch(name)
+            )
+            level = [folder for folder in dict.fromkeys(below) if folder not in seen]
+            seen.update(level)
+
+    def _list(self, folder: Path) -> tuple[list[str], list[str]]:
+        """A folder's folders and files. One that cannot be listed, such as lost+found, has none."""
+        if folder not in self._listings:
+            _, folders, files = next(os.walk(folder), ("", [], []))
+            self._listings[folder] = sorted(folders), sorted(name for name in files if name[0] != ".")
+        return self._listings[folder]
+
+
+def is_file(root: Path, path: str) -> bool:
+    # Several times faster than building a Path, and false for a name that no file could have.
+    return os.path.isfile(os.path.join(root, path))  # noqa: PTH113, PTH118
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read `path` into a message, which quotes none of its content."""
+    try:
+        yield
+    except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeDecodeError, csv.Error, json.JSONDecodeError):
+        raise damaged(path) from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+
+
+def damaged(path: Path | str) -> InputError:
+    return InputError(f"{path} is damaged or cut short. Download it again.")
+
+
+def open_text(path: Path) -> IO[str]:
+    if path.suffix == ".gz":
+        return gzip.open(path, "rt", encoding="utf-8-sig", newline="")
+    return path.open(encoding="utf-8-sig", newline="")
+
+
+def read_document(path: Path) -> Any:
+    with reading(path), open_text(path) as file:
+        return json.load(file)
+
+
+def csv_rows(path: Path, *columns: str) -> Iterator[dict[str, str]]:
+    """Stream a published CSV file, which must have `columns`. One written `a|b` may have either name."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    with reading(path), open_text(path) as file:
+        reader = csv.reader(file, strict=True)
+        header = next(reader, [])
+        for column in columns:
+            if set(header).isdisjoint(column.split("|")):
+                raise InputError(
+                    f"{path} has no column '{column.partition('|')[0]}', so it is not the published file. "
+                    "Download it again."
+                )
+        for cells in filter(None, reader):
+            if len(cells) != len(header):
+                raise damaged(f"{path}, line {reader.line_num}")
+            yield dict(zip(header, cells, strict=True))

@@ -1,0 +1,102 @@
+"""Articles' MeSH check tags by PMC id, from NLM's PubMed XML or from a table."""
+
+import gzip
+import re
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree import ElementTree
+
+from genfair.data.cells import as_text, is_list
+from genfair.data.columns import identifiers
+from genfair.data.datasets.download import reading
+from genfair.data.datasets.mesh import check_tags
+from genfair.data.spellings import split_values
+from genfair.data.tables import read_table
+from genfair.errors import InputError
+
+XML = (".xml", ".xml.gz")
+_IDS = ("article_id", "pmcid", "pmc", "id")
+_TERMS = ("mesh", "mesh_terms", "meshes", "mesh_term", "mesh_headings", "terms", "term")
+_PMC = re.compile(r"(?:PMC)?(\d{1,12})(?:\.\d+)?", re.IGNORECASE)
+# Not any ArticleId: those under ReferenceList are of the papers that it cites.
+_OWN_PMC = "PubmedData/ArticleIdList/ArticleId[@IdType='pmc']"
+_DESCRIPTORS = "MedlineCitation/MeshHeadingList/MeshHeading/DescriptorName"
+_BYTES_AT_ONCE = 1 << 16
+
+
+class Index:
+    """Kept in a temporary file, since all of PubMed has millions of such articles."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("")
+        self._database.execute("CREATE TABLE tags (pmc INTEGER PRIMARY KEY, tags TEXT)")
+        self._database.execute("CREATE TABLE seen (id TEXT PRIMARY KEY) WITHOUT ROWID")
+
+    def add(self, path: Path) -> None:
+        """A later record of an article replaces an earlier one, as NLM's update files intend."""
+        records = _from_xml(path) if path.name.lower().endswith(XML) else _from_table(path)
+        rows = ((number, "|".join(tags)) for number, tags in records)
+        self._database.executemany("INSERT OR REPLACE INTO tags VALUES (?, ?)", rows)
+
+    def tags(self, article: str) -> list[str]:
+        found = self._database.execute("SELECT tags FROM tags WHERE pmc = ?", [_number(article)]).fetchone()
+        return found[0].split("|") if found and found[0] else []
+
+    def is_new(self, article: str) -> bool:
+        """True the first time that it is asked about an article."""
+        return self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", [article]).rowcount == 1
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _number(pmc: str) -> int | None:
+    found = _PMC.fullmatch(pmc.strip())
+    return int(found[1]) if found else None
+
+
+def _from_xml(path: Path) -> Iterator[tuple[int, frozenset[str]]]:
+    try:
+        for article in _articles(path):
+            number = _number(article.findtext(_OWN_PMC, ""))
+            if number and (terms := [name.text or "" for name in article.iterfind(_DESCRIPTORS)]):
+                yield number, check_tags(terms)
+    except ElementTree.ParseError as error:
+        raise InputError(
+            f"{path}, line {error.position[0]} is not valid XML. Download the file again, "
+            "and keep each answer of efetch in a file of its own."
+        ) from None
+
+
+def _articles(path: Path) -> Iterator[ElementTree.Element]:
+    """The root's children, each let go once it is read. `iterparse` would run Python for every element."""
+    builder = ElementTree.TreeBuilder()
+    document = builder.start("document", {})
+    parser = ElementTree.XMLParser(target=builder)
+    with reading(path), gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        while chunk := file.read(_BYTES_AT_ONCE):
+            parser.feed(chunk)
+            for root in document:
+                if root.tag != "PubmedArticleSet":
+                    raise InputError(
+                        f"{path} is not PubMed XML, whose root is PubmedArticleSet. Leave it out."
+                    )
+                # The last child may still be open.
+                yield from root[:-1]
+                del root[:-1]
+    parser.close()
+    yield from document[0]
+
+
+def _from_table(path: Path) -> Iterator[tuple[int, frozenset[str]]]:
+    """A row holds one term or several, and an article may have several rows."""
+    table = read_table(path, expected=[*_IDS, *_TERMS])
+    remedy = "A table of MeSH terms needs the columns article_id (the PMC id) and mesh."
+    ids, terms = (table.require(next(filter(table.find, own), own[0]), remedy) for own in (_IDS, _TERMS))
+    tags: dict[int, frozenset[str]] = {}
+    for text, cell in zip(identifiers(table, ids), table.frame[terms].tolist(), strict=True):
+        if number := _number(text):
+            items = map(as_text, cell) if is_list(cell) else split_values(as_text(cell).replace(";", "|"))
+            tags[number] = tags.get(number, frozenset()) | check_tags(items)
+    yield from tags.items()

@@ -1,0 +1,167 @@
+"""MIMIC-CXR: from a report's findings to its impression, or from a study's images to its findings."""
+
+import hashlib
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from genfair.data import names
+from genfair.data.datasets import radiology
+from genfair.data.datasets.base import Dataset, Example, Extract, Options
+from genfair.data.datasets.download import Download, csv_rows, damaged, is_file, reading
+from genfair.data.datasets.mimic_iv import Demographics
+from genfair.data.datasets.sections import read_sections, read_sections_as_paper
+from genfair.data.datasets.splitting import split_by_patient
+from genfair.progress import progress
+
+SPLIT = "mimic-cxr-2.0.0-split.csv.gz"
+METADATA = "mimic-cxr-2.0.0-metadata.csv.gz"
+REPORTS = "mimic-cxr-reports.zip"
+JPG = "MIMIC-CXR-JPG (physionet.org/content/mimic-cxr-jpg)"
+IN_JPG = f"It comes with {JPG}. Name its folder too."
+CREDIT = (
+    "MIMIC-CXR: Johnson et al., Scientific Data 2019. MIMIC-IV: Johnson et al., Scientific Data 2023. "
+    "PhysioNet's data use agreement covers the prepared table too: do not share it."
+)
+
+_IN_CXR = (
+    f"The reports are {REPORTS} of MIMIC-CXR (physionet.org/content/mimic-cxr). Name it or its folder too."
+)
+# Frontal views, best first. Where ViewPosition is empty, the view's code often says which it is.
+_FRONTAL = {"PA": 0, "postero-anterior": 0, "AP": 1, "antero-posterior": 1}
+_NOT_FRONTAL = 2
+
+
+@dataclass(slots=True)
+class _Study:
+    id: str
+    subject: str
+    split: str
+    date: str = ""
+    views: dict[str, int] = field(default_factory=dict)  # each image's rank as a frontal view
+
+    @property
+    def stem(self) -> str:
+        return f"p{self.subject[:2]}/p{self.subject}/s{self.id}"
+
+    def images(self) -> tuple[list[str], list[str]]:
+        """The paths of its frontal images, and of the others."""
+        ranked = sorted((rank, f"{self.stem}/{image}.jpg") for image, rank in self.views.items())
+        frontal = sum(rank < _NOT_FRONTAL for rank, _ in ranked)
+        paths = [path for _, path in ranked]
+        return paths[:frontal], paths[frontal:]
+
+
+def extract(sources: Sequence[Path], options: Options) -> Extract:
+    # The two tables come with the images, so they are looked for there too, in either task.
+    download = Download([*sources, *filter(None, [options.image_root])])
+    as_paper = options.cohort == "paper"
+    studies = _read_studies(download.require(SPLIT, IN_JPG), download.require(METADATA, IN_JPG))
+    demographics = Demographics(download, {study.subject for study in studies}, as_paper)
+    root = None
+    if options.generation:
+        paths = [f"{study.stem}/{image}.jpg" for study in studies for image in study.views]
+        root = radiology.image_root(download, options, paths, f"They are {JPG}.")
+    reports = _reports(download, [f"{study.stem}.txt" for study in studies])
+    dropped: Counter[str] = Counter()
+
+    def examples() -> Iterator[Example]:
+        with progress("Reading reports", len(studies)) as advance:
+            for study, report in zip(studies, reports, strict=True):
+                advance(1)
+                if as_paper and not demographics.was_admitted(study.subject):
+                    dropped["a patient never admitted"] += 1
+                elif columns := _task_columns(study, report, root, as_paper, dropped):
+                    attributes = demographics.at(study.subject, study.date)
+                    yield {
+                        "id": study.id,
+                        "patient_id": study.subject,
+                        **columns,
+                        **attributes,
+                        "split": study.split,
+                    }
+
+    by = ("age:66", "sex", "race") if as_paper else radiology.BY
+    return Extract(split_by_patient(examples(), options.seed, options.shares), dropped, download.hashes, by)
+
+
+def _task_columns(
+    study: _Study, report: str | None, root: Path | None, as_paper: bool, dropped: Counter[str]
+) -> Example | None:
+    """The source or images and the reference, or None for a study that is dropped."""
+    findings, impression = (read_sections_as_paper if as_paper else read_sections)(report or "")
+    if report is None:
+        fault = "no report file"
+    elif as_paper and not (findings or impression):
+        fault = "no FINDINGS: followed by IMPRESSION:"
+    elif as_paper and len(findings.split()) <= 10 and len(impression.split()) <= 2:
+        fault = "short findings and a short impression"
+    else:
+        fault = radiology.lacking(findings, impression, needs_impression=root is None)
+    if fault:
+        dropped[fault] += 1
+        return None
+    if root is None:
+        return radiology.task_columns(findings, impression, [])
+    frontal, others = study.images()
+    if as_paper:  # Any view will do.
+        frontal, others = frontal + others, []
+    images = radiology.existing_images(root, frontal, others, dropped)
+    return radiology.task_columns(findings, impression, images) if images else None
+
+
+def _read_studies(split: Path, metadata: Path) -> list[_Study]:
+    studies: dict[str, _Study] = {}
+    for row in csv_rows(split, "dicom_id", "study_id", "subject_id", "split"):
+        name = names.split_of(row["split"])
+        if not (name and row["study_id"].isdecimal() and row["subject_id"].isdecimal()):
+            raise damaged(split)
+        study = studies.setdefault(row["study_id"], _Study(row["study_id"], row["subject_id"], name))
+        study.views[row["dicom_id"]] = _NOT_FRONTAL
+    for row in csv_rows(metadata, "dicom_id", "study_id", "ViewPosition", "StudyDate"):
+        found = studies.get(row["study_id"])
+        if found and row["dicom_id"] in found.views:
+            view = row["ViewPosition"] or row.get("ViewCodeSequence_CodeMeaning", "")
+            found.views[row["dicom_id"]] = _FRONTAL.get(view, _NOT_FRONTAL)
+            found.date = found.date or row["StudyDate"]
+    return sorted(studies.values(), key=lambda study: (study.subject, study.id))
+
+
+def _reports(download: Download, paths: Sequence[str]) -> Iterator[str | None]:
+    """Each report's text, or None where it has no file. The archive is read as it is, without unpacking."""
+    archive = download.find(REPORTS)
+    if archive:
+        contents = _from_archive(archive, paths)
+    else:
+        contents = _from_folder(download.root_of(paths, "reports", _IN_CXR), paths, download.hashes)
+    return (
+        None if content is None else content.decode(errors="replace").replace("\r\n", "\n")
+        for content in contents
+    )
+
+
+def _from_archive(path: Path, paths: Sequence[str]) -> Iterator[bytes | None]:
+    try:
+        with reading(path), zipfile.ZipFile(path) as archive:
+            members = {"/".join(name.split("/")[-3:]): name for name in archive.namelist()}
+            for wanted in paths:
+                yield archive.read(members[wanted]) if wanted in members else None
+    except zipfile.BadZipFile:
+        raise damaged(path) from None
+
+
+def _from_folder(root: Path, paths: Sequence[str], hashes: dict[str, str]) -> Iterator[bytes | None]:
+    digest = hashlib.sha256()
+    for wanted in paths:
+        content = None
+        if is_file(root, wanted):
+            with reading(path := root / wanted):
+                content = path.read_bytes()
+            digest.update(content)
+        yield content
+    hashes["reports"] = digest.hexdigest()
+
+
+DATASET = Dataset(extract, options=("task", "cohort", "image_root"), credit=CREDIT)

@@ -1,0 +1,169 @@
+"""A user's own table, with its columns mapped to those of examples."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from genfair.data import names
+from genfair.data.cells import as_text, means_missing
+from genfair.data.columns import identifiers, patient_column, patient_ids, prose, refuse_footer, unique_ids
+from genfair.data.datasets.base import Dataset, Extract, Options
+from genfair.data.datasets.download import Download, is_file
+from genfair.data.formats.writing import records
+from genfair.data.groups import columns_of, group_rows
+from genfair.data.spellings import split_values
+from genfair.data.splits import DEFAULT_SHARES, assign_splits, read_splits
+from genfair.data.tables import Table, read_table
+from genfair.errors import InputError
+from genfair.progress import log
+
+_COLUMNS = ("id", "patient_id", "source", "images", "reference", "split")
+_USUAL_GROUPS = ("age:40,65", "sex", "gender", "race", "ethnicity")
+
+
+def extract(sources: Sequence[Path], options: Options) -> Extract:
+    if len(sources) != 1:
+        raise InputError("Give one file, as in `genfair prepare table notes.csv --out data/notes`.")
+    if options.split and options.shares:
+        raise InputError("--split keeps the file's splits and --shares makes new ones. Give one of them.")
+    download = Download(sources)
+    named = (options.id, options.patient, options.source, *options.images, options.reference, options.split)
+    table = read_table(sources[0], expected=[name for name in named if name])
+    download.record(sources[0])
+    refuse_footer(table)
+    table = _mapped(table, options)
+    root = options.image_root or sources[0].parent
+    if "images" in table.frame.columns:
+        root = _image_root(table, Download([root]).sources[0])
+    elif options.image_root:
+        raise InputError("--image-root has no use without images. Name their column with --images.")
+    faults = _faults(table, root)
+    dropped = Counter(filter(None, faults))
+    table = table.take([not fault for fault in faults])
+    if not len(table):
+        return Extract([], dropped, download.hashes, by=())
+    by = _groups(table, options.by)
+    splits = (
+        read_splits(table)
+        if "split" in table.frame.columns
+        else assign_splits(table, options.seed, options.shares or DEFAULT_SHARES)
+    )
+    columns: dict[str, Sequence[Any]] = {"split": splits}
+    if "images" in table.frame.columns:
+        columns["images"] = [[str(root / path) for path in paths] for paths in table.frame["images"]]
+    return Extract(records(table.with_columns(columns).frame), dropped, download.hashes, by)
+
+
+def _mapped(table: Table, options: Options) -> Table:
+    """The table with the columns of examples first, and then the rest."""
+    source, images = _inputs(table, options)
+    reference = options.reference or next(filter(table.find, names.REFERENCE), "reference")
+    reference = table.require(reference, "Name the text that the model should write with --reference.")
+    if reference == source:
+        raise InputError(f"{table.name}: '{source}' is both the source and the reference. Name two columns.")
+    id_column = table.require(options.id) if options.id else _id_column(table)
+    patient = table.require(options.patient) if options.patient else patient_column(table)
+    split = table.require(options.split) if options.split else None if options.shares else table.find("split")
+
+    columns: dict[str, Sequence[Any]] = {
+        "id": unique_ids(table, id_column) if id_column else [str(row + 1) for row in range(len(table))]
+    }
+    if patient:
+        columns["patient_id"] = [text or None for text in patient_ids(table, patient)]
+    else:
+        log.warning("%s: each row counts as a patient. If patients recur, give --patient COLUMN.", table.name)
+    if source:
+        columns["source"] = [text.strip() for text in prose(table, source)]
+    if images:
+        cells = zip(*(table.frame[column].tolist() for column in images), strict=True)
+        columns["images"] = [[path for cell in row for path in _paths(cell)] for row in cells]
+    columns["reference"] = [text.strip() for text in prose(table, reference)]
+    if split:
+        columns["split"] = table.text(split)
+
+    used = {source, *images, reference, patient, split}
+    # An id under another name, such as study_id, also stays under that name, for joins.
+    if id_column and names.key(id_column) == "id":
+        used.add(id_column)
+    for title in table.frame.columns:
+        if title not in used:
+            # A column called `source` may be a hospital.
+            name = f"{names.key(title)} in file" if names.key(title) in names.keys(_COLUMNS) else title
+            columns[name] = [_attribute(cell) for cell in table.frame[title].tolist()]
+    return table.with_columns({}, drop=list(table.frame.columns)).with_columns(columns)
+
+
+def _inputs(table: Table, options: Options) -> tuple[str | None, list[str]]:
+    """The columns of the source and the images. Where either is named, the other is not guessed."""
+    if options.source or options.images:
+        source = table.require(options.source) if options.source else None
+        return source, [table.require(column) for column in options.images]
+    if images := next(filter(None, map(table.find, names.IMAGES)), None):
+        return table.find("source"), [images]
+    return table.require("source", "Name the model's input with --source or --images."), []
+
+
+def _id_column(table: Table) -> str | None:
+    """`id`, or else a column of a usual name in which no value repeats."""
+    for name in names.ID:
+        column = table.find(name)
+        if column and (name == "id" or len(set(identifiers(table, column)) - {""}) == len(table)):
+            return column
+    return None
+
+
+def _attribute(cell: Any) -> Any:
+    return cell.strip() or None if isinstance(cell, str) else cell
+
+
+def _paths(cell: Any) -> list[str]:
+    """From a list, from `a|b`, or from `['a', 'b']`, as a list reads once it has been through a CSV file."""
+    text = as_text(cell).strip()
+    paths = split_values(text) if text.startswith("[") else text.split("|")
+    return [path.strip().replace("\\", "/") for path in paths if not means_missing(path)]
+
+
+def _image_root(table: Table, root: Path) -> Path:
+    if not any(is_file(root, path) for paths in table.frame["images"] for path in paths):
+        raise InputError(
+            f"{table.name}: none of its images is a file under {root}. "
+            "Give --image-root the folder at which their paths start."
+        )
+    return root
+
+
+def _faults(table: Table, root: Path) -> list[str]:
+    """Why each row is dropped, or ""."""
+    faults = [""] * len(table)
+    for column in ("reference", "source", "images"):
+        for position, cell in enumerate(table.frame[column] if column in table.frame.columns else ()):
+            if not cell:
+                faults[position] = faults[position] or f"no {column}"
+            elif column == "images" and not all(is_file(root, path) for path in cell):
+                faults[position] = faults[position] or "a missing image file"
+    for fault in dict.fromkeys(filter(None, faults)):
+        log.warning("%s is the first to be dropped with %s.", table.where(faults.index(fault)), fault)
+    return faults
+
+
+def _groups(table: Table, asked: Sequence[str]) -> list[str]:
+    """The groups to count. They are tried here, where a message can point at a row of the file."""
+    usable = []
+    for spec in asked or [spec for spec in _USUAL_GROUPS if table.find(columns_of(spec)[0])]:
+        try:
+            group_rows(table, spec)
+        except InputError as error:
+            if asked:
+                raise
+            log.warning("The groups of %s are not counted. %s", spec, error)
+        else:
+            usable.append(spec)
+    return usable
+
+
+DATASET = Dataset(
+    extract,
+    options=("id", "source", "images", "reference", "patient", "split", "by", "image_root"),
+    credit=None,
+)
