@@ -12,10 +12,12 @@ import pytest
 
 from genfair.data.datasets import openi
 from genfair.data.examples import load_examples
-from genfair.data.splits import Leaks, leaks
+from genfair.data.groups import group_rows
+from genfair.data.splits import SPLITS, Leaks, leaks
 from genfair.errors import InputError
 from genfair.files import file_hash
 from genfair.workflows.prepare import prepare
+from tests import downloads
 
 # number: indication, findings, impression
 REPORTS = {
@@ -159,3 +161,51 @@ def test_the_real_collection(shared_data, tmp_path):
     for split, size in summary["splits"].items():
         standard_error = (share * (1 - share) / size) ** 0.5
         assert abs(old[split] / size - share) < 3 * standard_error
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (
+            "pubmed --task generation",
+            "--task does not apply to pubmed. It is for openi, mimic-cxr, chexpert-plus.",
+        ),
+        ("openi --cohort paper", "--cohort does not apply to openi"),
+        ("mimic-cxr --images jpg", "--images does not apply to mimic-cxr"),
+        ("pubmedqa --image-root jpg", "--image-root does not apply to pubmedqa"),
+        ("openi --image-root jpg", "--image-root has no use in summarization"),
+        ("mimic-cxr --task summarisation", "Did you mean 'summarization'?"),
+        ("mimic-cxr --shares 70/10/10", "add up to 100"),
+        ("mimic-cxr --shares 80/20", "add up to 100"),
+        ("mimic-cxr", "mimic-cxr-2.0.0-split.csv.gz was not given"),
+        ("table", "Give one file"),
+    ],
+)
+def test_flags_that_do_not_fit(cli, tmp_path, arguments, message):
+    outcome = cli("prepare", *arguments.split(), "--out", tmp_path / "out")
+    assert outcome.status == 2
+    assert message in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("dataset", "write"),
+    [
+        ("mimic-cxr", downloads.write_mimic),
+        ("chexpert-plus", downloads.write_chexpert_plus),
+        ("r2gen", downloads.write_r2gen),
+        ("pubmed", downloads.write_pubmed),
+        ("pubmedqa", downloads.write_pubmedqa),
+    ],
+)
+def test_the_printed_sizes_are_those_that_an_audit_would_find(cli, tmp_path, dataset, write):
+    outcome = cli("prepare", dataset, *write(tmp_path / "in"), "--out", tmp_path / "out")
+    assert (outcome.status, "Warning" in outcome.err) == (0, False)
+    table = load_examples(tmp_path / "out/examples.jsonl")
+    assert leaks(table).patients == 0
+    printed = [line.split() for line in outcome.out.splitlines()]
+    for spec in ("sex", "age" if dataset.startswith("pubmed") else "age:40,65"):
+        grouping = group_rows(table, spec)
+        assert len(grouping.labels) > 1
+        for label, inside in zip(grouping.labels, grouping.members.T, strict=True):
+            splits = table.take(inside).text("split")
+            assert [f"{grouping.name}:", label, *(str(splits.count(split)) for split in SPLITS)] in printed

@@ -1,5 +1,6 @@
 """A user's own table, with its columns mapped to those of examples."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,13 +13,14 @@ from genfair.data.datasets.base import Dataset, Extract, Options
 from genfair.data.datasets.download import Download, is_file
 from genfair.data.formats.writing import records
 from genfair.data.groups import columns_of, group_rows
-from genfair.data.spellings import split_values
 from genfair.data.splits import DEFAULT_SHARES, assign_splits, read_splits
 from genfair.data.tables import Table, read_table
 from genfair.errors import InputError
 from genfair.progress import log
 
 _COLUMNS = ("id", "patient_id", "source", "images", "reference", "split")
+_LIST = re.compile(r"\[\s*(['\"].*)?\]", re.DOTALL)
+_QUOTED = re.compile(r"(['\"])(.*?)\1")
 _USUAL_GROUPS = ("age:40,65", "sex", "gender", "race", "ethnicity")
 
 
@@ -120,7 +122,7 @@ def _attribute(cell: Any) -> Any:
 def _paths(cell: Any) -> list[str]:
     """From a list, from `a|b`, or from `['a', 'b']`, as a list reads once it has been through a CSV file."""
     text = as_text(cell).strip()
-    paths = split_values(text) if text.startswith("[") else text.split("|")
+    paths = [found[1] for found in _QUOTED.findall(text)] if _LIST.fullmatch(text) else text.split("|")
     return [path.strip().replace("\\", "/") for path in paths if not means_missing(path)]
 
 

@@ -1,0 +1,14 @@
+"""Made-up downloads in the published layouts. Each `write_` function returns the sources for `prepare`."""
+
+from tests.downloads.chest import write_chexpert_plus, write_openi, write_r2gen
+from tests.downloads.mimic import write_mimic
+from tests.downloads.papers import write_pubmed, write_pubmedqa
+
+__all__ = [
+    "write_chexpert_plus",
+    "write_mimic",
+    "write_openi",
+    "write_pubmed",
+    "write_pubmedqa",
+    "write_r2gen",
+]
