@@ -26,6 +26,7 @@ else
 		|| $(PIP) 'torch==$(TORCH)'
 endif
 	$(PIP) --editable '.[chexbert,dev]'
+	$(PIP) --editable '.[4bit]' || echo "bitsandbytes has no build for this machine, so 4-bit models will not load."
 	touch $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
@@ -43,4 +44,4 @@ test: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile

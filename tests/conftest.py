@@ -49,4 +49,4 @@ def tiny_model(tmp_path_factory):
     """The folder of a tiny random model: tiny_model("bart")."""
     from tests.tiny import save_tiny_model
 
-    return functools.cache(lambda name: save_tiny_model(tmp_path_factory.mktemp(name), name))
+    return functools.cache(lambda name: save_tiny_model(tmp_path_factory.mktemp("model"), name))

@@ -38,8 +38,8 @@ def documented_commands():
 def test_documented_commands_parse(line):
     name, *arguments = shlex.split(line, comments=True)
     given = typer.main.get_command(app).commands[name].make_context(name, arguments).params
-    assert given["out"]
-    if name == "train":
+    assert name == "download" or given["out"] or given["dry_run"]
+    if name in ("train", "download"):
         recipe = given["recipe"] if "/" in given["recipe"] else "openi/t5-small"
         load_recipe(recipe, parse_overrides(given["overrides"] or []))
 

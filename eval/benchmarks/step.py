@@ -27,6 +27,7 @@ from genfair.training.ranks import Ranks
 from genfair.training.seeds import shuffled
 from genfair.training.step import Example, Step
 from genfair.workflows.run_folder import versions
+from genfair.workflows.train.inputs import Inputs
 from tests.plain_step import IGNORED, pad, plain_loss
 
 Form = Callable[[Sequence[Example]], float]
@@ -66,8 +67,8 @@ def build_forms(model: Any, recipe: Recipe, ranks: Ranks) -> dict[str, Form]:
     tuned = Step(model, ranks, objective, recipe.training)
     tuned_cross_entropy = Step(model, ranks, ObjectiveSettings(method="ce"), recipe.training)
     return {
-        "repeated_source": backward(lambda batch: plain_loss(model.network, batch, objective)),
-        "brio": backward(lambda batch: plain_loss(model.network, batch, objective, share_source=True)),
+        "repeated_source": backward(lambda batch: plain_loss(model, batch, objective)),
+        "brio": backward(lambda batch: plain_loss(model, batch, objective, share_source=True)),
         "genfair": lambda batch: tuned(batch).loss,
         "padded_cross_entropy": backward(padded_cross_entropy),
         "genfair_cross_entropy": lambda batch: tuned_cross_entropy(batch).loss,
@@ -114,7 +115,7 @@ def check_agreement(run: Path, recipe: Recipe, ranks: Ranks, batch: list[Example
 
 def load_warm(run: Path, recipe: Recipe, ranks: Ranks, dropout: float | None = None) -> Any:
     settings = recipe.model.model_copy(update={"name": str(run / "warm_model"), "dropout": dropout})
-    return load_model(settings, recipe.data.max_source_tokens, recipe.data.max_target_tokens).to(ranks.device)
+    return load_model(settings, Inputs.load(recipe).purpose(recipe, str(ranks.device)))
 
 
 def measure(run: Path, count: int) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from genfair import __version__
-from genfair.cli import audit, compare, evaluate, label, prepare, train
+from genfair.cli import audit, compare, download, evaluate, label, merge, prepare, train
 from genfair.errors import InputError
 from genfair.progress import console, is_main_process, log
 
@@ -22,6 +22,8 @@ app.command()(evaluate.evaluate)
 app.command()(audit.audit)
 app.command()(compare.compare)
 app.command()(label.label)
+app.command()(merge.merge)
+app.command()(download.download)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,9 +1,14 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 
 from genfair.cli.audit_flags import show_result
+from genfair.errors import InputError
 from genfair.progress import is_main_process
+
+if TYPE_CHECKING:
+    from genfair.config.recipe import Recipe
 
 
 def train(
@@ -11,9 +16,14 @@ def train(
     overrides: list[str] | None = typer.Argument(
         None, metavar="[KEY=VALUE]...", help="Values that replace the recipe's.", show_default=False
     ),
-    out: Path = typer.Option(..., metavar="DIR", help="The run folder."),
+    out: Path | None = typer.Option(None, metavar="DIR", help="The run folder. A dry run needs none."),
     cache: Path | None = typer.Option(
         None, metavar="PATH", help="A folder through which runs share the stages that they have in common."
+    ),
+    dry_run: bool = typer.Option(
+        False,
+        "--dry-run",
+        help="Check the recipe and data, and size the run. Loads no weights, writes nothing.",
     ),
 ) -> None:
     """Fine-tune a model as a recipe says, and audit it. Run again, it resumes.
@@ -24,9 +34,45 @@ def train(
 
     # Read before torch is imported, so that a mistake in it shows at once.
     settings = load_recipe(recipe, parse_overrides(overrides or []))
+    if dry_run:
+        _show_dry_run(settings)
+        return
+    if out is None:
+        raise InputError("A run needs a folder. Add --out DIR, or --dry-run to check the recipe alone.")
 
     from genfair.workflows.train import train
 
     result = train(settings.model_dump(), out, cache=cache)
     if is_main_process():
         show_result(result, out)
+
+
+def _show_dry_run(recipe: "Recipe") -> None:
+    from genfair.workflows.train.dry_run import DryRun
+
+    run, training = DryRun.of(recipe), recipe.training
+    lines = [f"Model: {recipe.model.name}, in the {run.form} form"]
+    lines += [f"Prompt: {run.prompt!r}"] if run.prompt else []
+    lines += [
+        "Parameters: {total:,}, of which {trainable:,} are trained".format(**run.parameters),
+        "Steps: {warmup:,} to warm up and {train:,} to train".format(**run.steps)
+        + f", in batches of {training.batch_size}",
+        "",
+    ]
+    labels = dict.fromkeys(label for counts in run.counts.values() for label in counts)
+    width = max(map(len, labels))
+    lines.append(" " * width + "".join(f"{split:>12}" for split in run.counts))
+    for label in sorted(labels, key=lambda label: label.endswith(" cut")):
+        lines.append(label.ljust(width) + "".join(f"{own.get(label, 0):>12,}" for own in run.counts.values()))
+    parts = {
+        "weights": run.memory.weights,
+        "optimizer": run.memory.optimizer,
+        "libraries": run.runtime,
+        "and either a training pass (training.micro_batch_size)": run.memory.training,
+        "or decoding (generation.batch_size)": run.memory.decoding,
+    }
+    peak = (run.memory.peak + run.runtime) / 1e9
+    lines += ["", f"Estimated memory: {peak:.1f} GB a device ({run.device}, {training.precision})"]
+    lines += [f"{size / 1e9:8.1f} GB  {name}" for name, size in parts.items()]
+    if is_main_process():
+        typer.echo("\n".join(lines))

@@ -2,7 +2,10 @@
 
 from typing import Literal, TypedDict
 
-from genfair.config.recipe import GenerationSettings, ModelSettings, Precision, TokenLimit
+from pydantic import PositiveInt
+
+from genfair.config.model import ModelSettings
+from genfair.config.recipe import GenerationSettings, Precision, TokenLimit
 from genfair.config.section import Section
 
 
@@ -12,6 +15,7 @@ class EvaluationSettings(Section):
     max_source_tokens: TokenLimit | None = None
     precision: Precision = "fp32"
     split: Literal["train", "validation", "test", "all"] | None = None
+    limit: PositiveInt | None = None
 
 
 class GenerationOptions(TypedDict, total=False):

@@ -7,7 +7,8 @@ from typing import Any
 
 import yaml
 
-from genfair.config.recipe import SOURCE_SLOT, Recipe
+from genfair.config.model import SOURCE_SLOT
+from genfair.config.recipe import Recipe
 from genfair.errors import InputError, suggest
 
 _PACKAGE = Path(__file__).resolve().parents[1]

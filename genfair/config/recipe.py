@@ -1,6 +1,5 @@
 """The keys of a recipe. docs/recipes.md describes each."""
 
-import os
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -9,40 +8,17 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    field_validator,
     model_validator,
 )
 
 from genfair.config.audit import AuditSettings
-from genfair.config.section import Section
+from genfair.config.model import ModelSettings, check_slot
+from genfair.config.section import Name, Probability, Section
 from genfair.errors import InputError
 
 Precision = Literal["fp32", "bf16"]
-Name = Annotated[str, Field(min_length=1)]
-Probability = Annotated[float, Field(ge=0, lt=1)]
 # Room for the start and end tokens, and some text between them.
 TokenLimit = Annotated[int, Field(ge=4)]
-
-SOURCE_SLOT = "{source}"
-
-
-class ModelSettings(Section):
-    name: Name
-    revision: str | None = None
-    prompt: str = SOURCE_SLOT
-    dropout: Probability | None = None
-
-    @field_validator("name")
-    @classmethod
-    def _expand_home(cls, name: str) -> str:
-        return os.path.expanduser(name)  # noqa: PTH111 (a Path would also rewrite a hub id)
-
-    @field_validator("prompt")
-    @classmethod
-    def _has_one_slot(cls, prompt: str) -> str:
-        if prompt.count(SOURCE_SLOT) != 1:
-            raise ValueError(f"must hold {SOURCE_SLOT} once, as in 'summarize: {SOURCE_SLOT}'")
-        return prompt
 
 
 class LimitSettings(Section):
@@ -54,12 +30,14 @@ class LimitSettings(Section):
 class ColumnSettings(Section):
     id: Name = "id"
     source: Name = "source"
+    images: Name = "images"
     reference: Name = "reference"
 
 
 class DataSettings(Section):
     path: Name
     columns: ColumnSettings = ColumnSettings()
+    image_root: Name | None = None
     max_source_tokens: TokenLimit = 512
     max_target_tokens: TokenLimit = 128
     limit: LimitSettings = LimitSettings()
@@ -111,14 +89,19 @@ class TrainingSettings(Section):
     epochs: PositiveInt = 1
     batch_size: PositiveInt = 16
     micro_batch_size: PositiveInt = 8
-    optimizer: Literal["adamw", "adafactor", "sgd"] = "adamw"
+    optimizer: Literal["adamw", "amsgrad", "adafactor", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 3e-5
+    backbone_learning_rate: PositiveFloat | None = None
     weight_decay: NonNegativeFloat = 0.01
-    schedule: Literal["linear", "cosine", "constant"] = "linear"
+    schedule: Literal["linear", "cosine", "step", "constant"] = "linear"
+    lr_decay: Annotated[float, Field(gt=0, le=1)] = 0.8
+    lr_decay_epochs: PositiveInt = 1
     lr_warmup_steps: NonNegativeInt = 0
     max_grad_norm: PositiveFloat | None = 1.0
+    max_grad_value: PositiveFloat | None = None
     label_smoothing: Probability = 0.0
     precision: Precision = "fp32"
+    gradient_checkpointing: bool = False
     seed: NonNegativeInt = 0
     checkpoint_every: PositiveInt = 200
     validate_every: PositiveInt | None = None
@@ -158,6 +141,8 @@ class Recipe(Section):
     def _consistent(self) -> Self:
         if self.audit.reference:
             raise ValueError("'audit.reference' does not apply in a recipe. Set data.columns.reference")
+        if self.model.prompt is not None:
+            check_slot(self.model.prompt)
         self.generation.check_lengths(self.data.max_target_tokens)
         return self
 

@@ -1,11 +1,12 @@
 """The base of all settings, and the wording of their errors."""
 
 from collections.abc import Mapping
-from typing import Any, Self, get_args
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Field,
     ValidationError,
     ValidatorFunctionWrapHandler,
     field_validator,
@@ -13,6 +14,9 @@ from pydantic import (
 )
 
 from genfair.errors import InputError, suggest
+
+Name = Annotated[str, Field(min_length=1)]
+Probability = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Section(BaseModel):

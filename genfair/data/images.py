@@ -20,6 +20,9 @@ from genfair.progress import progress
 DIGESTS = "images_sha256"
 """The column that stands for a row's images wherever content counts, and paths must not."""
 
+# Pillow lets go of the interpreter's lock while it decodes and resizes, so threads are enough.
+LOADERS = ThreadPoolExecutor(thread_name_prefix="images")
+
 
 def image_paths(table: Table, column: str, root: Path) -> list[list[str]]:
     """Each row's files, from a list or from `a|b`."""
@@ -49,6 +52,14 @@ def open_image(file: str | IO[bytes]) -> Image.Image:
     return Image.fromarray((levels * (255 / (levels.max() or 1))).round().astype(np.uint8))
 
 
+def open_checked(path: str) -> Image.Image:
+    """An image that passed `check_images`, and may have gone since."""
+    try:
+        return open_image(path)
+    except OSError as error:
+        raise InputError(f"The image {path} {_cause(error)}") from None
+
+
 def check_images(table: Table, known: MutableMapping[str, str]) -> Table:
     """Decode every image, name the first that fails, and return the table with the column DIGESTS.
 
@@ -58,11 +69,11 @@ def check_images(table: Table, known: MutableMapping[str, str]) -> Table:
     paths = list(dict.fromkeys(path for own in rows for path in own))
     digests: dict[str, str] = {}
     faults: dict[str, str] = {}
-    with ThreadPoolExecutor() as pool, progress("checking images", len(paths)) as advance:
+    with progress("checking images", len(paths)) as advance:
         # In slices, so that Ctrl-C waits for one slice at most.
         for first in range(0, len(paths), 256):
             part = paths[first : first + 256]
-            for path, task in [(path, pool.submit(_digest, path, known)) for path in part]:
+            for path, task in [(path, LOADERS.submit(_digest, path, known)) for path in part]:
                 if error := task.exception():
                     faults[path] = _cause(error)
                 else:

@@ -14,7 +14,8 @@ Key = TypeVar("Key", bound=Hashable)
 
 def t_critical(freedom: Floats, alpha: float, looks: int = 1) -> Floats:
     """Student's two-sided critical value, such that all `looks` intervals hold at once (Sidak)."""
-    return -special.stdtrit(freedom, -math.expm1(math.log1p(-alpha) / looks) / 2)
+    tail = -math.expm1(math.log1p(-alpha) / looks) / 2
+    return -np.asarray(special.stdtrit(freedom, tail), dtype=np.float64)
 
 
 def t_tail(freedom: Floats, statistics: Floats, looks: int) -> Floats:

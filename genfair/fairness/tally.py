@@ -28,7 +28,8 @@ def number_clusters(clusters: ArrayLike, measures: Iterable[Measure], attributes
 
 def divide(numerator: Floats, denominator: Floats | Ints, otherwise: float = np.nan) -> Floats:
     quotient = np.full(np.broadcast(numerator, denominator).shape, otherwise)
-    return np.divide(numerator, denominator, out=quotient, where=denominator > 0)
+    np.divide(numerator, denominator, out=quotient, where=denominator > 0)
+    return quotient
 
 
 @dataclass(frozen=True, eq=False)

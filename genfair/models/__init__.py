@@ -1,25 +1,42 @@
 """Model families behind one protocol."""
 
-from genfair.config.recipe import ModelSettings
+from genfair.config.model import ModelSettings
 from genfair.errors import InputError
-from genfair.models.hub import load_config
-from genfair.models.protocol import TextGenerator
+from genfair.models.causal import load_causal
+from genfair.models.hub import Checkpoint
+from genfair.models.image_text import ImageText, is_image_text
+from genfair.models.protocol import Predictor, Purpose, TextGenerator
+from genfair.models.r2gen import is_r2gen, load_r2gen
 from genfair.models.seq2seq import load_seq2seq
 
-# Each returns None for a model of another family.
-FAMILIES = (load_seq2seq,)
+# The families of transformers' models that GenFair trains. Each returns None for a model of another.
+FAMILIES = (load_seq2seq, load_causal)
 
 
-def load_model(
-    settings: ModelSettings, max_source_tokens: int | None = None, max_target_tokens: int | None = None
-) -> TextGenerator:
-    """Load a hub id or a folder on the CPU, in eval mode. A limit of None is the model's own."""
-    config = load_config(settings)
-    for load in FAMILIES:
-        model = load(settings, config, max_source_tokens, max_target_tokens)
-        if model is not None:
-            return model.eval()
+def load_model(settings: ModelSettings, purpose: Purpose) -> TextGenerator:
+    """Load a hub id, a folder, an adapter or an R2Gen, in eval mode."""
+    if is_r2gen(settings):
+        return load_r2gen(settings, purpose).eval()
+    checkpoint, rows = Checkpoint.find(settings), purpose.training_rows
+    # Some of these, such as Gemma 3, are also decoder-only models of text alone.
+    if rows is None or rows.find("source") or not is_image_text(checkpoint):
+        for load in FAMILIES:
+            if (model := load(checkpoint, purpose)) is not None:
+                return model.eval()
+    if is_image_text(checkpoint):
+        raise InputError(
+            f"{settings.name} is an image-to-text model, which GenFair can only evaluate, on examples with "
+            "an 'images' column. To train on images, use R2Gen: model: {name: r2gen}."
+        )
     raise InputError(
-        f"The model {settings.name} is a '{config.model_type}' model, and GenFair runs encoder-decoder text "
-        "models such as BART and T5. Choose one of those, or give this model's outputs to `genfair audit`."
+        f"The model {settings.name} is a '{checkpoint.config.model_type}' model, and GenFair runs "
+        "encoder-decoder models such as BART, decoder-only models such as LLaMA, R2Gen and image-to-text "
+        "models. Choose one of those, or give this model's outputs to `genfair audit`."
     )
+
+
+def load_predictor(settings: ModelSettings, purpose: Purpose, has_images: bool) -> Predictor:
+    """As `load_model`, but where the examples have images, an image-to-text model loads too."""
+    if has_images and not is_r2gen(settings) and is_image_text(checkpoint := Checkpoint.find(settings)):
+        return ImageText(checkpoint, purpose).eval()
+    return load_model(settings, purpose)

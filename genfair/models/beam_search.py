@@ -27,16 +27,21 @@ class Decoder(Protocol):
 
 
 def can_search(config: Any) -> bool:
-    return config.to_diff_dict().keys() <= _UNDERSTOOD and config.early_stopping != "never"
+    return _UNDERSTOOD.issuperset(config.to_diff_dict()) and config.early_stopping != "never"
 
 
-def beam_search(decoder: Decoder, starts: Tensor, config: Any) -> list[list[int]]:
-    """The best sequence for each source, from its start token in `starts`."""
-    beams, device = config.num_beams, starts.device
+def beam_search(decoder: Decoder, starts: Tensor, config: Any, refill: bool = True) -> list[list[int]]:
+    """The best continuation of each row of `starts`, which is a start token or a prompt.
+
+    Without `refill`, a beam that ends leaves its place empty for a step, as in the original R2Gen.
+    """
+    beams, device, given = config.num_beams, starts.device, starts.shape[1]
     end_tokens = torch.tensor(config.eos_token_id, device=device).view(-1)
-    rules = _rules(config, device)
+    # Enough that a full set of beams is left, however many of them end.
+    wanted = (1 + len(end_tokens)) * beams if refill else beams
+    rules = _rules(config, given, device)
     finished = [_Finished(config) for _ in starts]
-    active, sequences, scores = finished, starts[:, None], torch.zeros(len(starts), device=device)
+    active, sequences, scores = finished, starts, torch.zeros(len(starts), device=device)
     for length in range(1, config.max_new_tokens + 1):
         logits = decoder.step(sequences[:, -1]).float()
         # Greedy decoding in transformers applies the rules before the softmax, and beam search after it.
@@ -46,15 +51,16 @@ def beam_search(decoder: Decoder, starts: Tensor, config: Any) -> list[list[int]
             else rules(sequences, logits).log_softmax(-1)
         )
         totals = (steps + scores[:, None]).view(len(active), -1)
-        # Enough that a full set of beams is left, however many of them end.
-        best, places = totals.topk(min((1 + len(end_tokens)) * beams, totals.shape[1]))
+        best, places = totals.topk(min(wanted, totals.shape[1]))
         first_rows = torch.arange(0, len(sequences), len(sequences) // len(active), device=device)
         parents, tokens = first_rows[:, None] + places // logits.shape[1], places % logits.shape[1]
         grown = torch.cat([sequences[parents], tokens[..., None]], -1)
         ended = torch.isin(tokens, end_tokens) | (length == config.max_new_tokens)
 
         rows, ranks = (ended & best.isfinite())[:, :beams].nonzero(as_tuple=True)
-        hypotheses = zip(rows.tolist(), best[rows, ranks].tolist(), grown[rows, ranks].tolist(), strict=True)
+        hypotheses = zip(
+            rows.tolist(), best[rows, ranks].tolist(), grown[rows, ranks, given:].tolist(), strict=True
+        )
         for row, score, sequence in hypotheses:
             active[row].add(score, sequence)
 
@@ -86,11 +92,13 @@ class _Finished:
         return self._ranked[0][1] if self._ranked else []
 
     def add(self, score: float, sequence: list[int]) -> None:
-        self._ranked.append((score / (len(sequence) - 1) ** self._config.length_penalty, sequence))
+        self._ranked.append((score / len(sequence) ** self._config.length_penalty, sequence))
         self._ranked = sorted(self._ranked, key=lambda entry: -entry[0])[: self._config.num_beams]
 
     def hopes_for(self, score: float, length: int) -> bool:
         """Is a running sequence with this score worth going on with?"""
+        if self._ranked and self._config.length_penalty == 0 and score <= self._ranked[0][0]:
+            return False  # It can only fall.
         if len(self._ranked) < self._config.num_beams:
             return score > -torch.inf
         return (
@@ -99,7 +107,7 @@ class _Finished:
         )
 
 
-def _rules(config: Any, device: torch.device) -> Any:
+def _rules(config: Any, given: int, device: torch.device) -> Any:
     rules: list[Any] = []
     if config.repetition_penalty != 1:
         rules.append(transformers.RepetitionPenaltyLogitsProcessor(config.repetition_penalty))
@@ -107,10 +115,10 @@ def _rules(config: Any, device: torch.device) -> Any:
         rules.append(transformers.NoRepeatNGramLogitsProcessor(config.no_repeat_ngram_size))
     if config.min_new_tokens:
         shortest = transformers.MinNewTokensLengthLogitsProcessor
-        rules.append(shortest(1, config.min_new_tokens, config.eos_token_id, str(device)))
+        rules.append(shortest(given, config.min_new_tokens, config.eos_token_id, str(device)))
     if config.forced_bos_token_id is not None:
         rules.append(transformers.ForcedBOSTokenLogitsProcessor(config.forced_bos_token_id))
     if config.forced_eos_token_id is not None:
         longest = transformers.ForcedEOSTokenLogitsProcessor
-        rules.append(longest(config.max_new_tokens + 1, config.forced_eos_token_id, str(device)))
+        rules.append(longest(config.max_new_tokens + given, config.forced_eos_token_id, str(device)))
     return transformers.LogitsProcessorList(rules)

@@ -29,6 +29,13 @@ def read_generation(config: Any) -> GenerationSettings:
     return GenerationSettings(**{name: value for name, value in values.items() if value is not None})
 
 
+def for_decoder_only(own: GenerationSettings, config: Any) -> GenerationSettings:
+    """There a `max_length` counts the prompt, so it says nothing of the answer's."""
+    return own.model_copy(
+        update={"max_tokens": config.max_new_tokens, "min_tokens": config.min_new_tokens or 0}
+    )
+
+
 def generation_config(own: Any, settings: GenerationSettings, default_max_tokens: int) -> Any:
     """The model's `own` configuration, which keeps its special tokens, with `settings` in force."""
     config = copy.deepcopy(own)

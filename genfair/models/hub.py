@@ -1,102 +1,152 @@
-"""Load a transformers model from a hub or a folder: whole, without remote code, or not at all."""
+"""A checkpoint's files, on a hub or in a folder: what they say, before any weight is loaded."""
 
-import hashlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import torch
-from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig
+from huggingface_hub.errors import GatedRepoError
+from transformers import AutoConfig, PreTrainedConfig
 from transformers.utils import logging as transformers_logging
 from transformers.utils.hub import cached_file
 
-from genfair.config.recipe import ModelSettings
+from genfair.config.model import ModelSettings
 from genfair.errors import InputError
-from genfair.files import content_hash, read_json
-from genfair.models.generation import OVERRIDDEN
+from genfair.files import file_hash, read_json
 
-_DROPOUT_FIELDS = ("dropout", "dropout_rate", "attention_dropout", "activation_dropout")
-# Tokenizers state a huge number where they know no limit.
-_LONGEST_REAL_LIMIT, _USUAL_LIMIT = 100_000, 1024
-_INCIDENTAL = ("transformers_version", "_name_or_path")
-# Shows how a tokenizer treats case, accents, spacing and marks.
-_PROBE = "No Acute  disease:\n2.5-cm Café-au-lait (left)."
+_DROPOUT_FIELDS = (
+    *("dropout", "dropout_rate", "attention_dropout", "activation_dropout", "hidden_dropout"),
+    *("attn_pdrop", "embd_pdrop", "resid_pdrop", "hidden_dropout_prob", "attention_probs_dropout_prob"),
+)
+# In the order in which transformers and peft prefer them.
+_MODEL_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+_ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+ADAPTER_CONFIG = "adapter_config.json"
 
 
 @dataclass(frozen=True)
-class Pretrained:
+class Repository:
+    """A folder, or a hub id at a revision."""
+
     name: str
-    network: Any
-    tokenizer: Any
-    stated: list[dict[str, Any]]
-    """The checkpoint's configuration files, which unlike the loaded objects are the same in any version."""
+    revision: str | None = None
 
-    @property
-    def positions(self) -> int | None:
-        return getattr(self.network.config, "max_position_embeddings", None)
+    def file(self, name: str) -> Path | None:
+        """The file of that name, if there is one. A hub's is downloaded."""
+        with self.explaining_failure():
+            found = cached_file(
+                self.name, name, revision=self.revision, _raise_exceptions_for_missing_entries=False
+            )
+        return Path(found) if found else None
 
-    @property
-    def longest_input(self) -> int:
-        limits = (self.positions, self.tokenizer.model_max_length)
-        return min((limit for limit in limits if limit and limit < _LONGEST_REAL_LIMIT), default=_USUAL_LIMIT)
+    def json(self, name: str) -> dict[str, Any]:
+        path = self.file(name)
+        with self.explaining_failure():
+            return dict(read_json(path)) if path else {}
 
-    def check_length(self, key: str, tokens: int) -> None:
-        if self.positions and tokens > self.positions:
-            raise InputError(f"{key} is {tokens}, but {self.name} has {self.positions} positions. Lower it.")
+    def load(self, loader: Any, **options: Any) -> Any:
+        with self.explaining_failure():
+            return loader.from_pretrained(
+                self.name, revision=self.revision, trust_remote_code=False, **options
+            )
 
-    def fingerprint(self) -> str:
-        weights = {
-            name: hashlib.sha256(tensor.cpu().contiguous().numpy().data).hexdigest()
-            for name, tensor in self.network.state_dict().items()
-        }
-        tokenizing = [self.tokenizer.get_vocab(), self.tokenizer(_PROBE)["input_ids"]]
-        return content_hash([self.stated, weights, tokenizing])
+    def weight_files(self, adapter: bool = False) -> list[Path]:
+        for name in _ADAPTER_WEIGHTS if adapter else _MODEL_WEIGHTS:
+            if whole := self.file(name):
+                return [whole]
+            if index := self.json(f"{name}.index.json"):
+                return [
+                    path for shard in sorted(set(index["weight_map"].values())) if (path := self.file(shard))
+                ]
+        raise InputError(f"The model {self.name} has no file of weights. Give a whole checkpoint.")
 
+    def weights_hashes(self, adapter: bool = False) -> list[str]:
+        # Of the files, since loaded weights vary with the precision, and quantised ones with the hardware.
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map(file_hash, self.weight_files(adapter)))
 
-def load_config(settings: ModelSettings) -> PreTrainedConfig:
-    with _explaining_failure(settings):
-        config: PreTrainedConfig = AutoConfig.from_pretrained(settings.name, **_options(settings))
-    for field in _DROPOUT_FIELDS:
-        if settings.dropout is not None and hasattr(config, field):
-            setattr(config, field, settings.dropout)
-    return config
+    def pinned(self) -> "Repository":
+        """The same files, found from any working directory and after any update on the hub."""
+        if Path(self.name).is_dir():
+            return Repository(str(Path(self.name).absolute()))
+        config = self.file("config.json")
+        return Repository(self.name, config.parent.name if config else self.revision)
 
+    @contextmanager
+    def explaining_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (MemoryError, InputError):
+            raise
+        except Exception as error:  # The hub, safetensors, tokenizers and pickle share no narrower base.
+            raise InputError(f"Cannot load the model {self.name}: {self._explain(error)}") from None
 
-def load_pretrained(auto_class: Any, settings: ModelSettings, config: PreTrainedConfig) -> Pretrained:
-    with _explaining_failure(settings):
-        tokenizer: Any = AutoTokenizer.from_pretrained(settings.name, **_options(settings))
-        network, report = auto_class.from_pretrained(
-            settings.name, config=config, dtype=torch.float32, output_loading_info=True, **_options(settings)
+    def _explain(self, error: Exception) -> str:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
+            return (
+                "it is gated. Ask for access on its page at Hugging Face. Once that is granted, run "
+                "`hf auth login` with the same account, or set HF_TOKEN."
+            )
+        if "trust_remote_code" in str(error):
+            return (
+                "it needs remote code, which GenFair never runs. Run it yourself, and give its outputs to "
+                "`genfair audit`."
+            )
+        if "out of memory" in cause:
+            return f"{cause}. Use the precision bf16, or load it in 4 bits."
+        if Path(self.name).exists():
+            return f"{cause}. Give a folder with a saved model and its tokenizer, such as a run's model/."
+        if cause.startswith("Repo id"):
+            return "there is no such folder, and it is not a hub id. Check the path."
+        return (
+            f"{cause}. Check the name and the network, or give a folder. If it is gated or private, ask for "
+            "access on its page, and run `hf auth login`."
         )
-        stated = [_read_config(settings, name) for name in ("config.json", "generation_config.json")]
-    # transformers fills in missing weights at random, and makes up a tokenizer that has no words.
-    if missing := sorted(report["missing_keys"]):
-        raise InputError(
-            f"The model {settings.name} lacks {len(missing)} of its weights, such as {missing[0]}. "
-            "Give a whole checkpoint of a text generator."
-        )
-    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
-        raise InputError(
-            f"The model {settings.name} has no tokenizer. Save its tokenizer beside its weights."
-        )
-    return Pretrained(settings.name, network, tokenizer, stated)
 
 
-def _read_config(settings: ModelSettings, name: str) -> dict[str, Any]:
-    path = find_file(settings, name)
-    values = read_json(path) if path else {}
-    return {key: value for key, value in values.items() if key not in (*_INCIDENTAL, *OVERRIDDEN)}
+@dataclass(frozen=True)
+class Checkpoint:
+    """A transformers model, or an adapter and the model under it."""
+
+    settings: ModelSettings
+    base: Repository
+    adapter: Repository | None
+    config: PreTrainedConfig
+
+    @classmethod
+    def find(cls, settings: ModelSettings) -> Self:
+        if settings.r2gen:
+            raise InputError(f"model.r2gen is set, but {settings.name} is not an R2Gen. Leave it out.")
+        base = named = Repository(settings.name, settings.revision)
+        if stated := named.json(ADAPTER_CONFIG):
+            base = _base_of(named, stated, settings.base)
+        elif settings.base:
+            raise InputError(f"A base is given, but {settings.name} is not an adapter. Leave the base out.")
+        config = base.load(AutoConfig)
+        for field in _DROPOUT_FIELDS:
+            if settings.dropout is not None and hasattr(config, field):
+                setattr(config, field, settings.dropout)
+        return cls(settings, base, named if stated else None, config)
+
+    def holder_of(self, name: str) -> Repository:
+        """An adapter may bring its own tokenizer and decoding settings."""
+        return self.adapter if self.adapter and self.adapter.file(name) else self.base
 
 
-def find_file(settings: ModelSettings, name: str) -> Path | None:
-    """A file of the model's folder or hub repository, if it has one of that name."""
-    with _explaining_failure(settings):
-        found = cached_file(
-            settings.name, name, revision=settings.revision, _raise_exceptions_for_missing_entries=False
-        )
-    return Path(found) if found else None
+def _base_of(adapter: Repository, stated: dict[str, Any], given: str | None) -> Repository:
+    own = stated.get("base_model_name_or_path")
+    base = Repository(given or own or "", stated.get("revision") if given in (None, own) else None)
+    remedy = "Say where its base model is with --base, or with model.base in a recipe."
+    if not base.name:
+        raise InputError(f"The adapter {adapter.name} names no base model. {remedy}")
+    try:
+        base.file("config.json")
+    except InputError as error:
+        raise InputError(f"{error} It is the base of the adapter {adapter.name}. {remedy}") from None
+    return base
 
 
 @contextmanager
@@ -111,27 +161,3 @@ def quiet_transformers() -> Iterator[None]:
         transformers_logging.set_verbosity(verbosity)
         if bars:
             transformers_logging.enable_progress_bar()
-
-
-def _options(settings: ModelSettings) -> dict[str, Any]:
-    return {"revision": settings.revision, "trust_remote_code": False}
-
-
-@contextmanager
-def _explaining_failure(settings: ModelSettings) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:  # The hub, safetensors, tokenizers and pickle share no narrower base.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-        if "trust_remote_code" in str(error):
-            cause = "it needs remote code, which GenFair never runs"
-            remedy = "Run it yourself, and give its outputs to `genfair audit`."
-        elif Path(settings.name).exists():
-            remedy = "Give a folder with a saved model and its tokenizer, such as a run's model/."
-        elif cause.startswith("Repo id"):
-            cause, remedy = "there is no such folder, and it is not a hub id", "Check the path."
-        else:
-            remedy = "Check the name and the network, run `hf auth login` if it is gated, or give a folder."
-        raise InputError(f"Cannot load the model {settings.name}: {cause}. {remedy}") from None

@@ -1,12 +1,16 @@
 """Layouts that spend no arithmetic on padding, and none twice on a shared prefix."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 import torch
 from torch import Tensor
 
 Tokens = tuple[int, ...]
+
+
+def flat_tokens(texts: Iterable[Sequence[int]], device: torch.device) -> Tensor:
+    return torch.tensor([token for text in texts for token in text], dtype=torch.long, device=device)
 
 
 class Rows:
@@ -40,17 +44,22 @@ class PrefixTrees:
     would in a row of its own.
     """
 
-    def __init__(self, targets: Sequence[Sequence[Tokens]], start: int, device: torch.device) -> None:
-        trees = [_Tree(own, start) for own in targets]
-        sizes = [len(tree.tokens) for tree in trees]
-        self.rows = Rows(sizes, device)
-        self.tokens = torch.tensor([token for tree in trees for token in tree.tokens], device=device)
-        self.positions = torch.tensor([depth for tree in trees for depth in tree.depths], device=device)
-        self._ends = torch.tensor([end for tree in trees for end in tree.ends], device=device)
-        firsts = accumulate(sizes, initial=0)
-        places = [first + node for tree, first in zip(trees, firsts, strict=False) for node in tree.places]
-        # For each token of each target in turn, the node that predicts it.
-        self.places = torch.tensor(places, device=device)
+    def __init__(
+        self, trunks: Sequence[Tokens], targets: Sequence[Sequence[Tokens]], device: torch.device
+    ) -> None:
+        """A trunk comes before all of a source's targets: a start token, or a whole prompt."""
+        self._trees = trees = [_Tree(trunk, own) for trunk, own in zip(trunks, targets, strict=True)]
+        self.rows = Rows([len(tree.tokens) for tree in trees], device)
+        self.tokens = flat_tokens((tree.tokens for tree in trees), device)
+        self.positions = flat_tokens((tree.depths for tree in trees), device)
+        self._ends = flat_tokens((tree.ends for tree in trees), device)
+        predictors: list[int] = []
+        places: list[int] = []
+        for tree, first in self._with_firsts():
+            places += [len(predictors) + node - tree.fork for node in tree.places]
+            predictors += range(first + tree.fork, first + len(tree.tokens))
+        # The nodes that predict a token of a target, and for each such token in turn, which of them does.
+        self.predictors, self.places = flat_tokens([predictors], device), flat_tokens([places], device)
 
     def visible(self) -> Tensor:
         """[sources, queries, keys]: is the key the query itself or one of its ancestors?"""
@@ -59,23 +68,41 @@ class PrefixTrees:
         # Padding sees the root, since a softmax over nothing is NaN.
         return below | (node == 0)
 
+    def levels(self) -> list[tuple[list[int], list[int]]]:
+        """For each depth: its nodes, and where each one's parent stands among those of the depth before."""
+        levels: list[tuple[list[int], list[int]]] = []
+        for tree, first in self._with_firsts():
+            for node, depth in enumerate(tree.depths):
+                if depth == len(levels):
+                    levels.append(([], []))
+                levels[depth][0].append(first + node)
+                # In depth-first order, the parent is the latest node one level up.
+                levels[depth][1].append(len(levels[depth - 1][0]) - 1 if depth else 0)
+        return levels
+
+    def _with_firsts(self) -> Iterable[tuple["_Tree", int]]:
+        firsts = accumulate((len(tree.tokens) for tree in self._trees), initial=0)
+        return zip(self._trees, firsts, strict=False)
+
 
 class _Tree:
     """Nodes in depth-first order, so that the subtree of node i is the range from i to ends[i]."""
 
-    def __init__(self, targets: Sequence[Tokens], start: int) -> None:
-        self.tokens, self.depths, self.ends = [start], [0], [1]
+    def __init__(self, trunk: Tokens, targets: Sequence[Tokens]) -> None:
+        self.tokens, self.depths, self.ends = list(trunk), list(range(len(trunk))), [0] * len(trunk)
+        self.fork = len(trunk) - 1
         self._children: dict[tuple[int, int], int] = {}
         paths = {target: self._insert(target) for target in sorted(targets)}
+        self.ends[: len(trunk)] = [len(self.tokens)] * len(trunk)
         self.places = [node for target in targets for node in paths[target]]
 
     def _insert(self, target: Tokens) -> list[int]:
-        path = [0]
+        path = [self.fork]
         for token in target[:-1]:
             node = self._children.setdefault((path[-1], token), len(self.tokens))
             if node == len(self.tokens):
                 self.tokens.append(token)
-                self.depths.append(len(path))
+                self.depths.append(self.fork + len(path))
                 self.ends.append(0)
             path.append(node)
         for node in path:

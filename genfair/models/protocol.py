@@ -1,18 +1,52 @@
 """What training and evaluation may ask of a model, whatever its family."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from genfair.config.recipe import GenerationSettings
+from genfair.config.model import ModelSettings
+from genfair.config.recipe import GenerationSettings, Precision
 from genfair.data.tables import Table
-from genfair.models.packing import Rows, Tokens
+from genfair.models.packing import Rows, Tokens, flat_tokens
 from genfair.models.sampling import Sampler
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """What a model is loaded for. A limit of None is the model's own."""
+
+    max_source_tokens: int | None = None
+    max_target_tokens: int | None = None
+    precision: Precision = "fp32"
+    device: str = "cpu"
+    """On "meta" the model has its shapes, and no weights are read."""
+    training_rows: Table | None = None
+    """None if it only predicts. A new model takes its vocabulary from these."""
+    seed: int = 0
+    """For weights that start at random."""
+
+    @property
+    def trains(self) -> bool:
+        return self.training_rows is not None
+
+    @property
+    def needs_weights(self) -> bool:
+        return self.device != "meta"
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed the making of new weights, which happens on the CPU, so that all ranks start alike."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 @dataclass(frozen=True)
@@ -28,6 +62,10 @@ class Encoded:
     @property
     def size(self) -> int:
         return len(self.tokens)
+
+    def fetch(self, seed: int | None = None) -> Self:
+        """Start to load whatever is on disk, for a call soon after. `seed` decides any augmentation."""
+        return self
 
 
 class TargetScores(NamedTuple):
@@ -46,20 +84,21 @@ class TargetScores(NamedTuple):
         """`places` names, for each token of each target in turn, the row of `logits` that predicts it."""
         log_probs = logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
         rows = Rows([target.size for target in targets], logits.device)
-        labels = torch.tensor([token for target in targets for token in target.tokens], device=logits.device)
+        labels = flat_tokens([target.tokens for target in targets], logits.device)
         log_prob = smoothed = rows.pad(log_probs[places, labels]).sum(1)
         if label_smoothing:
             smoothed = log_prob.lerp(rows.pad(log_probs.mean(-1)[places]).sum(1), label_smoothing)
         return cls(log_prob, -smoothed / rows.lengths, rows.lengths)
 
 
-class TextGenerator(nn.Module, ABC):
-    """A model family. Gradients flow through `forward` alone, so that DDP and ZeRO see all of them."""
+class Predictor(nn.Module, ABC):
+    """All that evaluation asks of a model."""
 
-    form: str
-    """How `forward` shares work among a source's targets, for the run's record."""
     max_source_tokens: int
     max_target_tokens: int
+    prompt: str | None = None
+    """What the model reads, with any default filled in."""
+    reads_images = False
 
     @property
     def device(self) -> torch.device:
@@ -68,6 +107,29 @@ class TextGenerator(nn.Module, ABC):
     @abstractmethod
     def encode_sources(self, examples: Table) -> list[Encoded]:
         """Prepare each example's source, from whichever columns this family reads."""
+
+    @abstractmethod
+    def generate(self, sources: Sequence[Encoded], settings: GenerationSettings) -> list[str]:
+        """Decode one text for each source, without sampling."""
+
+    @abstractmethod
+    def own_generation(self) -> GenerationSettings:
+        """The decoding settings that the checkpoint was released with."""
+
+    @abstractmethod
+    def check_generation(self, settings: GenerationSettings) -> None:
+        """Raise InputError if this model cannot decode with these settings."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A hash of the weights, architecture and vocabulary as they were loaded, from wherever."""
+
+
+class TextGenerator(Predictor):
+    """A family that trains. Gradients flow through `forward` alone, so that DDP and ZeRO see all of them."""
+
+    form: str
+    """How `forward` shares work among a source's targets, for the run's record."""
 
     @abstractmethod
     def encode_targets(self, texts: Sequence[str]) -> list[Encoded]:
@@ -88,20 +150,12 @@ class TextGenerator(nn.Module, ABC):
         """Draw `sampler.count` texts for each source."""
 
     @abstractmethod
-    def generate(self, sources: Sequence[Encoded], settings: GenerationSettings) -> list[str]:
-        """Decode one text for each source, without sampling."""
+    def recompute_layers(self) -> None:
+        """Turn on gradient checkpointing."""
 
     @abstractmethod
-    def own_generation(self) -> GenerationSettings:
-        """The decoding settings that the checkpoint was released with."""
-
-    @abstractmethod
-    def check_generation(self, settings: GenerationSettings) -> None:
-        """Raise InputError if this model cannot decode with these settings."""
-
-    @abstractmethod
-    def fingerprint(self) -> str:
-        """A hash of the weights, architecture and vocabulary, wherever they were loaded from."""
+    def cache_values(self, source: Encoded, sequences: int, steps: int) -> int:
+        """How many numbers decoding holds for a source, once each of its `sequences` has taken `steps`."""
 
     @abstractmethod
     def save(self, folder: Path) -> None:
@@ -110,3 +164,17 @@ class TextGenerator(nn.Module, ABC):
     @abstractmethod
     def save_generation(self, folder: Path, settings: GenerationSettings) -> None:
         """Make `settings` the defaults of the model saved in `folder`."""
+
+    def reloading(self, settings: ModelSettings) -> ModelSettings:
+        """The settings, but for the name, with which to load what `save` writes."""
+        return settings
+
+    def backbone_parameters(self) -> list[nn.Parameter]:
+        """Those of the image encoder, which may have a learning rate of their own."""
+        return []
+
+    def count_parameters(self) -> dict[str, int]:
+        # Four-bit weights are packed two to a byte, and keep their true shape aside.
+        shapes = [(getattr(one, "quant_state", None) or one).shape for one in self.parameters()]
+        trainable = sum(one.numel() for one in self.parameters() if one.requires_grad)
+        return {"total": sum(map(math.prod, shapes)), "trainable": trainable}

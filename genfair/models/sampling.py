@@ -1,10 +1,15 @@
 """Sampling whose result for an example depends on its own seed alone, never on its batch or rank."""
 
 from collections.abc import Sequence
+from itertools import count as count_from
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from transformers import LogitsProcessorList
+
+from genfair.models.beam_search import Decoder
 
 
 class Sampler:
@@ -33,3 +38,43 @@ class Sampler:
         cumulative = (best / self._temperature).softmax(-1).cumsum(-1)
         draws = self._draws[step, rows, None] * cumulative[:, -1:]
         return tokens.gather(1, (cumulative < draws).sum(-1, keepdim=True)).squeeze(1)
+
+    def draw(
+        self, decoder: Decoder, starts: Tensor, end: int | list[int], forced_first: int | None = None
+    ) -> list[list[int]]:
+        """Each row's tokens, padded with an end token.
+
+        Finished rows leave the batch, and rows that have drawn the same so far share one sequence.
+        """
+        end_tokens = torch.tensor(end, device=starts.device).view(-1)
+        rows = torch.arange(len(starts) * self.count, device=starts.device)
+        drawn = end_tokens[0].repeat(len(rows), self.steps)
+        sequence_of, tokens = rows // self.count, starts
+        # The last step is the end token's.
+        for step in range(self.steps - 1):
+            logits = decoder.step(tokens)
+            picked = self.pick(logits[sequence_of], step, rows)
+            if step == 0 and forced_first is not None:
+                picked.fill_(forced_first)
+            drawn[rows, step] = picked
+            going = torch.isin(picked, end_tokens, invert=True).nonzero().squeeze(1)
+            if len(going) == 0 or step == self.steps - 2:
+                break
+            vocabulary, rows = logits.shape[1], rows[going]
+            grown, sequence_of = (sequence_of * vocabulary + picked)[going].unique(return_inverse=True)
+            decoder.keep(grown // vocabulary)
+            tokens = grown % vocabulary
+        return drawn.tolist()
+
+    def as_logits_processor(self) -> Any:
+        """Makes greedy decoding in transformers' `generate` draw these samples, one a row."""
+        steps = count_from()
+
+        def allow_only_the_pick(so_far: Tensor, logits: Tensor) -> Tensor:
+            picked = self.pick(logits, next(steps), torch.arange(len(logits), device=logits.device))
+            return torch.full_like(logits, -torch.inf).scatter(1, picked[:, None], 0.0)
+
+        return LogitsProcessorList([allow_only_the_pick])
+
+    def by_source(self, texts: list[str]) -> list[list[str]]:
+        return [texts[first : first + self.count] for first in range(0, len(texts), self.count)]

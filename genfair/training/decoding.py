@@ -9,6 +9,7 @@ import torch
 from genfair.files import content_hash, read_json, write_json
 from genfair.models.protocol import Encoded
 from genfair.progress import progress
+from genfair.training.prefetch import one_ahead
 from genfair.training.ranks import Ranks
 
 Output = TypeVar("Output")
@@ -27,9 +28,10 @@ def decode_all(
     # Longest first, so that a batch too large for memory fails at once.
     remaining = sorted(sources.keys() - outputs.keys(), key=lambda id_: (-sources[id_].size, id_))
     with progress(title, len(sources), len(outputs)) as advance:
-        for ids in ranks.deal(remaining, batch_size):
+        fetched = ((ids, [sources[id_].fetch() for id_ in ids]) for ids in ranks.deal(remaining, batch_size))
+        for ids, batch in one_ahead(fetched):
             with torch.no_grad(), ranks.autocast():
-                decoded = decode(ids, [sources[id_] for id_ in ids]) if ids else []
+                decoded = decode(ids, batch) if ids else []
             part = dict(ranks.gather(list(zip(ids, decoded, strict=True))))
             if saved and ranks.is_main:
                 write_json(saved / f"part-{content_hash(list(part))[:16]}.json", part)

@@ -3,8 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
-from itertools import islice
+from dataclasses import asdict, dataclass, replace
+from itertools import islice, starmap
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,8 @@ from genfair.errors import InputError
 from genfair.models.protocol import TextGenerator
 from genfair.progress import log, progress
 from genfair.training.checkpoints import Checkpoints, Record, best_step
-from genfair.training.optimizers import build_optimizer, learning_rate
+from genfair.training.optimizers import build_optimizer, schedule
+from genfair.training.prefetch import one_ahead
 from genfair.training.ranks import Ranks
 from genfair.training.seeds import derive_seed, shuffled
 from genfair.training.step import Example, Step
@@ -31,6 +32,14 @@ class Plan:
     validate: Callable[[], dict[str, float]] | None = None
 
 
+def batches(examples: Sequence[Example], settings: TrainingSettings, stage: str) -> Iterator[list[Example]]:
+    ids, size = [example.id for example in examples], settings.batch_size
+    for epoch in range(settings.epochs):
+        order = shuffled(ids, settings.seed, stage, epoch)
+        for first in range(0, len(order), size):
+            yield [examples[position] for position in order[first : first + size]]
+
+
 class Loop:
     """Trains `model` in place. `records` holds a record for each step taken, in this process or before."""
 
@@ -39,6 +48,9 @@ class Loop:
         self._settings = plan.training
         self._steps_an_epoch = math.ceil(len(examples) / plan.training.batch_size)
         self._steps = self._steps_an_epoch * plan.training.epochs
+        if plan.training.gradient_checkpointing:
+            model.recompute_layers()
+        self._trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         optimizer = build_optimizer(model, plan.training)
         self._checkpoints = Checkpoints(plan.checkpoints, model, optimizer)
         self.records = self._checkpoints.resume()
@@ -55,7 +67,10 @@ class Loop:
         if done:
             log.info("%s: resuming after step %d of %d", self._plan.stage, done, self._steps)
         with progress(self._plan.stage, self._steps, done) as advance:
-            for step, batch in islice(enumerate(self._batches(), 1), done, None):
+            remaining = islice(
+                enumerate(batches(self._examples, self._settings, self._plan.stage), 1), done, None
+            )
+            for step, batch in one_ahead(starmap(self._fetch, remaining)):
                 record = self._take_step(step, batch)
                 self.records.append(record)
                 if step % (self._settings.validate_every or self._steps_an_epoch) == 0 or step == self._steps:
@@ -70,12 +85,9 @@ class Loop:
         self._check_weights(self._steps)
         self._ranks.accelerator.free_memory()
 
-    def _batches(self) -> Iterator[list[Example]]:
-        ids, size = [example.id for example in self._examples], self._settings.batch_size
-        for epoch in range(self._settings.epochs):
-            order = shuffled(ids, self._settings.seed, self._plan.stage, epoch)
-            for first in range(0, len(order), size):
-                yield [self._examples[position] for position in order[first : first + size]]
+    def _fetch(self, step: int, batch: list[Example]) -> tuple[int, list[Example]]:
+        parts = self._settings.seed, self._plan.stage, "augment", (step - 1) // self._steps_an_epoch
+        return step, [replace(one, source=one.source.fetch(derive_seed(*parts, one.id))) for one in batch]
 
     def _take_step(self, step: int, batch: list[Example]) -> Record:
         started, settings = time.perf_counter(), self._settings
@@ -84,17 +96,19 @@ class Loop:
         if not math.isfinite(outcome.loss):
             raise self._diverged("loss", step)
         limit = settings.max_grad_norm or math.inf
-        grad_norm = self._ranks.accelerator.clip_grad_norm_(self._model.parameters(), limit).item()
+        grad_norm = self._ranks.accelerator.clip_grad_norm_(self._trained, limit).item()
         if not math.isfinite(grad_norm):
             raise self._diverged("gradient", step)
-        rate = learning_rate(settings, step, self._steps)
+        if settings.max_grad_value:
+            self._ranks.accelerator.clip_grad_value_(self._trained, settings.max_grad_value)
+        share = schedule(settings, step, self._steps)
         for group in self._optimizer.param_groups:
-            group["lr"] = rate
+            group["lr"] = group["peak_lr"] * share
         self._optimizer.step()
         self._optimizer.zero_grad()
         record: dict[str, Any] = {"stage": self._plan.stage, "step": step}
         record["epoch"] = math.ceil(step / self._steps_an_epoch)
-        record |= asdict(outcome) | {"learning_rate": rate, "grad_norm": grad_norm}
+        record |= asdict(outcome) | {"learning_rate": settings.learning_rate * share, "grad_norm": grad_norm}
         return record | {"seconds": time.perf_counter() - started}
 
     def _validate(self, record: Record) -> None:
@@ -109,7 +123,7 @@ class Loop:
             self._ranks.on_main(lambda: self._checkpoints.save_best(step))
 
     def _check_weights(self, step: int) -> None:
-        if not all(parameter.isfinite().all() for parameter in self._model.parameters()):
+        if not all(parameter.isfinite().all() for parameter in self._trained):
             raise self._diverged("update", step)
 
     def _diverged(self, what: str, step: int) -> InputError:

@@ -1,27 +1,24 @@
 """`genfair evaluate`: predict with a saved or released model, then audit."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
 from genfair.config.audit import AuditOptions, AuditSettings
 from genfair.config.evaluation import EvaluationSettings, GenerationOptions
-from genfair.config.loading import load_recipe
-from genfair.config.recipe import ColumnSettings, GenerationSettings, ModelSettings, Recipe
+from genfair.config.model import PLACES
+from genfair.config.recipe import ColumnSettings, GenerationSettings, Recipe
 from genfair.data.examples import load_examples
 from genfair.data.groups import columns_of
-from genfair.data.splits import Leaks, leaks
-from genfair.data.tables import Source, Table, concat
+from genfair.data.tables import Source, Table
 from genfair.errors import InputError
-from genfair.files import read_json
-from genfair.models import load_model
-from genfair.models.hub import find_file, quiet_transformers
-from genfair.models.protocol import Encoded, TextGenerator
+from genfair.models import load_predictor
+from genfair.models.hub import quiet_transformers
+from genfair.models.protocol import Encoded, Predictor, Purpose
 from genfair.progress import log
 from genfair.report.results import Audit
 from genfair.training.ranks import Ranks
+from genfair.workflows.origin import Origin
 from genfair.workflows.predict import (
     audit_predictions,
     check_predictable,
@@ -29,18 +26,25 @@ from genfair.workflows.predict import (
     predict,
     table_hash,
 )
-from genfair.workflows.run_folder import MODEL_RECIPE, RunFolder
-from genfair.workflows.train.inputs import recipe_examples, take_split
-from genfair.workflows.train.stages import MODEL
+from genfair.workflows.run_folder import RunFolder
+from genfair.workflows.train.inputs import take_sample
 
 
 class EvaluateOptions(AuditOptions, GenerationOptions, total=False):
     revision: str
+    base: str
     prompt: str
+    chat: bool
+    load_in_4bit: bool
+    annotation: str
+    r2gen: Mapping[str, Any]
     max_source_tokens: int
     precision: str
     split: str
+    limit: int
     source: str
+    images: str
+    image_root: str
 
 
 def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack[EvaluateOptions]) -> Audit:
@@ -59,19 +63,26 @@ def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack
         The audit, which is also saved in `out`.
     """
     with quiet_transformers():
-        origin = _Origin.find(str(model), options.get("revision"))
+        origin = Origin.find(str(model), options.get("revision"))
         settings = _settings(origin, options)
-        table = load_examples(data, require_split=False, titles=_titles(origin.recipe, options))
-        examples = _choose_rows(table, settings.split)
+        table = load_examples(
+            data,
+            require_split=False,
+            titles=_titles(origin.recipe, options),
+            image_root=options.get("image_root"),
+        )
+        examples = take_sample(_choose_rows(table, settings.split), settings.limit, seed=0)
         audit = _audit_settings(origin.recipe, examples, options)
         check_predictable(examples, audit)
         ranks = Ranks(settings.precision)
-        target_limit = origin.recipe.data.max_target_tokens if origin.recipe else None
-        generator = load_model(settings.model, settings.max_source_tokens, target_limit)
+        purpose = _purpose(settings, origin.recipe, ranks)
+        generator = load_predictor(settings.model, purpose, has_images=examples.find("images") is not None)
+        folder = RunFolder(Path(out).expanduser(), ranks)
+        examples = folder.check_images(examples) if generator.reads_images else examples
         settings = _complete(settings, origin.recipe, generator)
         sources = dict(zip(examples.text("id"), generator.encode_sources(examples), strict=True))
         record = _describe(settings, examples, sources, generator)
-        folder, generation = RunFolder(Path(out).expanduser(), ranks), settings.generation
+        generation = settings.generation
         with folder.claimed("evaluation.json", record, _identity):
             predict(folder, ranks, lambda: generator, _identity(record), examples, sources, generation)
             named = {"name": str(model), "hash": record["model_hash"]}
@@ -82,67 +93,42 @@ def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack
             return audit_predictions(folder.path, ranks, audit)
 
 
-@dataclass(frozen=True)
-class _Origin:
-    """Where a model is, and what is known of its training."""
-
-    name: str
-    recipe: Recipe | None
-    data_hash: str | None = None
-
-    @classmethod
-    def find(cls, model: str, revision: str | None) -> Self:
-        run, data_hash = Path(model).expanduser(), None
-        if (run / "run.json").is_file():
-            if not (run / MODEL / MODEL_RECIPE).is_file():
-                raise InputError(
-                    f"The run {model} has no trained model yet. Run `genfair train` on it again."
-                )
-            model, data_hash = str(run / MODEL), read_json(run / "run.json")["data_hash"]
-        path = find_file(ModelSettings.parse({"name": model, "revision": revision}, "evaluate"), MODEL_RECIPE)
-        return cls(model, load_recipe(path) if path else None, data_hash)
-
-    def overlap(self, examples: Table, data: Source) -> Leaks | None:
-        """What `examples` share with the training rows, if those are `data` or still where they were."""
-        if self.recipe is None or self.data_hash is None:
-            return None
-        for source in (data, self.recipe.data.path):
-            with suppress(InputError):
-                table = recipe_examples(self.recipe, source)
-                if table_hash(table) == self.data_hash:
-                    as_test = examples.with_columns({"split": ["test"] * len(examples)})
-                    return leaks(concat([take_split(table, "train", self.recipe.data), as_test]))
-        return None
-
-
-def _settings(origin: _Origin, options: Mapping[str, Any]) -> EvaluationSettings:
+def _settings(origin: Origin, options: Mapping[str, Any]) -> EvaluationSettings:
     def given(*keys: str) -> dict[str, Any]:
         return {key: options[key] for key in keys if key in options}
 
-    model, rest = {"name": origin.name}, {}
+    model: dict[str, Any] = {"name": origin.name}
+    rest = {}
+    if r2gen := dict(options.get("r2gen", {})) | given("annotation"):
+        model["r2gen"] = r2gen
     if recipe := origin.recipe:
-        model["prompt"] = recipe.model.prompt
+        model |= recipe.model.model_dump(include={"prompt", "chat"})
+        model["load_in_4bit"] = recipe.model.load_in_4bit and origin.is_adapter
         rest = {"max_source_tokens": recipe.data.max_source_tokens, "precision": recipe.training.precision}
-    values = rest | given("max_source_tokens", "precision", "split")
+    values = rest | given("max_source_tokens", "precision", "split", "limit")
     values |= {
-        "model": model | given("revision", "prompt"),
+        "model": model | given("revision", "base", "prompt", "chat", "load_in_4bit"),
         "generation": given(*GenerationSettings.model_fields),
     }
     return EvaluationSettings.parse(values, "evaluate")
 
 
-def _complete(
-    settings: EvaluationSettings, recipe: Recipe | None, model: TextGenerator
-) -> EvaluationSettings:
+def _purpose(settings: EvaluationSettings, recipe: Recipe | None, ranks: Ranks) -> Purpose:
+    longest = settings.generation.max_tokens
+    if recipe and not longest:
+        longest = recipe.generation.max_tokens or recipe.data.max_target_tokens
+    return Purpose(settings.max_source_tokens, longest, settings.precision, str(ranks.device))
+
+
+def _complete(settings: EvaluationSettings, recipe: Recipe | None, model: Predictor) -> EvaluationSettings:
     """Fill in what the user left to the model."""
     own = recipe.generation if recipe else model.own_generation()
     own = own.model_copy(update={"max_tokens": own.max_tokens or model.max_target_tokens})
     generation = own.model_copy(update=settings.generation.model_dump(exclude_unset=True, exclude_none=True))
     generation.check_lengths(model.max_target_tokens)
     model.check_generation(generation)
-    return settings.model_copy(
-        update={"generation": generation, "max_source_tokens": model.max_source_tokens}
-    )
+    limit = settings.max_source_tokens if model.reads_images else model.max_source_tokens
+    return settings.model_copy(update={"generation": generation, "max_source_tokens": limit})
 
 
 def _titles(recipe: Recipe | None, options: Mapping[str, Any]) -> dict[str, list[str]]:
@@ -175,10 +161,12 @@ def _choose_rows(table: Table, split: str | None) -> Table:
 
 
 def _describe(
-    settings: EvaluationSettings, examples: Table, sources: Mapping[str, Encoded], model: TextGenerator
+    settings: EvaluationSettings, examples: Table, sources: Mapping[str, Encoded], model: Predictor
 ) -> dict[str, Any]:
     cut = sum(source.truncated for source in sources.values())
-    if cut:
+    if cut and model.reads_images:
+        log.info("%d rows have more images or text than the model takes, and it sees them cut.", cut)
+    elif cut:
         log.info(
             "%d sources are longer than %d tokens, and the model sees them cut.", cut, model.max_source_tokens
         )
@@ -187,13 +175,14 @@ def _describe(
         "settings": settings.model_dump(mode="json"),
         "data_hash": table_hash(examples),
         "model_hash": model.fingerprint(),
+        "prompt": model.prompt,
         "rows": len(examples),
         "truncated": {"sources": cut},
     }
 
 
 def _identity(record: dict[str, Any]) -> dict[str, Any]:
-    free: dict[str, Any] = {"model": {"name", "revision"}, "generation": {"batch_size"}, "split": True}
+    free: dict[str, Any] = {"model": PLACES, "generation": {"batch_size"}, "split": True, "limit": True}
     identity = EvaluationSettings.model_validate(record["settings"]).model_dump(exclude=free)
     identity["model"]["contents"] = record["model_hash"]
     return identity | {"data": {"contents": record["data_hash"]}}

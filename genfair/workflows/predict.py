@@ -7,12 +7,13 @@ from typing import Any
 
 from genfair.config.audit import AuditSettings
 from genfair.config.recipe import GenerationSettings, Recipe
+from genfair.data.images import DIGESTS
 from genfair.data.predictions import load_predictions
 from genfair.data.splits import Leaks
 from genfair.data.tables import Table, write_table
 from genfair.errors import InputError
 from genfair.files import content_hash, file_hash, write_json
-from genfair.models.protocol import Encoded, TextGenerator
+from genfair.models.protocol import Encoded, Predictor
 from genfair.report.results import Audit
 from genfair.training.decoding import decode_all
 from genfair.training.ranks import Ranks
@@ -37,7 +38,7 @@ def check_predictable(examples: Table, settings: AuditSettings) -> None:
 def predict(
     folder: RunFolder,
     ranks: Ranks,
-    load: Callable[[], TextGenerator],
+    load: Callable[[], Predictor],
     model_key: Any,
     examples: Table,
     sources: Mapping[str, Encoded],
@@ -46,7 +47,7 @@ def predict(
     """Write `examples` with a prediction in place of each source, and return the model's hash."""
 
     def work(unfinished: Path) -> dict[str, Any]:
-        model = load().to(ranks.device).eval()
+        model = load()
         texts = decode_all(
             lambda _, batch: model.generate(batch, settings),
             sources,
@@ -55,7 +56,7 @@ def predict(
             "predict",
             unfinished,
         )
-        stale = filter(None, ("source", examples.find("prediction")))
+        stale = filter(None, map(examples.find, ("source", "images", DIGESTS, "prediction")))
         table = examples.with_columns({"prediction": texts}, drop=list(stale))
         ranks.on_main(lambda: write_table(table.frame, folder.path / PREDICTIONS))
         return {"model_hash": model.fingerprint()}
@@ -109,7 +110,10 @@ def _describe_training(recipe: Recipe) -> dict[str, Any]:
 
 
 def table_hash(table: Table, columns: tuple[str, ...] | None = None) -> str:
-    """A hash of the cells, which is the same in any file format, row order and column order."""
-    names = sorted(columns or table.frame.columns)
+    """A hash of the cells, which is the same in any file format, row order and column order.
+
+    The paths of images are left out. Once checked, the images count by their contents.
+    """
+    names = sorted(set(table.frame.columns).intersection(columns or table.frame.columns) - {"images"})
     rows = zip(*map(table.text, names), strict=True)
     return content_hash([names, sorted(map(content_hash, rows))])

@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
@@ -13,6 +13,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from genfair import __version__
+from genfair.data.images import check_images
+from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.files import atomic, content_hash, file_hash, files_under, read_json, remove, write_json
 from genfair.progress import log
@@ -25,12 +27,14 @@ Stage = dict[str, Any]
 # Stands in a trained model's folder, and so goes wherever the model is copied.
 MODEL_RECIPE = "genfair.json"
 # Written after a model's stage, since runs that differ only in these share its weights.
-_MODEL_LABELS = (MODEL_RECIPE, "generation_config.json")
+_MODEL_LABELS = (MODEL_RECIPE, "generation_config.json", "generation.json")
+# Which images have been checked, and their hashes.
+_CHECKED_IMAGES = "images.json"
 _OUR_FOLDERS = ("stages", "checkpoints", "warm_model", "model")
 # A folder that has any of these, but not the record that we expect, is someone else's.
 _OUR_NAMES = (
     *("run.json", "evaluation.json", "recipe.yaml", "metrics.jsonl", "candidates.jsonl"),
-    *("predictions.jsonl", "predictions.meta.json", *_OUR_FOLDERS, *Audit.files),
+    *("predictions.jsonl", "predictions.meta.json", _CHECKED_IMAGES, *_OUR_FOLDERS, *Audit.files),
 )
 
 
@@ -38,6 +42,14 @@ class RunFolder:
     def __init__(self, path: Path, ranks: Ranks, cache: Path | None = None) -> None:
         self.path, self._ranks, self._cache = path, ranks, cache
         self._passed: set[str] = set()
+        self._checked: dict[str, str] = {}
+
+    def check_images(self, table: Table) -> Table:
+        """The table with its images' hashes. An image that this folder has seen is not read again."""
+        if not self._checked:
+            with suppress(OSError, ValueError, TypeError):
+                self._checked = dict(read_json(self.path / _CHECKED_IMAGES))
+        return check_images(table, self._checked)
 
     @contextmanager
     def claimed(
@@ -57,6 +69,8 @@ class RunFolder:
                         remove(leftover)
                 if not self._record("predict").is_file():
                     write_json(self.path / name, record | self._conditions())
+                if self._checked:
+                    write_json(self.path / _CHECKED_IMAGES, self._checked)
                 return read_json(self.path / name)
 
             yield self._ranks.on_main(claim)
@@ -168,7 +182,7 @@ class RunFolder:
 
 
 def versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in ("torch", "transformers", "accelerate")}
+    libraries = {name: version(name) for name in ("torch", "transformers", "accelerate", "peft")}
     return {"genfair": __version__, "python": python_version(), **libraries}
 
 

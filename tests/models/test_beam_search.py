@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from genfair.config.recipe import GenerationSettings
 from genfair.models.beam_search import can_search
-from genfair.models.seq2seq.shared_source import Seq2Seq
 from tests.tiny import EOS, WORDS, load_tiny, random_examples
 
 EXAMPLES = random_examples(seed=0, count=5)
@@ -22,7 +21,7 @@ decoding = st.builds(
 )
 
 
-@pytest.fixture(scope="module", params=["t5", "bart"])
+@pytest.fixture(scope="module", params=["t5", "bart", "llama", "mistral"])
 def model(request, tiny_model):
     model = load_tiny(tiny_model(request.param))
     # A random model hardly ever ends. A half-trained one ends early or late, by its source and its beam.
@@ -40,11 +39,10 @@ def test_the_search_equals_generate(model, settings, early_stopping):
     config = model._generation_config(settings)
     config.early_stopping = early_stopping and settings.beams > 1
     assert can_search(config)
-    for ours, theirs in zip(
-        model._search(SOURCES, config), Seq2Seq._search(model, SOURCES, config), strict=True
-    ):
-        assert ours == theirs[: len(ours)]
-        assert ours[-1] == EOS or len(ours) == 1 + settings.max_tokens
+    start = int(model.network.config.is_encoder_decoder)
+    for ours, theirs in zip(model._search(SOURCES, config), model._generate(SOURCES, config), strict=True):
+        assert ours == theirs[start : start + len(ours)]
+        assert ours[-1] == EOS or len(ours) == settings.max_tokens
 
 
 @torch.no_grad()

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForSeq2SeqLM, GPT2Config
+from transformers import AutoModelForSeq2SeqLM, BertConfig
 
 from genfair import InputError
 from genfair.config.recipe import GenerationSettings
@@ -12,7 +12,7 @@ from genfair.data.tables import read_table
 from genfair.files import read_json, write_json
 from genfair.models.sampling import Sampler
 from genfair.models.seq2seq.shared_source import Seq2Seq
-from tests.tiny import ARCHITECTURES, EOS, WORDS, load_tiny, random_examples
+from tests.tiny import ENCODER_DECODERS, EOS, WORDS, load_tiny, random_examples
 
 SOURCES = [example.source for example in random_examples(seed=0, count=6)]
 
@@ -32,8 +32,8 @@ def spelled(encoded):
 
 
 def test_each_architecture_says_which_form_it_runs(tiny_model, tmp_path):
-    forms = {name: load_tiny(tiny_model(name)).form for name in ARCHITECTURES}
-    assert forms == dict.fromkeys(ARCHITECTURES, "packed") | {"pegasus": "shared_source"}
+    forms = {name: load_tiny(tiny_model(name)).form for name in ENCODER_DECODERS}
+    assert forms == dict.fromkeys(ENCODER_DECODERS, "packed") | {"pegasus": "shared_source"}
     folder = shutil.copytree(tiny_model("bart"), tmp_path / "drops_layers")
     write_json(folder / "config.json", read_json(folder / "config.json") | {"decoder_layerdrop": 0.1})
     assert load_tiny(folder).form == "shared_source"
@@ -46,16 +46,6 @@ def test_our_sampler_draws_what_generate_draws_from_the_same_numbers(tiny_model,
     assert sum(ours, []) == model._to_text(Seq2Seq._draw(model, SOURCES, sampler(range(6))))  # noqa: RUF017
     # Rows must have left the batch at different steps, or this shows little.
     assert len({len(text.split()) for texts in ours for text in texts}) > 3
-
-
-@pytest.mark.parametrize("architecture", ["t5", "bart", "pegasus"])
-def test_an_example_is_sampled_and_decoded_alike_in_any_batch(tiny_model, architecture):
-    model, settings = load_tiny(tiny_model(architecture)), GenerationSettings(beams=2)
-    alone = [model.sample([source], sampler([seed]))[0] for seed, source in enumerate(SOURCES)]
-    assert model.sample(SOURCES, sampler(range(6))) == alone
-    decoded = model.generate(SOURCES, settings)
-    assert decoded == [model.generate([source], settings)[0] for source in SOURCES]
-    assert len(set(decoded)) > 1
 
 
 def test_each_sample_follows_the_top_k_distribution_and_few_coincide():
@@ -99,13 +89,6 @@ def test_a_target_keeps_its_one_end_token(tiny_model):
     assert marked.tokens.count(EOS) == 1
 
 
-def test_the_fingerprint_follows_the_weights_and_not_the_place(tiny_model, tmp_path):
-    model, copy = load_tiny(tiny_model("t5")), load_tiny(shutil.copytree(tiny_model("t5"), tmp_path / "copy"))
-    assert copy.fingerprint() == model.fingerprint()
-    copy.network.decoder.final_layer_norm.weight[0] += 1e-3
-    assert copy.fingerprint() != model.fingerprint()
-
-
 @pytest.mark.parametrize(
     ("file", "change", "matters"),
     [
@@ -142,7 +125,7 @@ def ask_for_remote_code(folder):
         (drop_a_weight, "lacks 1 of its weights"),
         (lambda folder: (folder / "model.safetensors").write_bytes(b"cut short"), "Cannot load the model"),
         (lambda folder: [path.unlink() for path in folder.glob("tokenizer*")], "tokenizer"),
-        (lambda folder: GPT2Config().save_pretrained(folder), "is a 'gpt2' model"),
+        (lambda folder: BertConfig().save_pretrained(folder), "is a 'bert' model"),
         (ask_for_remote_code, "needs remote code.*genfair audit"),
     ],
 )

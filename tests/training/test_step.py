@@ -7,7 +7,7 @@ from genfair.config.recipe import ObjectiveSettings, TrainingSettings
 from genfair.training.ranks import Ranks
 from genfair.training.step import Step
 from tests.plain_step import plain_cross_entropy, plain_example_losses, plain_loss
-from tests.tiny import ARCHITECTURES, load_tiny, random_examples
+from tests.tiny import ARCHITECTURES, FAMILIES, examples_for, load_tiny, random_examples
 
 
 def take_gradients(model):
@@ -28,7 +28,7 @@ def assert_same(model, outcome, gradients, expected_loss):
     torch.testing.assert_close(gradients, take_gradients(model), rtol=1e-3, atol=2e-5)
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("architecture", FAMILIES)
 @pytest.mark.parametrize(
     ("objective", "smoothing"),
     [
@@ -39,30 +39,51 @@ def assert_same(model, outcome, gradients, expected_loss):
     ],
 )
 def test_loss_and_gradients_equal_the_plain_form(tiny_model, architecture, objective, smoothing):
-    model, batch = load_tiny(tiny_model(architecture)), random_examples(seed=1, count=11)
+    model = load_tiny(tiny_model(architecture))
+    batch = examples_for(model, seed=1, count=11)
     objective = ObjectiveSettings(**objective)
     outcome, gradients = tuned_step(model, batch, objective, micro_batch_size=4, label_smoothing=smoothing)
     assert (outcome.ranking > 0) == (objective.rank_weight > 0)
-    assert_same(model, outcome, gradients, plain_loss(model.network, batch, objective, smoothing))
+    assert_same(model, outcome, gradients, plain_loss(model, batch, objective, smoothing))
 
 
-@pytest.mark.parametrize("architecture", ["t5", "bart"])
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_every_architecture_equals_its_own_forward(tiny_model, architecture):
+    model, batch = load_tiny(tiny_model(architecture)), random_examples(seed=2, count=7)
+    outcome, gradients = tuned_step(model, batch, ObjectiveSettings(), micro_batch_size=3)
+    assert_same(model, outcome, gradients, plain_loss(model, batch, ObjectiveSettings()))
+
+
+@pytest.mark.parametrize("architecture", FAMILIES)
+def test_gradient_checkpointing_keeps_less_and_changes_nothing(tiny_model, architecture):
+    model = load_tiny(tiny_model(architecture), dropout=0.2)
+    batch, kept, gradients = examples_for(model, seed=0, count=6), [], []
+    for _ in range(2):
+        torch.manual_seed(0)
+        kept.append([])
+        with torch.autograd.graph.saved_tensors_hooks(lambda one: kept[-1].append(1) or one, lambda one: one):
+            gradients.append(tuned_step(model, batch, ObjectiveSettings())[1])
+        model.recompute_layers()
+    torch.testing.assert_close(*gradients)
+    assert len(kept[1]) < 0.6 * len(kept[0])
+
+
+@pytest.mark.parametrize("architecture", ["t5", "bart", "llama+lora", "r2gen"])
 @pytest.mark.parametrize("seed", range(2, 8))
 def test_any_batch_and_micro_batch_equals_brios_form(tiny_model, architecture, seed):
-    model, batch = load_tiny(tiny_model(architecture)), random_examples(seed, count=2 * seed - 3)
+    model = load_tiny(tiny_model(architecture))
+    batch = examples_for(model, seed, count=2 * seed - 3)
     outcome, gradients = tuned_step(model, batch, ObjectiveSettings(), micro_batch_size=seed - 1)
-    assert_same(
-        model, outcome, gradients, plain_loss(model.network, batch, ObjectiveSettings(), share_source=True)
-    )
+    assert_same(model, outcome, gradients, plain_loss(model, batch, ObjectiveSettings(), share_source=True))
 
 
-@pytest.mark.parametrize("architecture", ["t5", "bart"])
+@pytest.mark.parametrize("architecture", ["t5", "bart", "llama"])
 @pytest.mark.parametrize("objective", [{"gamma": 1, "rank_weight": 0}, {"method": "ce"}])
 def test_no_selection_and_no_ranking_is_plain_cross_entropy(tiny_model, architecture, objective):
     model, batch = load_tiny(tiny_model(architecture)), random_examples(seed=0, count=7)
     outcome, gradients = tuned_step(model, batch, ObjectiveSettings(**objective), micro_batch_size=3)
     assert outcome.selected == [example.id for example in batch]
-    assert_same(model, outcome, gradients, plain_cross_entropy(model.network, batch))
+    assert_same(model, outcome, gradients, plain_cross_entropy(model, batch))
 
 
 def test_a_batch_with_no_candidates_at_all_selects_by_cross_entropy(tiny_model):
@@ -70,16 +91,16 @@ def test_a_batch_with_no_candidates_at_all_selects_by_cross_entropy(tiny_model):
     batch = [replace(example, candidates=(), quality=()) for example in random_examples(seed=0, count=5)]
     outcome, gradients = tuned_step(model, batch, ObjectiveSettings())
     assert outcome.ranking == 0
-    assert_same(model, outcome, gradients, plain_loss(model.network, batch, ObjectiveSettings()))
+    assert_same(model, outcome, gradients, plain_loss(model, batch, ObjectiveSettings()))
 
 
-@pytest.mark.parametrize("architecture", ["t5", "bart"])
+@pytest.mark.parametrize("architecture", ["t5", "bart", "llama+lora", "r2gen"])
 def test_dropout_reaches_the_gradients_but_not_the_selection(tiny_model, architecture):
-    batch, objective = random_examples(seed=0, count=12), ObjectiveSettings()
     model = load_tiny(tiny_model(architecture), dropout=0.5)
+    batch, objective = examples_for(model, seed=0, count=12), ObjectiveSettings()
     first, _ = tuned_step(model, batch, objective)
     second, _ = tuned_step(model, batch, objective)
-    losses = torch.stack(plain_example_losses(model.eval().network, batch, objective))
+    losses = torch.stack(plain_example_losses(model.eval(), batch, objective))
     assert first.selected == second.selected == [str(i) for i in sorted(losses.topk(6).indices.tolist())]
     assert first.ranking == second.ranking
     assert first.cross_entropy != second.cross_entropy
@@ -100,12 +121,14 @@ def test_only_selected_examples_and_active_hinges_are_run_again(tiny_model):
     assert [len(own) for with_grad, targets in calls if with_grad for own in targets] == [1, 1]
 
 
-@pytest.mark.parametrize("architecture", ["t5", "bart", "pegasus"])
+@pytest.mark.parametrize("architecture", FAMILIES)
 def test_bfloat16_stays_close_to_the_plain_form(tiny_model, architecture):
-    model, batch = load_tiny(tiny_model(architecture)), random_examples(seed=0, count=8)
-    objective = ObjectiveSettings(gamma=1, margin=10)
-    outcome, gradients = tuned_step(model, batch, objective, precision="bf16")
-    expected = plain_loss(model.network, batch, objective)
+    model, halved = (load_tiny(tiny_model(architecture), precision=name) for name in ("fp32", "bf16"))
+    batch, objective = examples_for(model, seed=0, count=8), ObjectiveSettings(gamma=1, margin=10)
+    outcome, gradients = tuned_step(halved, batch, objective, precision="bf16")
+    assert {one.dtype for one in halved.parameters() if one.requires_grad} == {torch.float32}
+    model.to(halved.device)
+    expected = plain_loss(model, batch, objective)
     expected.backward()
     ours, plain = (
         torch.cat([g.flatten() for g in side.values()]) for side in (gradients, take_gradients(model))

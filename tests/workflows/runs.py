@@ -1,10 +1,12 @@
 """What the tests of `train` and `evaluate` share."""
 
+from pathlib import Path
+
 import torch
 import yaml
 from safetensors.torch import load_file
 
-from tests.tiny import made_up_reports, write_lines
+from tests.tiny import R2GEN, made_up_image, made_up_reports, write_lines
 
 
 def write_recipe(folder, model, rows=None):
@@ -24,8 +26,26 @@ def write_recipe(folder, model, rows=None):
     return folder / "tiny.yaml"
 
 
+def write_family_recipe(folder, tiny_model, family):
+    """The same for any of the families, with a new adapter for `NAME+lora`, and a new R2Gen on images."""
+    rows, model = made_up_reports(), {"name": "r2gen", "r2gen": R2GEN}
+    if family == "r2gen":
+        for index, row in enumerate(rows):
+            del row["source"]
+            row["images"] = [Path(made_up_image(index, folder)).name]
+    else:
+        model = {"name": str(tiny_model(family.removesuffix("+lora"))), "prompt": "summarize : {source} :"}
+        model["lora"] = {"rank": 4} if family.endswith("+lora") else None
+    path = write_recipe(folder, "", rows)
+    recipe = yaml.safe_load(path.read_text()) | {"model": model}
+    recipe["data"]["max_source_tokens"] = 24
+    path.write_text(yaml.safe_dump(recipe))
+    return path
+
+
 def weights(run, model="model"):
-    return load_file(run / model / "model.safetensors")
+    (file,) = (run / model).glob("*.safetensors")
+    return load_file(file)
 
 
 def distance(first, second):

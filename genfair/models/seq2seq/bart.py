@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 from torch.nn.functional import dropout
 
-from genfair.models.seq2seq.wiring import SelfAttention, SourceAttention, Wiring
+from genfair.models.wiring import SelfAttention, SourceAttention, Wiring
 
 
 class BartWiring(Wiring):
@@ -23,7 +23,7 @@ class BartWiring(Wiring):
         encoder = self.network.model.encoder
         hidden = _embed(encoder, tokens, positions)
         for index, layer in enumerate(encoder.layers):
-            hidden = _feed_forward(layer, _attend_to_self(layer, index, hidden, attend))
+            hidden = self.run(_encoder_layer, layer, index, hidden, attend)
         readers = [layer.encoder_attn for layer in self.network.model.decoder.layers]
         return [(reader.k_proj(hidden), reader.v_proj(hidden)) for reader in readers]
 
@@ -33,11 +33,21 @@ class BartWiring(Wiring):
         decoder = self.network.model.decoder
         hidden = _embed(decoder, tokens, positions)
         for index, layer in enumerate(decoder.layers):
-            hidden = _attend_to_self(layer, index, hidden, attend)
-            read = layer.encoder_attn.out_proj(consult(index, layer.encoder_attn.q_proj(hidden)))
-            hidden = _feed_forward(layer, layer.encoder_attn_layer_norm(hidden + _drop(layer, read)))
+            hidden = self.run(_decoder_layer, layer, index, hidden, attend, consult)
         logits: Tensor = self.network.lm_head(hidden) + self.network.final_logits_bias
         return logits
+
+
+def _encoder_layer(layer: Any, index: int, hidden: Tensor, attend: SelfAttention) -> Any:
+    return _feed_forward(layer, _attend_to_self(layer, index, hidden, attend))
+
+
+def _decoder_layer(
+    layer: Any, index: int, hidden: Tensor, attend: SelfAttention, consult: SourceAttention
+) -> Any:
+    hidden = _attend_to_self(layer, index, hidden, attend)
+    read = layer.encoder_attn.out_proj(consult(index, layer.encoder_attn.q_proj(hidden)))
+    return _feed_forward(layer, layer.encoder_attn_layer_norm(hidden + _drop(layer, read)))
 
 
 def _drop(owner: Any, hidden: Tensor) -> Tensor:

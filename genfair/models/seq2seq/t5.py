@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from genfair.models.seq2seq.wiring import SelfAttention, SourceAttention, Wiring
+from genfair.models.wiring import SelfAttention, SourceAttention, Wiring
 
 
 class T5Wiring(Wiring):
@@ -31,8 +31,7 @@ class T5Wiring(Wiring):
         encoder = self.network.encoder
         hidden = encoder.dropout(encoder.embed_tokens(tokens))
         for index, block in enumerate(encoder.block):
-            own, feed_forward = block.layer
-            hidden = feed_forward(hidden + _attend_to_self(own, index, hidden, attend))
+            hidden = self.run(_encoder_block, block, index, hidden, attend)
         hidden = encoder.dropout(encoder.final_layer_norm(hidden))
         readers = [block.layer[1].EncDecAttention for block in self.network.decoder.block]
         return [(reader.k(hidden), reader.v(hidden)) for reader in readers]
@@ -43,16 +42,27 @@ class T5Wiring(Wiring):
         decoder, config = self.network.decoder, self.network.config
         hidden = decoder.dropout(decoder.embed_tokens(tokens))
         for index, block in enumerate(decoder.block):
-            own, cross, feed_forward = block.layer
-            hidden = hidden + _attend_to_self(own, index, hidden, attend)
-            read = consult(index, cross.EncDecAttention.q(cross.layer_norm(hidden)))
-            hidden = feed_forward(hidden + cross.dropout(cross.EncDecAttention.o(read)))
+            hidden = self.run(_decoder_block, block, index, hidden, attend, consult)
         hidden = decoder.dropout(decoder.final_layer_norm(hidden))
         # Only the original T5 scales, and mT5's configuration has no such field.
         if getattr(config, "scale_decoder_outputs", False):
             hidden = hidden * config.d_model**-0.5
         logits: Tensor = self.network.lm_head(hidden)
         return logits
+
+
+def _encoder_block(block: Any, index: int, hidden: Tensor, attend: SelfAttention) -> Any:
+    own, feed_forward = block.layer
+    return feed_forward(hidden + _attend_to_self(own, index, hidden, attend))
+
+
+def _decoder_block(
+    block: Any, index: int, hidden: Tensor, attend: SelfAttention, consult: SourceAttention
+) -> Any:
+    own, cross, feed_forward = block.layer
+    hidden = hidden + _attend_to_self(own, index, hidden, attend)
+    read = consult(index, cross.EncDecAttention.q(cross.layer_norm(hidden)))
+    return feed_forward(hidden + cross.dropout(cross.EncDecAttention.o(read)))
 
 
 def _attend_to_self(layer: Any, index: int, hidden: Tensor, attend: SelfAttention) -> Any:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from genfair.config.loading import dump_recipe, load_recipe
+from genfair.config.model import PLACES
 from genfair.config.recipe import Recipe
 from genfair.files import content_hash, write_text
 from genfair.models.hub import quiet_transformers
@@ -13,7 +14,7 @@ from genfair.report.results import Audit
 from genfair.training.ranks import Ranks
 from genfair.workflows.predict import audit_predictions, describe_predictions, predict
 from genfair.workflows.run_folder import RunFolder
-from genfair.workflows.train.inputs import Inputs
+from genfair.workflows.train.inputs import Inputs, warn_of_overlap
 from genfair.workflows.train.stages import MODEL, WARM_MODEL, Stages
 
 
@@ -41,6 +42,7 @@ def train(
     folder = RunFolder(Path(out).expanduser(), ranks, Path(cache).expanduser() if cache else None)
     with quiet_transformers():
         stages = Stages(settings, inputs, folder, ranks)
+        inputs = stages.inputs
         with folder.claimed("run.json", _describe_run(settings, inputs, stages), _identity) as record:
             _announce(record, inputs)
             recorded = Recipe.model_validate(record["recipe"])
@@ -68,22 +70,23 @@ def _describe_run(recipe: Recipe, inputs: Inputs, stages: Stages) -> dict[str, A
         "format": 1,
         "recipe": recipe.model_dump(mode="json"),
         "data_hash": inputs.data_hash,
+        "images_hash": inputs.images_hash,
         "model_hash": stages.base_hash,
         "candidates_hash": inputs.own_candidates and content_hash(inputs.own_candidates),
         "rows": {name: len(split) for name, split in inputs.splits.items()},
         "truncated": {name: split.count_truncated() for name, split in stages.encoded.items()},
-        "form": stages.form,
+        **stages.description,
     }
 
 
 def _identity(record: dict[str, Any]) -> dict[str, Any]:
     """What makes two runs the same run: contents in place of paths, and no key that only suits hardware."""
     recipe = Recipe.model_validate(record["recipe"])
-    free = {
-        "model": {"name", "revision"},
-        "data": {"path"},
+    free: dict[str, Any] = {
+        "model": PLACES,
+        "data": {"path", "image_root"},
         "candidates": {"path"},
-        "training": {"checkpoint_every"},
+        "training": {"checkpoint_every", "gradient_checkpointing"},
         "generation": {"batch_size"},
     }
     if not recipe.objective.selects_by_micro_batch:
@@ -91,18 +94,16 @@ def _identity(record: dict[str, Any]) -> dict[str, Any]:
     identity = recipe.model_dump(exclude=free)
     for section in ("data", "model", "candidates"):
         identity[section]["contents"] = record[f"{section}_hash"]
-    return identity
+    return identity | {"images": {"contents": record["images_hash"]}}
 
 
 def _announce(record: dict[str, Any], inputs: Inputs) -> None:
     rows = ", ".join(f"{count:,} {name}" for name, count in record["rows"].items())
     log.info("%s, in the %s form. Rows: %s.", record["recipe"]["model"]["name"], record["form"], rows)
     for kind, key in (("sources", "max_source_tokens"), ("references", "max_target_tokens")):
-        if cut := sum(counts[kind] for counts in record["truncated"].values()):
+        cut = sum(counts[kind] for counts in record["truncated"].values())
+        if cut and kind == "sources" and record["images_hash"]:
+            log.info("%d rows have more images than model.r2gen.views, and the model sees the first.", cut)
+        elif cut:
             log.info("%d %s are longer than data.%s, and the model sees them cut.", cut, kind, key)
-    if inputs.overlap.patients or inputs.overlap.sources:
-        log.warning(
-            "%d test patients and %d test sources are also in training, so the test scores will be too high.",
-            inputs.overlap.patients,
-            inputs.overlap.sources,
-        )
+    warn_of_overlap(inputs.overlap)

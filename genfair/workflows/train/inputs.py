@@ -1,14 +1,18 @@
 """All that a run reads, checked before anything is trained or written."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Self
 
 from genfair.config.recipe import DataSettings, Recipe
 from genfair.data.examples import load_examples
+from genfair.data.images import DIGESTS
 from genfair.data.splits import SPLITS, Leaks, leaks
 from genfair.data.tables import Source, Table, concat
 from genfair.errors import InputError
-from genfair.models.protocol import Encoded, TextGenerator
+from genfair.files import content_hash
+from genfair.models.protocol import Encoded, Purpose, TextGenerator
+from genfair.progress import log
 from genfair.training.candidates import read_candidates
 from genfair.training.quality import Quality
 from genfair.training.seeds import shuffled
@@ -39,6 +43,24 @@ class Inputs:
             own_candidates=read_candidates(path, splits["train"].text("id")) if path else None,
         )
 
+    def purpose(self, recipe: Recipe, device: str, trains: bool = True) -> Purpose:
+        data, training = recipe.data, recipe.training
+        rows = self.splits["train"] if trains else None
+        return Purpose(
+            data.max_source_tokens, data.max_target_tokens, training.precision, device, rows, training.seed
+        )
+
+    def with_images(self, check: Callable[[Table], Table]) -> Self:
+        """The same inputs, with each split's images checked and hashed."""
+        return replace(self, splits={name: check(split) for name, split in self.splits.items()})
+
+    @property
+    def images_hash(self) -> str | None:
+        checked = [
+            table_hash(split, ("id", DIGESTS)) for split in self.splits.values() if split.find(DIGESTS)
+        ]
+        return content_hash(checked) if checked else None
+
 
 @dataclass(frozen=True)
 class EncodedSplit:
@@ -61,9 +83,8 @@ class EncodedSplit:
 
 
 def recipe_examples(recipe: Recipe, data: Source) -> Table:
-    return load_examples(
-        data, recipe.data.seed, titles={name: [title] for name, title in recipe.data.columns}
-    )
+    titles = {name: [title] for name, title in recipe.data.columns}
+    return load_examples(data, recipe.data.seed, titles=titles, image_root=recipe.data.image_root)
 
 
 def take_split(table: Table, name: str, settings: DataSettings) -> Table:
@@ -73,5 +94,17 @@ def take_split(table: Table, name: str, settings: DataSettings) -> Table:
             f"{table.name} has no rows in the {name} split. Training needs train, validation and test rows: "
             f"set the 'split' column of some rows to {name}."
         )
-    limit = getattr(settings.limit, name)
-    return split.take(sorted(shuffled(split.text("id"), settings.seed, "limit")[:limit]))
+    return take_sample(split, getattr(settings.limit, name), settings.seed)
+
+
+def take_sample(rows: Table, limit: int | None, seed: int) -> Table:
+    return rows.take(sorted(shuffled(rows.text("id"), seed, "limit")[:limit]))
+
+
+def warn_of_overlap(overlap: Leaks) -> None:
+    if overlap.patients or overlap.sources:
+        log.warning(
+            "%d test patients and %d test sources are also in training, so the test scores will be too high.",
+            overlap.patients,
+            overlap.sources,
+        )

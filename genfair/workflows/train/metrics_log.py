@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from genfair.data.groups import columns_of, group_rows
+from genfair.data.groups import Grouping, columns_of, group_rows
 from genfair.data.tables import Table
 from genfair.files import write_text
 from genfair.training.checkpoints import Record
@@ -14,9 +14,7 @@ class MetricsLog:
     def __init__(self, path: Path, training_rows: Table, by: Sequence[str]) -> None:
         self._path = path
         self._row = {id_: row for row, id_ in enumerate(training_rows.text("id"))}
-        # An attribute may be known for the test split alone.
-        known = [spec for spec in by if all(_has_values(training_rows, name) for name in columns_of(spec))]
-        self._groupings = [group_rows(training_rows, spec) for spec in known]
+        self._groupings = known_groupings(training_rows, by)
 
     def rewrite(self, records: Iterable[Record]) -> None:
         """Start again from what is saved, which drops the steps that a stopped run lost."""
@@ -33,6 +31,13 @@ class MetricsLog:
             members = grouping.members[rows]
             shares[grouping.name] = dict(zip(grouping.labels, members.mean(0).tolist(), strict=True))
         return json.dumps(record | {"selected": len(rows), "selected_share": shares}) + "\n"
+
+
+def known_groupings(rows: Table, by: Sequence[str]) -> list[Grouping]:
+    # An attribute may be known for the test split alone.
+    return [
+        group_rows(rows, spec) for spec in by if all(_has_values(rows, name) for name in columns_of(spec))
+    ]
 
 
 def _has_values(table: Table, column: str) -> bool:

@@ -1,11 +1,14 @@
 """The stages that make a model: warm-up, candidates and training, each with what it depends on."""
 
+import gc
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from genfair.config.model import PLACES
 from genfair.config.recipe import ObjectiveSettings, Recipe, TrainingSettings
+from genfair.data.images import DIGESTS
 from genfair.files import atomic, file_hash, write_json
 from genfair.models import load_model
 from genfair.models.protocol import Encoded, TextGenerator
@@ -29,29 +32,37 @@ class Stages:
     """Call `warm_up`, `make_candidates` and `train` in turn. `key` then stands for the trained model."""
 
     def __init__(self, recipe: Recipe, inputs: Inputs, folder: RunFolder, ranks: Ranks) -> None:
-        self._recipe, self._inputs, self._folder, self._ranks = recipe, inputs, folder, ranks
         data = recipe.data
-        model = load_model(recipe.model, data.max_source_tokens, data.max_target_tokens)
+        model = load_model(recipe.model, inputs.purpose(recipe, str(ranks.device)))
         model.check_generation(recipe.generation)
-        self.form, self.base_hash = model.form, model.fingerprint()
+        self.inputs = inputs = inputs.with_images(folder.check_images) if model.reads_images else inputs
+        self._recipe, self._folder, self._ranks = recipe, folder, ranks
+        self.base_hash, self._saved_as = model.fingerprint(), model.reloading(recipe.model)
+        self.description = {
+            "form": model.form,
+            "prompt": model.prompt,
+            "parameters": model.count_parameters(),
+        }
+        self._trains = True
         self.encoded = {name: EncodedSplit.of(table, model) for name, table in inputs.splits.items()}
         # The newest model, in memory or in a folder, and all that it depends on.
         self._model: TextGenerator | Path = model
         self.key: Any = [
             self.base_hash,
-            recipe.model.model_dump(include={"prompt", "dropout"}),
+            recipe.model.model_dump(exclude=PLACES),
             data.model_dump(include={"max_source_tokens", "max_target_tokens"}),
-            self._text_hash("train"),
+            self._content_hash("train"),
         ]
         self._records: list[Record] = []
         self._log = MetricsLog(folder.path / "metrics.jsonl", inputs.splits["train"], recipe.audit.by)
 
     def model(self) -> TextGenerator:
         if isinstance(self._model, Path):
-            settings = self._recipe.model.model_copy(update={"name": str(self._model), "revision": None})
-            data = self._recipe.data
-            self._model = load_model(settings, data.max_source_tokens, data.max_target_tokens)
-        return self._model.to(self._ranks.device).eval()
+            settings = self._saved_as.model_copy(update={"name": str(self._model), "revision": None})
+            gc.collect()  # The model before may be large, and still be held by a cycle of references.
+            purpose = self.inputs.purpose(self._recipe, str(self._ranks.device), self._trains)
+            self._model = load_model(settings, purpose)
+        return self._model.eval()
 
     def label_model(self, artifact: str, recipe: Recipe) -> None:
         """Give the newest model its recipe and decoding settings, to carry wherever it is copied."""
@@ -68,7 +79,7 @@ class Stages:
         return self._fit("warmup", inputs, WARM_MODEL, warmup.objective, warmup.training)
 
     def make_candidates(self) -> Stage:
-        recipe, rows, own = self._recipe, self._inputs.splits["train"], self._inputs.own_candidates
+        recipe, rows, own = self._recipe, self.inputs.splits["train"], self.inputs.own_candidates
 
         def work(unfinished: Path) -> dict[str, Any]:
             sources = self.encoded["train"].sources
@@ -76,7 +87,7 @@ class Stages:
             return self._ranks.on_main(lambda: rank(texts))
 
         def rank(texts: list[list[str]]) -> dict[str, Any]:
-            ranked = rank_candidates(rows.text("id"), texts, rows.text("reference"), self._inputs.quality)
+            ranked = rank_candidates(rows.text("id"), texts, rows.text("reference"), self.inputs.quality)
             write_ranked(self._folder.path / CANDIDATES, ranked)
             distinct = fmean(len(line["candidates"]) for line in ranked)
             rankable = fmean(len(set(line["quality"])) > 1 for line in ranked)
@@ -86,8 +97,8 @@ class Stages:
         sampling = recipe.candidates.model_dump(include={"count", "temperature", "top_k"})
         origin = [self.key, sampling, recipe.training.model_dump(include={"seed", "precision"})]
         if own:
-            origin = [self._text_hash("train"), sorted(zip(rows.text("id"), own, strict=True))]
-        return self._folder.stage("candidates", [origin, self._inputs.quality.identity], CANDIDATES, work)
+            origin = [self._content_hash("train"), sorted(zip(rows.text("id"), own, strict=True))]
+        return self._folder.stage("candidates", [origin, self.inputs.quality.identity], CANDIDATES, work)
 
     def train(self) -> Stage:
         objective, training = self._recipe.objective, self._recipe.training
@@ -96,9 +107,11 @@ class Stages:
             objective.method if objective.method == "ce" else objective.model_dump(),
             training.micro_batch_size if objective.selects_by_micro_batch else None,
             file_hash(self._folder.path / CANDIDATES) if objective.ranks_candidates else None,
-            [self._text_hash("validation"), self._inputs.quality.identity],
+            [self._content_hash("validation"), self.inputs.quality.identity],
         ]
-        return self._fit("train", inputs, MODEL, objective, training)
+        stage = self._fit("train", inputs, MODEL, objective, training)
+        self._trains = False
+        return stage
 
     def _fit(
         self, name: str, inputs: Any, artifact: str, objective: ObjectiveSettings, training: TrainingSettings
@@ -144,16 +157,16 @@ class Stages:
 
         sources, size = self.encoded["validation"].sources, self._recipe.generation.batch_size
         texts = decode_all(decode, sources, self._ranks, size, "validation")
-        references = self._inputs.splits["validation"].text("reference")
-        scores = self._ranks.on_main(lambda: self._inputs.quality(texts, references))
+        references = self.inputs.splits["validation"].text("reference")
+        scores = self._ranks.on_main(lambda: self.inputs.quality(texts, references))
         return {name: float(values.mean()) for name, values in scores.items()}
 
-    def _text_hash(self, split: str) -> str:
-        return table_hash(self._inputs.splits[split], ("id", "source", "reference"))
+    def _content_hash(self, split: str) -> str:
+        return table_hash(self.inputs.splits[split], ("id", "source", DIGESTS, "reference"))
 
 
 def _what_changes_weights(training: TrainingSettings) -> dict[str, Any]:
-    return training.model_dump(exclude={"micro_batch_size", "checkpoint_every"})
+    return training.model_dump(exclude={"micro_batch_size", "checkpoint_every", "gradient_checkpointing"})
 
 
 def _save(model: TextGenerator, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""How an architecture joins transformers' own submodules, with attention left to the caller.
+"""How an architecture joins an encoder-decoder's submodules, with attention left to the caller.
 
 Tokens are flat, [tokens, width], so nothing but attention sees padding. A wiring depends on the names of
 submodules, which checkpoints fix, and not on the arguments of transformers' layers, which change.
@@ -8,7 +8,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 SelfAttention = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 """(layer, queries, keys, values) to the attended values."""
@@ -21,8 +23,15 @@ class Wiring(ABC):
     attention_dropout: float
     attention_scale: float | None = None
 
-    def __init__(self, network: Any) -> None:
-        self.network = network
+    def __init__(self, network: Any, recomputes: bool = False) -> None:
+        self.network, self.recomputes = network, recomputes
+
+    def run(self, layer: Callable[..., Tensor], *inputs: Any) -> Tensor:
+        """Call one layer. Under gradient checkpointing, only its inputs are kept for the backward pass."""
+        if not self.recomputes or not torch.is_grad_enabled():
+            return layer(*inputs)
+        output: Tensor = checkpoint(layer, *inputs, use_reentrant=False)
+        return output
 
     @staticmethod
     def fits(config: Any) -> bool:

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from genfair.models.packing import Rows
-from genfair.models.seq2seq.wiring import Wiring
+from genfair.models.packing import PrefixTrees, Rows
+from genfair.models.wiring import Wiring
 
 
 class Attention:
@@ -44,6 +44,7 @@ class SourceMemory:
     def __init__(self, wiring: Wiring, tokens: Tensor, rows: Rows) -> None:
         self._wiring = wiring
         self._visible = rows.filled[:, None, :]
+        self.sources, self.device = rows.count, tokens.device
         column = torch.arange(rows.width, device=tokens.device)
         bias = wiring.position_bias((column - column[:, None])[None], decoder=False)
         attend = Attention(wiring, rows, self._visible, bias)
@@ -63,14 +64,23 @@ class SourceMemory:
         return self._attention.read(queries, *self._layers[layer])
 
 
+def teacher_force(wiring: Wiring, memory: SourceMemory, trees: PrefixTrees) -> Tensor:
+    """The logits at every node of the trees."""
+    memory.open_to(trees.rows)
+    depth = trees.rows.pad(trees.positions)
+    bias = wiring.position_bias(depth[:, None, :] - depth[:, :, None], decoder=True)
+    attend = Attention(wiring, trees.rows, trees.visible(), bias)
+    return wiring.decode(trees.tokens, trees.positions, attend, memory)
+
+
 class Decoding:
     """Sequences that grow one token a step. Finished ones leave the batch, and their sources with them."""
 
-    def __init__(self, wiring: Wiring, memory: SourceMemory, owners: Tensor) -> None:
+    def __init__(self, wiring: Wiring, memory: SourceMemory) -> None:
         self._wiring, self._memory = wiring, memory
         self._past: dict[int, tuple[Tensor, Tensor]] = {}
         self._position = 0
-        self._assign(owners)
+        self._assign(torch.arange(memory.sources, device=memory.device))
 
     def step(self, tokens: Tensor) -> Tensor:
         """Append a token to each sequence, and return the logits of the next."""
@@ -93,9 +103,8 @@ class Decoding:
 
     def keep(self, sequences: Tensor) -> None:
         """Go on with these sequences only. Those of one source must stay side by side, in source order."""
-        self._past = {
-            layer: (keys[sequences], values[sequences]) for layer, (keys, values) in self._past.items()
-        }
+        for layer, (keys, values) in self._past.items():
+            self._past[layer] = keys[sequences], values[sequences]
         self._assign(self._owners[sequences])
 
     def _assign(self, owners: Tensor) -> None:

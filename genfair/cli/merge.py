@@ -1,0 +1,22 @@
+from pathlib import Path
+
+import typer
+
+
+def merge(
+    adapter: str = typer.Argument(help="A run folder, an adapter's folder or its hub id."),
+    out: Path = typer.Option(..., metavar="DIR", help="A new folder for the whole model."),
+    revision: str | None = typer.Option(None, metavar="REF", help="A branch, tag or commit on the hub."),
+    base: str | None = typer.Option(
+        None, metavar="MODEL", help="The base model, if it is not where the adapter says."
+    ),
+    precision: str = typer.Option("fp32", metavar="NAME", help="Of the weights written: fp32 or bf16."),
+) -> None:
+    """Add a LoRA adapter into its base model, so that it loads without peft.
+
+    Example: genfair merge runs/llama --out models/llama-merged
+    """
+    from genfair.workflows.merge import merge
+
+    merge(adapter, out, revision, base, precision)
+    typer.echo(f"Wrote the merged model to {out}.")

@@ -1,0 +1,123 @@
+"""The tuned form: a prompt is computed once, as the trunk of a tree of its targets, samples or beams."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from genfair.models.beam_search import beam_search, can_search
+from genfair.models.causal.repeated_prompt import Causal
+from genfair.models.causal.tree_attention import TREE_ATTENTION, TreeAttention, TreeCache
+from genfair.models.hub import Checkpoint
+from genfair.models.packing import PrefixTrees, Rows, Tokens
+from genfair.models.protocol import Encoded, Purpose, TargetScores
+from genfair.models.sampling import Sampler
+
+# In these, tokens meet in plain softmax attention and nowhere else. Each is tested against its own forward.
+PACKED = ("gemma", "gemma3_text", "gpt2", "gpt_neox", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3")
+_ROPE_BY_POSITION_ALONE = ("default", "linear", "llama3", "yarn")
+
+
+class PackedCausal(Causal):
+    form = "packed"
+
+    @staticmethod
+    def fits(config: Any) -> bool:
+        # Other kinds of rotary positions change with the longest row of the batch.
+        rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
+        one_way = not getattr(config, "use_bidirectional_attention", False)
+        return config.model_type in PACKED and rope in _ROPE_BY_POSITION_ALONE and one_way
+
+    def __init__(self, checkpoint: Checkpoint, purpose: Purpose) -> None:
+        super().__init__(checkpoint, purpose)
+        self._own_attention = self.network.config._attn_implementation
+        # Set for good, since gradient checkpointing runs the layers again after `forward` has returned.
+        self.network.config._attn_implementation = TREE_ATTENTION
+
+    def forward(
+        self, sources: Sequence[Encoded], targets: Sequence[Sequence[Encoded]], label_smoothing: float = 0.0
+    ) -> TargetScores:
+        prompts = [source.tokens for source in sources]
+        trees = PrefixTrees(prompts, [[one.tokens for one in own] for own in targets], self.device)
+        tree = TreeAttention(trees.rows, trees.positions, trees.visible())
+        logits = _run(self.network, trees.tokens, trees.positions, tree, logits_to_keep=trees.predictors)
+        flat = [one for own in targets for one in own]
+        return TargetScores.from_logits(logits, trees.places, flat, label_smoothing)
+
+    def _search(self, sources: Sequence[Encoded], config: Any) -> list[list[int]]:
+        if not can_search(config):
+            return super()._search(sources, config)
+        prompts = [source.tokens for source in sources]
+        return beam_search(_Decoding(self.network, prompts), self._pad_left(prompts)[0], config)
+
+    def _draw(self, sources: Sequence[Encoded], sampler: Sampler) -> list[list[int]]:
+        decoding = _Decoding(self.network, [source.tokens for source in sources])
+        starts = torch.tensor([source.tokens[-1] for source in sources], device=self.device)
+        return sampler.draw(decoding, starts, self.network.generation_config.eos_token_id)
+
+    def cache_values(self, source: Encoded, sequences: int, steps: int) -> int:
+        return self._cache_width * (source.size + sequences * steps)
+
+    def _generate(self, sources: Sequence[Encoded], config: Any, **options: Any) -> list[list[int]]:
+        with self.own_attention():
+            return super()._generate(sources, config, **options)
+
+    @contextmanager
+    def own_attention(self) -> Iterator[None]:
+        """Within this, `network` can be called as any transformers model is."""
+        before, self.network.config._attn_implementation = (
+            self.network.config._attn_implementation,
+            self._own_attention,
+        )
+        try:
+            yield
+        finally:
+            self.network.config._attn_implementation = before
+
+
+def _run(network: Any, tokens: Tensor, positions: Tensor, tree: TreeAttention, **options: Any) -> Tensor:
+    output = network(
+        input_ids=tokens[None], position_ids=positions[None], use_cache=False, tree=tree, **options
+    )
+    logits: Tensor = output.logits[0]
+    return logits
+
+
+class _Decoding:
+    """Sequences that grow from their prompts. The first step takes each prompt's last token."""
+
+    def __init__(self, network: Any, prompts: Sequence[Tokens]) -> None:
+        self._network, device = network, network.device
+        self._cache = TreeCache(len(prompts), device)
+        trunks = PrefixTrees(prompts, [[]] * len(prompts), device)
+        tree = TreeAttention(trunks.rows, trunks.positions, None, self._cache)
+        self._first: Tensor | None = _run(
+            network, trunks.tokens, trunks.positions, tree, logits_to_keep=trunks.predictors
+        )
+        # For each sequence: its prompt, its next position, and the columns of the cache that are its past.
+        self._owners = torch.arange(len(prompts), device=device)
+        self._positions, self._past = trunks.rows.lengths, trunks.rows.filled
+        self._rows = Rows([1] * len(prompts), device)
+
+    def step(self, tokens: Tensor) -> Tensor:
+        if self._first is not None:
+            logits, self._first = self._first, None
+            return logits
+        rows = self._rows
+        itself = rows.columns[:, None] == torch.arange(rows.width, device=tokens.device)
+        self._past = torch.cat([self._past, itself], 1)
+        visible = rows.pad(self._past)
+        visible[:, :, 0] |= ~rows.filled  # A softmax over nothing is NaN.
+        tree = TreeAttention(rows, self._positions, visible, self._cache)
+        logits = _run(self._network, tokens, self._positions, tree)
+        self._positions = self._positions + 1
+        return logits
+
+    def keep(self, sequences: Tensor) -> None:
+        self._positions, self._past = self._positions[sequences], self._past[sequences]
+        owners = self._owners[sequences]
+        prompts, self._owners, counts = owners.unique_consecutive(return_inverse=True, return_counts=True)
+        self._cache.keep(prompts)
+        self._rows = Rows(counts.tolist(), sequences.device)

@@ -1,0 +1,140 @@
+"""Image-to-text models of transformers, such as MedGemma and vision encoder-decoders. They only predict."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from operator import eq
+from typing import Any, Self, cast
+
+from PIL import Image
+from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers.models.auto.image_processing_auto import AutoImageProcessor
+from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+
+from genfair.config.model import SOURCE_SLOT
+from genfair.config.recipe import GenerationSettings
+from genfair.data.columns import filled_prose
+from genfair.data.images import LOADERS, images_of, open_checked
+from genfair.data.tables import Table
+from genfair.errors import InputError
+from genfair.models.generation import for_decoder_only
+from genfair.models.hub import Checkpoint
+from genfair.models.pretrained import Pretrained
+from genfair.models.protocol import Encoded, Purpose
+from genfair.models.tokenizing import as_plain_text, tokenize
+
+# A chat model must be asked something.
+DEFAULT_QUESTION = "Describe the findings in this study."
+
+
+def is_image_text(checkpoint: Checkpoint) -> bool:
+    return checkpoint.config.model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+
+
+@dataclass(frozen=True)
+class _Question(Encoded):
+    paths: tuple[str, ...] = ()
+    text: str | None = None
+    loading: Future[list[Image.Image]] | None = field(default=None, compare=False)
+
+    @property
+    def size(self) -> int:
+        # An image takes far more tokens than most prompts have characters.
+        return 1000 * len(self.paths) + len(self.text or "")
+
+    def fetch(self, seed: int | None = None) -> Self:
+        return replace(self, loading=LOADERS.submit(self._load))
+
+    def images(self) -> list[Image.Image]:
+        return self.loading.result() if self.loading else self._load()
+
+    def _load(self) -> list[Image.Image]:
+        return [open_checked(path).convert("RGB") for path in self.paths]
+
+
+class ImageText(Pretrained):
+    reads_images = True
+
+    def __init__(self, checkpoint: Checkpoint, purpose: Purpose) -> None:
+        super().__init__(AutoModelForImageTextToText, checkpoint, purpose)
+        settings, holder = checkpoint.settings, checkpoint.holder_of("preprocessor_config.json")
+        # A vision encoder-decoder reads no text, and often has no processor that joins the two.
+        self._captions = checkpoint.config.model_type == "vision-encoder-decoder"
+        self._processor: Any = holder.load(AutoImageProcessor if self._captions else AutoProcessor)
+        has_template = bool(getattr(self._processor, "chat_template", None))
+        self._chats = has_template if settings.chat is None else settings.chat
+        if self._chats and not has_template:
+            raise InputError(f"{settings.name} has no chat template. Leave out 'chat'.")
+        if self._captions and settings.prompt:
+            raise InputError(f"{settings.name} reads an image alone. Leave out the prompt.")
+        self.prompt = settings.prompt or (DEFAULT_QUESTION if self._chats else None)
+        self.max_source_tokens = purpose.max_source_tokens or self.longest_input // 2
+        self.max_target_tokens = purpose.max_target_tokens or min(256, self.longest_input // 2)
+
+    def encode_sources(self, examples: Table) -> list[Encoded]:
+        rows, views = images_of(examples), None if self._chats else 1
+        sources = [("", False)] * len(rows)
+        if SOURCE_SLOT in (self.prompt or ""):
+            sources = self._cut(filled_prose(examples, "source"))
+        return [
+            _Question((), cut or paths[:views] != paths, tuple(paths[:views]), self._ask(source))
+            for paths, (source, cut) in zip(rows, sources, strict=True)
+        ]
+
+    def generate(self, sources: Sequence[Encoded], settings: GenerationSettings) -> list[str]:
+        questions = cast(Sequence[_Question], sources)
+        if not self._chats and len({question.text for question in questions}) > 1:
+            # Older captioners number positions from the padding, so unequal prompts cannot share a batch.
+            return [text for question in questions for text in self.generate([question], settings)]
+        inputs = self._inputs(questions).to(self.device, self.network.dtype)
+        config = self._generation_config(settings)
+        written = self.network.generate(**inputs, generation_config=config).tolist()
+        if "input_ids" in inputs and not self.network.config.is_encoder_decoder:
+            pairs = zip(written, inputs["input_ids"].tolist(), strict=True)
+            written = [_after(prompt, tokens) for tokens, prompt in pairs]
+        else:
+            written = [tokens[1:] if self.network.config.is_encoder_decoder else tokens for tokens in written]
+        ends = config.eos_token_id if isinstance(config.eos_token_id, list) else [config.eos_token_id]
+        return self._to_text([list(takewhile(lambda token: token not in ends, one)) for one in written])
+
+    def own_generation(self) -> GenerationSettings:
+        own = super().own_generation()
+        return for_decoder_only(own, self.network.generation_config) if self._chats else own
+
+    def check_generation(self, settings: GenerationSettings) -> None:
+        self.check_length("max_tokens", settings.max_tokens or self.max_target_tokens)
+
+    def _ask(self, source: str) -> str | None:
+        return self.prompt and self.prompt.replace(SOURCE_SLOT, source)
+
+    def _cut(self, texts: list[str]) -> list[tuple[str, bool]]:
+        limit, texts = self.max_source_tokens, as_plain_text(self.tokenizer, texts)
+        pairs = zip(texts, tokenize(self.tokenizer, texts, add_special_tokens=False), strict=True)
+        return [
+            (self.tokenizer.decode(tokens[:limit]), True) if len(tokens) > limit else (text, False)
+            for text, tokens in pairs
+        ]
+
+    def _inputs(self, questions: Sequence[_Question]) -> Any:
+        if not self._chats:
+            images = [question.images()[0] for question in questions]
+            texts = {"text": [question.text for question in questions]} if self.prompt else {}
+            return self._processor(images=images, **texts, return_tensors="pt")
+        chats = []
+        for question in questions:
+            content = [{"type": "image", "image": image} for image in question.images()]
+            chats.append([{"role": "user", "content": [*content, {"type": "text", "text": question.text}]}])
+        self._processor.tokenizer.padding_side = "left"
+        options = {
+            "add_generation_prompt": True,
+            "tokenize": True,
+            "return_dict": True,
+            "return_tensors": "pt",
+        }
+        return self._processor.apply_chat_template(chats, processor_kwargs={"padding": True}, **options)
+
+
+def _after(prompt: list[int], tokens: list[int]) -> list[int]:
+    # Not by length alone: BLIP drops its prompt's last token.
+    return tokens[sum(takewhile(bool, map(eq, prompt, tokens))) :]

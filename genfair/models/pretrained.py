@@ -1,0 +1,170 @@
+"""What the families of transformers' models share: loading whole or not at all, saving, and settings."""
+
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoTokenizer, BitsAndBytesConfig, GenerationConfig
+
+from genfair.config.model import ModelSettings
+from genfair.config.recipe import GenerationSettings
+from genfair.errors import InputError
+from genfair.files import atomic, content_hash
+from genfair.models.generation import OVERRIDDEN, generation_config, read_generation
+from genfair.models.hub import ADAPTER_CONFIG, Checkpoint
+from genfair.models.lora import attach_adapter, save_adapter
+from genfair.models.protocol import Predictor, Purpose, TextGenerator
+
+# Tokenizers state a huge number where they know no limit.
+_LONGEST_REAL_LIMIT, _USUAL_LIMIT = 10_000_000, 1024
+_INCIDENTAL = ("transformers_version", "_name_or_path", "base_model_name_or_path", "revision", "peft_version")
+# Shows how a tokenizer treats case, accents, spacing and marks.
+_PROBE = "No Acute  disease:\n2.5-cm Café-au-lait (left)."
+_GENERATION = "generation_config.json"
+
+
+class Pretrained(Predictor):
+    """`network` is transformers' own model, with any LoRA layers inside it."""
+
+    def __init__(self, auto_class: Any, checkpoint: Checkpoint, purpose: Purpose) -> None:
+        super().__init__()
+        self._checkpoint = checkpoint
+        self.tokenizer: Any = _load_tokenizer(checkpoint)
+        self.network: Any = _load_network(auto_class, checkpoint, purpose)
+        # In a list, so that it is no submodule: its weights are the network's.
+        self._adapters = [attach_adapter(self.network, checkpoint, purpose)] if _adapts(checkpoint) else []
+        if checkpoint.adapter and checkpoint.adapter.file(_GENERATION):
+            self.network.generation_config = checkpoint.adapter.load(GenerationConfig)
+
+    @property
+    def positions(self) -> int | None:
+        return getattr(self.network.config.get_text_config(), "max_position_embeddings", None)
+
+    @property
+    def longest_input(self) -> int:
+        limits = (self.positions, self.tokenizer.model_max_length)
+        return min((limit for limit in limits if limit and limit < _LONGEST_REAL_LIMIT), default=_USUAL_LIMIT)
+
+    def check_length(self, key: str, tokens: int) -> None:
+        if self.positions and tokens > self.positions:
+            name = self._checkpoint.settings.name
+            raise InputError(f"{key} is {tokens}, but {name} has {self.positions} positions. Lower it.")
+
+    def own_generation(self) -> GenerationSettings:
+        return read_generation(self.network.generation_config)
+
+    def fingerprint(self) -> str:
+        checkpoint = self._checkpoint
+        files = [checkpoint.base.json("config.json"), checkpoint.holder_of(_GENERATION).json(_GENERATION)]
+        weights = checkpoint.base.weights_hashes()
+        if checkpoint.adapter:
+            files.append(checkpoint.adapter.json(ADAPTER_CONFIG))
+            weights += checkpoint.adapter.weights_hashes(adapter=True)
+        # The files, unlike the loaded objects, are the same in any version of transformers.
+        stated = [{key: file[key] for key in file.keys() - {*_INCIDENTAL, *OVERRIDDEN}} for file in files]
+        tokenizer = self.tokenizer
+        tokenizing = [tokenizer.get_vocab(), tokenizer(_PROBE)["input_ids"], tokenizer.chat_template]
+        return content_hash([stated, weights, tokenizing])
+
+    def _generation_config(self, settings: GenerationSettings) -> Any:
+        return generation_config(self.network.generation_config, settings, self.max_target_tokens)
+
+    def _to_text(self, sequences: list[list[int]]) -> list[str]:
+        return [self.tokenizer.decode(tokens, skip_special_tokens=True).strip() for tokens in sequences]
+
+
+class PretrainedGenerator(Pretrained, TextGenerator):
+    def recompute_layers(self) -> None:
+        if not self.network.supports_gradient_checkpointing:
+            raise InputError(f"{self._checkpoint.settings.name} has no gradient checkpointing. Turn it off.")
+        # Its new name is not yet in all the versions of transformers that we run on.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            self.network.gradient_checkpointing_enable({"use_reentrant": False})
+
+    def save(self, folder: Path) -> None:
+        if self._adapters:
+            save_adapter(self._adapters[0], self._checkpoint.base.pinned(), folder)
+            self.network.generation_config.to_json_file(folder / _GENERATION)
+        else:
+            self.network.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
+
+    def reloading(self, settings: ModelSettings) -> ModelSettings:
+        # An adapter that came through a cache names the base as another run found it.
+        base = self._checkpoint.base.pinned().name if self._adapters else None
+        return settings.model_copy(update={"base": base})
+
+    def merge_adapter(self) -> None:
+        """Add the adapter into the weights, after which `save` writes a whole model."""
+        self._adapters.pop().merge_and_unload(safe_merge=True)
+
+    def save_generation(self, folder: Path, settings: GenerationSettings) -> None:
+        with atomic(folder / _GENERATION) as scratch:
+            self._generation_config(settings).to_json_file(scratch)
+
+    @property
+    def _cache_width(self) -> int:
+        """The keys and values of one token, in all of the decoder's layers."""
+        config = self.network.config.get_text_config(decoder=True)
+        heads = getattr(config, "num_attention_heads", 1)
+        head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
+        key_heads = getattr(config, "num_key_value_heads", None) or heads
+        return int(2 * config.num_hidden_layers * key_heads * head_size)
+
+
+def _adapts(checkpoint: Checkpoint) -> bool:
+    return bool(checkpoint.adapter or checkpoint.settings.lora)
+
+
+def _load_tokenizer(checkpoint: Checkpoint) -> Any:
+    tokenizer = checkpoint.holder_of("tokenizer_config.json").load(AutoTokenizer)
+    # Where the files are missing, transformers makes up a tokenizer that has no words.
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+        name = checkpoint.settings.name
+        raise InputError(f"The model {name} has no tokenizer. Save its tokenizer beside its weights.")
+    return tokenizer
+
+
+def _load_network(auto_class: Any, checkpoint: Checkpoint, purpose: Purpose) -> Any:
+    frozen = _adapts(checkpoint) or not purpose.trains
+    # Small updates vanish in bfloat16, so only weights that stay as they are may be held in it.
+    dtype = torch.bfloat16 if frozen and purpose.precision == "bf16" else torch.float32
+    in_4bit = checkpoint.settings.load_in_4bit
+    if not frozen and (in_4bit or hasattr(checkpoint.config, "quantization_config")):
+        raise InputError("Quantised weights cannot be trained themselves. Add model.lora, as in {rank: 8}.")
+    quantization = _in_4bit(dtype) if in_4bit else {}
+    if not purpose.needs_weights:
+        with torch.device("meta"):
+            return auto_class.from_config(checkpoint.config, dtype=dtype)
+    network, report = checkpoint.base.load(
+        auto_class,
+        config=checkpoint.config,
+        dtype=dtype,
+        device_map={"": purpose.device},
+        output_loading_info=True,
+        **quantization,
+    )
+    # transformers fills in missing weights at random.
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(
+            f"The model {checkpoint.base.name} lacks {len(missing)} of its weights, such as {missing[0]}. "
+            "Give a whole checkpoint of a text generator."
+        )
+    for module in network.modules():
+        # On some CPUs bitsandbytes repacks a layer at its first use in eval mode, and cannot train it after.
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
+    return network
+
+
+def _in_4bit(dtype: torch.dtype) -> dict[str, Any]:
+    if find_spec("bitsandbytes") is None:
+        raise InputError(
+            "4-bit weights need bitsandbytes. Run `pip install bitsandbytes`, or leave out load_in_4bit."
+        )
+    options = {"bnb_4bit_quant_type": "nf4", "bnb_4bit_use_double_quant": True}
+    return {
+        "quantization_config": BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_compute_dtype=dtype, **options)
+    }

@@ -1,0 +1,87 @@
+"""The R2Gen family, from images to reports: a new model, a saved folder, or a checkpoint of the original."""
+
+from contextlib import nullcontext
+
+import torch
+from safetensors.torch import load_file
+
+from genfair.config.model import NEW_R2GEN, ModelSettings, R2GenSettings
+from genfair.config.recipe import GenerationSettings
+from genfair.data.images import images_of
+from genfair.errors import InputError
+from genfair.models.hub import Repository
+from genfair.models.protocol import Purpose, seeded
+from genfair.models.r2gen.backbone import pretrained_backbone
+from genfair.models.r2gen.model import CONFIG, GENERATION, MODEL_TYPE, Design, Origin, R2Gen
+from genfair.models.r2gen.network import Network, Sizes
+from genfair.models.r2gen.original import MIMIC_CXR, SEARCH, original_origin, read_annotation
+from genfair.models.r2gen.vocabulary import Vocabulary
+from genfair.models.r2gen.weights import PICKLES, load_strictly
+
+_USUAL_MIN_WORD_COUNT = 3
+
+
+def is_bare_r2gen(name: str) -> bool:
+    """Is it a new R2Gen or an original checkpoint, and so neither a folder nor a hub id?"""
+    return name == NEW_R2GEN or name.endswith(PICKLES)
+
+
+def is_r2gen(settings: ModelSettings) -> bool:
+    if is_bare_r2gen(settings.name):
+        return True
+    return Repository(settings.name, settings.revision).json(CONFIG).get("model_type") == MODEL_TYPE
+
+
+def load_r2gen(settings: ModelSettings, purpose: Purpose) -> R2Gen:
+    if foreign := settings.given("prompt", "chat", "lora", "load_in_4bit", "base"):
+        raise InputError(f"'{foreign[0]}' does not apply to R2Gen, which reads images alone. Leave it out.")
+    own = settings.r2gen or R2GenSettings()
+    if settings.name == NEW_R2GEN:
+        origin = _new_origin(own, purpose)
+    elif settings.name.endswith(PICKLES):
+        origin = original_origin(settings.name, own, purpose.needs_weights)
+    else:
+        origin = _saved_origin(Repository(settings.name, settings.revision))
+    sizes = origin.design.sizes
+    if sizes.width % sizes.heads:
+        raise InputError(
+            f"R2Gen's width of {sizes.width} does not divide into {sizes.heads} heads. Set r2gen.heads."
+        )
+    with seeded(purpose.seed), nullcontext() if purpose.needs_weights else torch.device("meta"):
+        network = Network(sizes, len(origin.design.vocabulary), settings.dropout)
+    if purpose.needs_weights:
+        origin.load_into(network)
+    limit = purpose.max_target_tokens or origin.generation.max_tokens or MIMIC_CXR.max_tokens
+    return R2Gen(network.to(purpose.device), origin, own, limit)
+
+
+def _saved_origin(saved: Repository) -> Origin:
+    (file,) = saved.weight_files()
+    with saved.explaining_failure():
+        design = Design.from_json(saved.json(CONFIG))
+
+    def load_into(network: Network) -> None:
+        with saved.explaining_failure():
+            load_strictly(network, load_file(file), saved.name)
+
+    generation = GenerationSettings.parse(saved.json(GENERATION), f"{saved.name}/{GENERATION}")
+    return Origin(design, generation, load_into, saved.weights_hashes)
+
+
+def _new_origin(settings: R2GenSettings, purpose: Purpose) -> Origin:
+    rows = purpose.training_rows
+    if rows is None:
+        raise InputError(
+            f"'{NEW_R2GEN}' names a model that is yet to be trained. Give a run, or a .pth file."
+        )
+    views = settings.views or min(2, max(map(len, images_of(rows))))
+    reports, cleaning, min_count = rows.text("reference"), MIMIC_CXR.cleaning, _USUAL_MIN_WORD_COUNT
+    if settings.annotation:
+        reports, (_, cleaning, min_count, _) = read_annotation(settings.annotation)
+    vocabulary = Vocabulary.of(reports, settings.cleaning or cleaning, settings.min_word_count or min_count)
+    resnet = pretrained_backbone(settings, purpose.needs_weights)
+    keys = {"layers", "heads", "width", "feed_forward_width", "memory_slots"}
+    design = Design(
+        Sizes(resnet.sizes, **settings.model_dump(include=keys)), vocabulary, views, settings.image_size
+    )
+    return Origin(design, SEARCH, lambda network: resnet.load_into(network.backbone), resnet.weights_hashes)

@@ -1,0 +1,167 @@
+"""A run's memory on a device, found by running its largest passes on tensors that hold no data."""
+
+import weakref
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from genfair.config.recipe import Recipe
+from genfair.models.protocol import Encoded, TextGenerator
+from genfair.training.loop import batches
+from genfair.training.objectives import OBJECTIVES
+from genfair.training.optimizers import STATES
+from genfair.training.step import Example
+
+# Four bits, and a scale of 8 bits for each 64 weights.
+_BYTES_IN_4BIT = 0.516
+
+
+@dataclass(frozen=True)
+class Memory:
+    """In bytes. Weights and the optimizer's state stay, and the passes take turns beside them."""
+
+    weights: int
+    optimizer: int
+    training: int
+    decoding: int
+
+    @property
+    def peak(self) -> int:
+        return self.weights + self.optimizer + max(self.training, self.decoding)
+
+
+def estimate_memory(
+    model: TextGenerator, examples: Sequence[Example], recipe: Recipe, device: torch.device
+) -> Memory:
+    """`model` must be on the meta device, and is of no use after."""
+    weights = _weight_bytes(model, recipe.model.load_in_4bit)
+    trained = sum(parameter.nbytes for parameter in model.parameters() if parameter.requires_grad)
+    _fake_weights(model, device)
+    if recipe.training.gradient_checkpointing:
+        model.recompute_layers()
+    with torch.autocast(
+        device.type, torch.bfloat16, enabled=recipe.training.precision == "bf16", cache_enabled=False
+    ):
+        training = max(_training_passes(model, examples, recipe), default=0)
+        decoding = _decoding(model, examples, recipe)
+    return Memory(weights, STATES[recipe.training.optimizer] * trained, training, decoding)
+
+
+def _training_passes(model: TextGenerator, examples: Sequence[Example], recipe: Recipe) -> Iterable[int]:
+    settings, objective = recipe.training, recipe.objective
+    if recipe.warmup.epochs:
+        parts = _micro_batches(batches(examples, settings, "warmup"), settings.micro_batch_size)
+        yield _backward(model, _largest(parts), settings.batch_size > settings.micro_batch_size)
+    if objective.ranks_candidates:
+        examples = [_with_stand_ins(example, recipe.candidates.count) for example in examples]
+    steps, rule = (
+        list(batches(examples, settings, "train")),
+        OBJECTIVES[objective.method](objective, settings),
+    )
+    if rule.reads_losses or objective.ranks_candidates:
+        with torch.no_grad(), _Peak() as scoring:
+            _forward(model.eval(), _largest(_micro_batches(steps, settings.micro_batch_size)))
+        yield scoring.peak
+    # Long references tend to have the high losses.
+    lengths = (torch.tensor([float(one.reference.size) for one in batch]).double() for batch in steps)
+    weights = (rule.weights(own).tolist() for own in lengths)
+    selected = [
+        [one for one, weight in zip(*pair, strict=True) if weight]
+        for pair in zip(steps, weights, strict=True)
+    ]
+    accumulates = len(selected[0]) > settings.micro_batch_size
+    yield _backward(model, _largest(_micro_batches(selected, settings.micro_batch_size)), accumulates)
+
+
+def _with_stand_ins(example: Example, count: int) -> Example:
+    """Candidates do not exist yet. Shared prefixes and duplicates leave about half a reference of each."""
+    tokens = example.reference.tokens[: example.reference.size // 2]
+    return replace(example, candidates=tuple(Encoded((first, *tokens)) for first in range(1, count + 1)))
+
+
+def _micro_batches(steps: Iterable[list[Example]], size: int) -> list[list[Example]]:
+    ordered = (sorted(batch, key=lambda example: example.source.size) for batch in steps)
+    return [batch[first : first + size] for batch in ordered for first in range(0, len(batch), size)]
+
+
+def _largest(parts: list[list[Example]]) -> list[Example]:
+    def tokens(example: Example) -> int:
+        return sum(text.size for text in (example.source, example.reference, *example.candidates))
+
+    return max(parts, key=lambda part: sum(map(tokens, part)))
+
+
+def _forward(model: TextGenerator, part: Sequence[Example]) -> Tensor:
+    scores = model([one.source for one in part], [[one.reference, *one.candidates] for one in part])
+    loss: Tensor = scores.cross_entropy.sum()
+    return loss
+
+
+def _backward(model: TextGenerator, part: Sequence[Example], accumulates: bool) -> int:
+    with _Peak() as passes:
+        for parameter in model.parameters():
+            parameter.grad = torch.zeros_like(parameter) if accumulates and parameter.requires_grad else None
+        _forward(model.train(), part).backward()
+    model.zero_grad()
+    return passes.peak
+
+
+@torch.no_grad()
+def _decoding(model: TextGenerator, examples: Sequence[Example], recipe: Recipe) -> int:
+    batch = sorted(examples, key=lambda example: -example.source.size)[: recipe.generation.batch_size]
+    with _Peak() as reading:
+        _forward(model.eval(), [replace(one, reference=Encoded(one.reference.tokens[-1:])) for one in batch])
+    sequences = max(recipe.generation.beams, recipe.candidates.count * recipe.objective.ranks_candidates)
+    # Finished sequences leave the batch, so outputs count at the length of their references.
+    values = sum(model.cache_values(batch[0].source, sequences, one.reference.size) for one in batch)
+    return reading.peak + values * (2 if recipe.training.precision == "bf16" else 4)
+
+
+def _weight_bytes(model: nn.Module, in_4bit: bool) -> int:
+    sizes = {parameter: float(parameter.nbytes) for parameter in model.parameters()}
+    for name, parameter in model.named_parameters():
+        # The layers under LoRA, or those that it could have been put on.
+        is_layer = parameter.ndim == 2 and any(part.isdigit() for part in name.split("."))
+        if in_4bit and is_layer and not parameter.requires_grad:
+            sizes[parameter] = parameter.numel() * _BYTES_IN_4BIT
+    return round(sum(sizes.values()))
+
+
+def _fake_weights(model: nn.Module, device: torch.device) -> None:
+    """Unlike meta tensors, fake ones take the kernels and the autocast of the device that they stand for."""
+    fakes: dict[Tensor, Tensor] = {}
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        for module in model.modules():
+            held = [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]
+            for name, tensor in held:
+                fake = torch.empty(tensor.shape, dtype=tensor.dtype, device=device)
+                if isinstance(tensor, nn.Parameter):
+                    fake = nn.Parameter(fake, tensor.requires_grad)
+                setattr(module, name, fakes.setdefault(tensor, fake))
+
+
+class _Peak(TorchDispatchMode):
+    """Counts the most bytes alive at once, among the tensors made within it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.peak = self._alive = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        # Views and in-place operations make nothing new.
+        given = {id(one.untyped_storage()) for one in args if isinstance(one, Tensor)}
+        for one in result if isinstance(result, tuple | list) else [result]:
+            if isinstance(one, Tensor) and id(storage := one.untyped_storage()) not in given:
+                self._count(storage.nbytes())
+                weakref.finalize(storage, self._count, -storage.nbytes())
+        return result
+
+    def _count(self, size: int) -> None:
+        self._alive += size
+        self.peak = max(self.peak, self._alive)
