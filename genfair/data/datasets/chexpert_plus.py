@@ -44,7 +44,7 @@ def extract(sources: Sequence[Path], options: Options) -> Extract:
     radiology.refuse_unused_image_root(options)
     download = Download(sources)
     studies = _read_studies(
-        download.require(TABLE, _WHERE, "df_chexpert_plus*.csv", "df_chexpert_plus*.csv.gz")
+        download.main_file(TABLE, _WHERE, "df_chexpert_plus*.csv", "df_chexpert_plus*.csv.gz")
     )
     root = None
     if options.generation:

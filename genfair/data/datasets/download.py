@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO, Any
 
+from genfair.data.formats.reading import suffix_of
 from genfair.data.limits import MAX_CELL_CHARACTERS
 from genfair.errors import InputError
 from genfair.files import file_hash
@@ -19,6 +20,7 @@ from genfair.progress import log
 
 # Deep enough for the folders that wget makes: physionet.org/files/mimiciv/3.1/hosp.
 _LEVELS = 6
+_SLOW_TO_HASH = 10**9
 # Folders of patients are too many to search, and hold no table.
 _NOT_SEARCHED = re.compile(r"p\d+|patient\d+|CXR\d+_.*|\..*|__MACOSX")
 
@@ -55,14 +57,21 @@ class Download:
         return self.record(max(found)) if found else None
 
     def require(self, name: str, where: str, *other_names: str) -> Path:
-        """The file `name`, gzipped or not. `where` tells the user how to get it."""
-        found = self.find(name, name.removesuffix(".gz"), *other_names)
-        if found is None:
+        """The file `name`, gzipped or not, or else one of `other_names`. `where` says how to get it."""
+        found = self.find(name, name.removesuffix(".gz")) or (other_names and self.find(*other_names))
+        if not found:
             raise self.missing(name, where)
         return found
 
+    def main_file(self, name: str, where: str, *other_names: str) -> Path:
+        """As `require`, but if the user names one file of its format, that is it, whatever it is called."""
+        named = [path for path in self.sources if path.is_file() and suffix_of(path) == Path(name).suffix]
+        return self.record(named[0]) if len(named) == 1 else self.require(name, where, *other_names)
+
     def record(self, path: Path) -> Path:
         with reading(path):
+            if path.stat().st_size > _SLOW_TO_HASH:
+                log.info("Hashing %s.", path)
             self.hashes[path.name] = file_hash(path)
         return path
 

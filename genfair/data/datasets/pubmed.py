@@ -22,14 +22,15 @@ _WHERE_MESH = (
     "or a table with the columns article_id and mesh."
 )
 _MESH_TABLES = [f"*mesh*.{suffix}" for suffix in ("csv*", "tsv*", "json*", "parquet", "xlsx")]
+# What a shell's * brings along.
+_NOT_MESH = (*FILES.values(), "vocab", "README*", "*.md5")
 _MEGABYTE = 1 << 20
 
 
 def extract(sources: Sequence[Path], options: Options) -> Extract:
     download = Download(sources)
     files = {split: download.require(name, _WHERE) for split, name in FILES.items()}
-    mesh_files = [path for path in download.sources if path.is_file() and path not in files.values()]
-    mesh_files = mesh_files or download.matches(*(f"*{suffix}" for suffix in medline.XML), *_MESH_TABLES)
+    mesh_files = _mesh_files(download.sources)
     if not mesh_files:
         raise download.missing("A file of MeSH terms", _WHERE_MESH)
     dropped: Counter[str] = Counter()
@@ -37,13 +38,27 @@ def extract(sources: Sequence[Path], options: Options) -> Extract:
     def examples() -> Iterator[Example]:
         with closing(medline.Index()) as index:
             with progress("Reading MeSH files", len(mesh_files)) as advance:
-                for path in sorted(mesh_files, key=lambda path: path.name):
+                for path in mesh_files:
                     index.add(download.record(path))
                     advance(1)
             yield from _examples(files, index, dropped)
 
     split = split_by_patient(examples(), options.seed, options.shares)
     return Extract(split, dropped, download.hashes, by=tuple(mesh.GROUPS))
+
+
+def _mesh_files(sources: Sequence[Path]) -> list[Path]:
+    """The files that the user named, and each folder's XML files and tables, in order of name."""
+    found: set[Path] = set()
+    for source in sources:
+        if source.is_dir():
+            folder = Download([source])
+            found.update(
+                folder.matches(*(f"*{suffix}" for suffix in medline.XML)), folder.matches(*_MESH_TABLES)
+            )
+        elif not any(map(source.match, _NOT_MESH)):
+            found.add(source)
+    return sorted(found, key=lambda path: (path.name, path))
 
 
 def _examples(files: Mapping[str, Path], index: medline.Index, dropped: Counter[str]) -> Iterator[Example]:

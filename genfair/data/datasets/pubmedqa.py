@@ -19,7 +19,7 @@ _WHERE = "It is in the folder data of github.com/pubmedqa/pubmedqa."
 
 def extract(sources: Sequence[Path], options: Options) -> Extract:
     download = Download(sources)
-    path = download.find(FILE) or download.require(FILE, _WHERE, "ori_pqa?.json", "*pubmedqa*.json")
+    path = download.main_file(FILE, _WHERE)
     document = read_document(path)
     try:
         found = [_example(pmid, record) for pmid, record in document.items()]

@@ -22,7 +22,7 @@ _OPENI_ID = re.compile(r"CXR(\d+)_.*")
 
 def extract(sources: Sequence[Path], options: Options) -> Extract:
     download = Download(sources)
-    rows = _read_rows(download.require(ANNOTATION, _WHERE, "*annotation*.json"))
+    rows = _read_rows(download.main_file(ANNOTATION, _WHERE, "*annotation*.json"))
     is_mimic = "study_id" in rows[0]
     attributes = (_from_mimic if is_mimic else _from_openi)(download, rows)
     root = radiology.image_root(download, options, [path for row in rows for path in row["images"]], _WHERE)

@@ -76,11 +76,11 @@ def _mapped(table: Table, options: Options) -> Table:
     else:
         log.warning("%s: each row counts as a patient. If patients recur, give --patient COLUMN.", table.name)
     if source:
-        columns["source"] = [text.strip() for text in prose(table, source)]
+        columns["source"] = _texts(table, source)
     if images:
         cells = zip(*(table.frame[column].tolist() for column in images), strict=True)
         columns["images"] = [[path for cell in row for path in _paths(cell)] for row in cells]
-    columns["reference"] = [text.strip() for text in prose(table, reference)]
+    columns["reference"] = _texts(table, reference)
     if split:
         columns["split"] = table.text(split)
 
@@ -113,6 +113,11 @@ def _id_column(table: Table) -> str | None:
         if column and (name == "id" or len(set(identifiers(table, column)) - {""}) == len(table)):
             return column
     return None
+
+
+def _texts(table: Table, column: str) -> list[str]:
+    """Without the no-break spaces of pasted text and the NULs of padded exports, which change its tokens."""
+    return [text.replace("\xa0", " ").replace("\0", "").strip() for text in prose(table, column)]
 
 
 def _attribute(cell: Any) -> Any:

@@ -21,7 +21,8 @@ def read_delimited(name: str, lines: Iterator[str], expected: Sequence[str]) -> 
     header = first[2]
     if not known and len(header) == 1 and not names.could_be_name(header[0]):
         return from_rows(name, [names.TEXT], chain([first], rows))
-    return from_rows(name, header, rows)
+    # A table pasted from Markdown ends in a fence. The opening one was skipped as a title.
+    return from_rows(name, header, (row for row in rows if row[2] != ["```"]))
 
 
 def find_layout(head: Sequence[str], expected: Sequence[str]) -> tuple[str, int, int]:

@@ -59,7 +59,9 @@ def test_texts_repeats_and_giants(run, tmp_path):
 def test_an_update_file_replaces_the_baseline(run, tmp_path):
     sources = write_pubmed(tmp_path, papers=10)
     update = write_xml(tmp_path / "pubmed25n1300.xml", [article_xml(FIRST_PMC, ["Animals"])])
-    assert groups(run([update, *sources])[0][f"PMC{FIRST_PMC}"]) == ([], [], ["Animal"])
+    examples, _ = run([update, *sources[0].iterdir(), sources[1].parent])
+    assert groups(examples[f"PMC{FIRST_PMC}"]) == ([], [], ["Animal"])
+    assert groups(examples[f"PMC{FIRST_PMC + 1}"]) == indexing(1)[1]
 
 
 @pytest.mark.parametrize(
@@ -136,9 +138,9 @@ def test_pubmedqa(run, tmp_path):
     first = document["20000000"]
     path.write_text(json.dumps(document | {"1": first, "2": first | {"LONG_ANSWER": None}}))
     assert run([path], "pubmedqa")[1]["dropped"] == {"no conclusion": 1, "the text of an earlier abstract": 1}
-    path.write_text('{"1": "yes"}')
-    with pytest.raises(InputError, match="is not PubMedQA"):
-        run(sources, "pubmedqa")
+    (tmp_path / "renamed.json").write_text('{"1": "yes"}')
+    with pytest.raises(InputError, match=r"renamed\.json is not PubMedQA"):
+        run([tmp_path / "renamed.json"], "pubmedqa")
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2])

@@ -52,9 +52,18 @@ def test_columns_are_mapped_and_the_rest_kept(run, caplog):
     assert "row 3 is the first to be dropped with no source" in caplog.text
 
 
-def test_a_file_as_a_spreadsheet_saves_it(run):
-    saved = "\ufeffNotes, exported today\n\n" + NOTES.replace(",", ";").replace("\n", "\r\n") + ";;;;;;;\r\n"
-    assert run(saved, **COLUMNS, split="fold")[0] == run(NOTES, **COLUMNS, split="fold")[0]
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "\ufeffNotes, exported today\n\n" + NOTES.replace(",", ";").replace("\n", "\r\n") + ";;;;;;;\r\n",
+        NOTES.replace(" ", "\xa0").replace("One.", "One.\0"),
+        f"```csv\n{NOTES}```\n",
+    ],
+    ids=["spreadsheet", "odd characters", "fenced"],
+)
+def test_a_file_as_people_save_it(run, saved):
+    (examples, summary), clean = (run(content, **COLUMNS, split="fold") for content in (saved, NOTES))
+    assert (examples, summary["dropped"]) == (clean[0], clean[1]["dropped"])
 
 
 def test_rows_are_numbered_and_split_without_leaks(run, tmp_path):
