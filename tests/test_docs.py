@@ -9,7 +9,7 @@ import yaml
 
 from genfair.cli import app
 from genfair.config.loading import built_in_recipes, load_recipe, parse_overrides
-from genfair.config.recipe import Recipe
+from genfair.config.model import LoraSettings, R2GenSettings
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), ROOT / "recipes/README.md", ROOT / "launch/README.md"]
@@ -41,14 +41,17 @@ def test_documented_commands_parse(line):
     assert name == "download" or given["out"] or given["dry_run"]
     if name in ("train", "download"):
         recipe = given["recipe"] if "/" in given["recipe"] else "openi/t5-small"
-        load_recipe(recipe, parse_overrides(given["overrides"] or []))
+        load_recipe(recipe, parse_overrides(one.replace("$seed", "0") for one in given["overrides"] or []))
 
 
 def test_the_recipe_page_has_every_key_with_its_default():
     page = ROOT / "docs/recipes.md"
     defaults = load_recipe({"model": {"name": "m"}, "data": {"path": "p"}}).model_dump()
-    sections = dict(re.findall(r"^## `(\w+)`\n(.*?)(?=^## |\Z)", page.read_text(), re.DOTALL | re.MULTILINE))
-    assert sections.keys() == Recipe.model_fields.keys()
+    defaults |= {"model.lora": LoraSettings().model_dump(), "model.r2gen": R2GenSettings().model_dump()}
+    sections = dict(
+        re.findall(r"^## `([\w.]+)`\n(.*?)(?=^## |\Z)", page.read_text(), re.DOTALL | re.MULTILINE)
+    )
+    assert sections.keys() == defaults.keys()
     for section in sections.keys() - {"audit", "format"}:
         rows = dict(re.findall(r"^\| `(\w+)` \| (?:`(.*?)` )?\|", sections[section], re.MULTILINE))
         assert rows.keys() == defaults[section].keys()
@@ -59,7 +62,7 @@ def test_the_recipe_page_has_every_key_with_its_default():
 
 def test_every_built_in_recipe_is_listed():
     listed = re.findall(r"^\| `(\S+/\S+)`", (ROOT / "recipes/README.md").read_text(), re.MULTILINE)
-    assert set(listed) == set(built_in_recipes()) != set()
+    assert set(listed) == {name.removesuffix("-ce") for name in built_in_recipes()} != set()
 
 
 def test_the_loss_example_runs():
