@@ -11,6 +11,10 @@ class InputError(ValueError):
     """
 
 
+class SharedError(InputError):
+    """One that every rank of a launch raises, so that only the main rank need print it."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest known name, or all of them if none is near."""
     choices = list(known)

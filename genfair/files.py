@@ -1,5 +1,6 @@
 """Atomic writes and content hashes."""
 
+import errno
 import hashlib
 import json
 import os
@@ -9,6 +10,28 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from genfair.errors import InputError
+
+_NO_ROOM = {cause: cause for cause in map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))}
+# All that torch.save tells of it, when it is given a path.
+_NO_ROOM |= dict.fromkeys(("iostream error", "file write failed"), "a write failed, as on a full disk")
+
+
+@contextmanager
+def explaining_full_disk(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # torch, safetensors and shutil each wrap it in an error of their own.
+        told = f"{error} {error.__context__}"
+        if cause := next((cause for sign, cause in _NO_ROOM.items() if sign in told), None):
+            raise InputError(
+                f"{path} cannot be written: {cause}. What was saved before is intact. Make room, and run the "
+                "same command again."
+            ) from None
+        raise
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -17,11 +40,12 @@ def atomic(path: Path) -> Iterator[Path]:
     # The name keeps its suffixes, since writers choose format and compression by them.
     scratch = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
-        yield scratch
-        # Or a node that crashes could keep the new name, and lose the contents.
-        for written in files_under(scratch):
-            with written.open("r+b") as file:
-                os.fsync(file.fileno())
+        with explaining_full_disk(path):
+            yield scratch
+            # Or a node that crashes could keep the new name, and lose the contents.
+            for written in files_under(scratch):
+                with written.open("r+b") as file:
+                    os.fsync(file.fileno())
         if scratch.is_dir():
             remove(path)
         scratch.replace(path)

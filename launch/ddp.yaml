@@ -2,7 +2,7 @@
 compute_environment: LOCAL_MACHINE
 distributed_type: MULTI_GPU
 num_machines: 1
-num_processes: -1  # Pass --num_processes, the number of GPUs.
+num_processes: 8  # One for each GPU. --num_processes overrides it.
 gpu_ids: all
 main_process_ip: 127.0.0.1
 main_process_port: 29500

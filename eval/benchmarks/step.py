@@ -2,7 +2,7 @@
 
     python -m eval.benchmarks.step RUN [RUN...] --out eval/results/step.json
 
-Each RUN is a finished selective run, which gives the warm model, its candidates and the objective. A step
+Each RUN is a finished selective run, which gives the warm model and the recipe. A step
 is the forward and backward passes, clipping and AdamW, with the model's own dropout.
 """
 
@@ -15,34 +15,40 @@ from typing import Any
 
 import torch
 
-from genfair.config.loading import load_recipe
+from genfair.config.loading import load_recipe, parse_overrides
 from genfair.config.recipe import ObjectiveSettings, Recipe
-from genfair.data.examples import load_examples
 from genfair.files import write_json
 from genfair.models import load_model
 from genfair.models.hub import quiet_transformers
-from genfair.training.candidates import read_ranked
+from genfair.training.candidates import rank_candidates, sample_candidates
+from genfair.training.decoding import Decoding
+from genfair.training.engine import Engine
+from genfair.training.faults import Signals
 from genfair.training.optimizers import build_optimizer
 from genfair.training.ranks import Ranks
 from genfair.training.seeds import shuffled
 from genfair.training.step import Example, Step
 from genfair.workflows.run_folder import versions
-from genfair.workflows.train.inputs import Inputs
-from tests.plain_step import IGNORED, pad, plain_loss
+from genfair.workflows.train.inputs import EncodedSplit, Inputs
+from tests.plain_step import IGNORED, pad, plain_logits, plain_loss
 
 Form = Callable[[Sequence[Example]], float]
 
 
-def load_batches(run: Path, recipe: Recipe, model: Any, count: int) -> list[list[Example]]:
-    ranked, size = read_ranked(run / "candidates.jsonl"), recipe.training.batch_size
-    table = load_examples(recipe.data.path, recipe.data.seed)
-    table = table.take([id_ in ranked for id_ in table.text("id")])
+def make_batches(recipe: Recipe, model: Any, ranks: Ranks, count: int) -> list[list[Example]]:
+    """Training examples, with the candidates that a run of this recipe would draw from the warm model."""
+    inputs, size = Inputs.load(recipe), recipe.training.batch_size
+    table = inputs.splits["train"]
     table = table.take(shuffled(table.text("id"), "benchmark")[: count * size])
-    encoded = model.encode_sources(table), model.encode_targets(table.text("reference"))
+    split, ids = EncodedSplit.of(table, model), table.text("id")
+    decoding = Decoding(model, recipe.generation, ranks, Signals())
+    texts = sample_candidates(model, decoding, split.sources, recipe, saved=None)
     examples = []
-    for id_, source, reference in zip(table.text("id"), *encoded, strict=True):
-        candidates = tuple(model.encode_targets(ranked[id_]["candidates"]))
-        examples.append(Example(id_, source, reference, candidates, tuple(ranked[id_]["quality"])))
+    for line in rank_candidates(ids, texts, table.text("reference"), inputs.quality):
+        id_, candidates = line["id"], tuple(model.encode_targets(line["candidates"]))
+        examples.append(
+            Example(id_, split.sources[id_], split.references[id_], candidates, tuple(line["quality"]))
+        )
     return [examples[first : first + size] for first in range(0, len(examples), size)]
 
 
@@ -58,21 +64,23 @@ def build_forms(model: Any, recipe: Recipe, ranks: Ranks) -> dict[str, Form]:
         return step
 
     def padded_cross_entropy(batch: Sequence[Example]) -> torch.Tensor:
-        sources = pad([example.source for example in batch], model.tokenizer.pad_token_id, ranks.device)
         labels = pad([example.reference for example in batch], IGNORED, ranks.device)
-        mask = (sources != model.tokenizer.pad_token_id).long()
-        return model.network(input_ids=sources, attention_mask=mask, labels=labels).loss
+        logits = plain_logits(model, [example.source for example in batch], list(range(len(batch))), labels)
+        return torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten())
 
-    objective = recipe.objective
-    tuned = Step(model, ranks, objective, recipe.training)
-    tuned_cross_entropy = Step(model, ranks, ObjectiveSettings(method="ce"), recipe.training)
-    return {
+    objective, engine = recipe.objective, Engine(model, recipe.training, ranks)
+    tuned = Step(engine, objective, recipe.training)
+    tuned_cross_entropy = Step(engine, ObjectiveSettings(method="ce"), recipe.training)
+    forms = {
         "repeated_source": backward(lambda batch: plain_loss(model, batch, objective)),
         "brio": backward(lambda batch: plain_loss(model, batch, objective, share_source=True)),
         "genfair": lambda batch: tuned(batch).loss,
         "padded_cross_entropy": backward(padded_cross_entropy),
         "genfair_cross_entropy": lambda batch: tuned_cross_entropy(batch).loss,
     }
+    if not model.reads_images and not model.network.config.is_encoder_decoder:
+        del forms["brio"]  # There is no encoder to share.
+    return forms
 
 
 def time_forms(
@@ -102,7 +110,14 @@ def check_agreement(run: Path, recipe: Recipe, ranks: Ranks, batch: list[Example
     forms, found = build_forms(model, recipe, ranks), []
     for name in ("repeated_source", "genfair"):
         loss = forms[name](batch)
-        found.append((loss, torch.cat([parameter.grad.flatten() for parameter in model.parameters()])))
+        found.append(
+            (
+                loss,
+                torch.cat(
+                    [parameter.grad.flatten() for parameter in model.parameters() if parameter.requires_grad]
+                ),
+            )
+        )
         model.zero_grad()
     (plain, plain_gradient), (tuned, tuned_gradient) = found
     return {
@@ -115,14 +130,14 @@ def check_agreement(run: Path, recipe: Recipe, ranks: Ranks, batch: list[Example
 
 def load_warm(run: Path, recipe: Recipe, ranks: Ranks, dropout: float | None = None) -> Any:
     settings = recipe.model.model_copy(update={"name": str(run / "warm_model"), "dropout": dropout})
-    return load_model(settings, Inputs.load(recipe).purpose(recipe, str(ranks.device)))
+    return load_model(settings, Inputs.load(recipe).purpose(recipe, ranks))
 
 
-def measure(run: Path, count: int) -> dict[str, Any]:
-    recipe = load_recipe(run / "recipe.yaml")
+def measure(run: Path, count: int, overrides: dict[str, Any]) -> dict[str, Any]:
+    recipe = load_recipe(run / "recipe.yaml", overrides)
     ranks = Ranks(recipe.training.precision)
     model = load_warm(run, recipe, ranks)
-    first, *batches = load_batches(run, recipe, model, count + 1)
+    first, *batches = make_batches(recipe, model, ranks, count + 1)
     # The first batch pays for the optimizer's state and the kernels' set-up, and is not counted.
     seconds = {name: times[1:] for name, times in time_forms(model, recipe, ranks, [first, *batches]).items()}
     forms = {}
@@ -157,12 +172,13 @@ def main() -> None:
     )
     parser.add_argument("runs", nargs="+", type=Path)
     parser.add_argument("--batches", type=int, default=8)
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="Overrides of the recipes.")
     parser.add_argument("--out", type=Path)
     arguments = parser.parse_args()
     results = []
     for run in arguments.runs:
         with quiet_transformers():
-            results.append(result := measure(run, arguments.batches))
+            results.append(result := measure(run, arguments.batches, parse_overrides(arguments.set)))
         print(f"{result['model']}, against the plain form: {result['agreement']}")
         for name, form in result["forms"].items():
             ratio = form["times_genfair"]

@@ -7,7 +7,7 @@ import typer
 
 from genfair import __version__
 from genfair.cli import audit, compare, download, evaluate, label, merge, prepare, train
-from genfair.errors import InputError
+from genfair.errors import InputError, SharedError
 from genfair.progress import console, is_main_process, log
 
 app = typer.Typer(
@@ -54,5 +54,6 @@ def main() -> None:
     try:
         app(prog_name="genfair")
     except InputError as error:
-        typer.echo(f"Error: {error}", err=True)
+        if is_main_process() or not isinstance(error, SharedError):
+            typer.echo(f"Error: {error}", err=True)
         sys.exit(2)

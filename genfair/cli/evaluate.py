@@ -46,7 +46,9 @@ def evaluate(
     chat: bool | None = typer.Option(
         None, help="Put the prompt in the model's chat template.", rich_help_panel=_PANEL
     ),
-    prompt: str | None = _option("TEXT", "What the model reads, such as 'summarize: {source}'."),
+    prompt: str | None = _option(
+        "TEXT", "What the model reads, such as 'summarize: {source}'. \\n breaks a line."
+    ),
     max_source_tokens: int | None = _option("N", "Longer sources are cut, and counted."),
     beams: int | None = _option("N", "1 decodes greedily."),
     max_tokens: int | None = _option("N", "The longest output."),
@@ -59,6 +61,11 @@ def evaluate(
     no_repeat_ngram: int | None = _option("N", "Forbid repeating N tokens in a row. 0 allows it."),
     precision: str | None = _option("NAME", "fp32 or bf16."),
     batch_size: int | None = _option("N", "Examples decoded at once. Lower it to save memory."),
+    gather: bool | None = typer.Option(
+        None,
+        help="Under ZeRO-3, hold the whole model on each rank. Default: if it fits.",
+        rich_help_panel=_PANEL,
+    ),
 ) -> None:
     """Predict with a model, then audit its predictions. Run again, it resumes.
 
@@ -79,7 +86,7 @@ def evaluate(
         "annotation": annotation,
         "r2gen": parse_overrides(r2gen) if r2gen else None,
         "chat": chat,
-        "prompt": prompt,
+        "prompt": prompt and prompt.replace("\\n", "\n"),
         "max_source_tokens": max_source_tokens,
         "beams": beams,
         "max_tokens": max_tokens,
@@ -90,6 +97,7 @@ def evaluate(
         "no_repeat_ngram": no_repeat_ngram,
         "precision": precision,
         "batch_size": batch_size,
+        "gather": gather,
     }
     given = flags | {name: value for name, value in options.items() if value is not None}
     result = evaluate(model, data, out, **given)

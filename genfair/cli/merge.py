@@ -10,7 +10,9 @@ def merge(
     base: str | None = typer.Option(
         None, metavar="MODEL", help="The base model, if it is not where the adapter says."
     ),
-    precision: str = typer.Option("fp32", metavar="NAME", help="Of the weights written: fp32 or bf16."),
+    precision: str | None = typer.Option(
+        None, metavar="NAME", help="fp32 or bf16. Default: that of its training, or else fp32."
+    ),
 ) -> None:
     """Add a LoRA adapter into its base model, so that it loads without peft.
 

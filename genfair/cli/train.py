@@ -9,6 +9,7 @@ from genfair.progress import is_main_process
 
 if TYPE_CHECKING:
     from genfair.config.recipe import Recipe
+    from genfair.workflows.train.dry_run import DryRun
 
 
 def train(
@@ -64,6 +65,13 @@ def _show_dry_run(recipe: "Recipe") -> None:
     lines.append(" " * width + "".join(f"{split:>12}" for split in run.counts))
     for label in sorted(labels, key=lambda label: label.endswith(" cut")):
         lines.append(label.ljust(width) + "".join(f"{own.get(label, 0):>12,}" for own in run.counts.values()))
+    if is_main_process():
+        typer.echo("\n".join([*lines, "", *_memory_lines(run, training.precision)]))
+
+
+def _memory_lines(run: "DryRun", precision: str) -> list[str]:
+    if run.memory is None:
+        return ["Estimated memory: unknown, since this architecture cannot run without its weights."]
     parts = {
         "weights": run.memory.weights,
         "optimizer": run.memory.optimizer,
@@ -72,7 +80,7 @@ def _show_dry_run(recipe: "Recipe") -> None:
         "or decoding (generation.batch_size)": run.memory.decoding,
     }
     peak = (run.memory.peak + run.runtime) / 1e9
-    lines += ["", f"Estimated memory: {peak:.1f} GB a device ({run.device}, {training.precision})"]
-    lines += [f"{size / 1e9:8.1f} GB  {name}" for name, size in parts.items()]
-    if is_main_process():
-        typer.echo("\n".join(lines))
+    return [
+        f"Estimated memory: {peak:.1f} GB a device ({run.device}, {precision})",
+        *(f"{size / 1e9:8.1f} GB  {name}" for name, size in parts.items()),
+    ]

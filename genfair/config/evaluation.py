@@ -29,3 +29,4 @@ class GenerationOptions(TypedDict, total=False):
     repetition_penalty: float
     no_repeat_ngram: int
     batch_size: int
+    gather: bool

@@ -42,6 +42,8 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
         is_yaml = value == "null" or value.startswith(("[", "{", "'", '"'))
         is_yaml = is_yaml and not value.startswith(SOURCE_SLOT)
         overrides[key] = _parse_yaml(value, f"The value of {key}") if is_yaml else value
+        if key == "model.prompt" and not is_yaml:
+            overrides[key] = value.replace("\\n", "\n")  # As between double quotes in a recipe.
     return overrides
 
 

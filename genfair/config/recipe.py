@@ -8,6 +8,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
@@ -19,6 +20,11 @@ from genfair.errors import InputError
 Precision = Literal["fp32", "bf16"]
 # Room for the start and end tokens, and some text between them.
 TokenLimit = Annotated[int, Field(ge=4)]
+
+
+# Keys that suit a run to its hardware, or watch it. They change its result by rounding at most.
+FREE_TRAINING_KEYS = {"micro_batch_size", "gradient_checkpointing", "checkpoint_every", "trackers"}
+FREE_GENERATION_KEYS = {"batch_size", "gather"}
 
 
 class LimitSettings(Section):
@@ -106,6 +112,12 @@ class TrainingSettings(Section):
     checkpoint_every: PositiveInt = 200
     validate_every: PositiveInt | None = None
     keep: Literal["last", "best"] = "last"
+    trackers: tuple[Literal["tensorboard", "wandb"], ...] = ()
+
+    @field_validator("trackers", mode="before")
+    @classmethod
+    def _one_or_several(cls, names: object) -> object:
+        return [names] if isinstance(names, str) else names
 
 
 class GenerationSettings(Section):
@@ -117,6 +129,7 @@ class GenerationSettings(Section):
     repetition_penalty: PositiveFloat = 1.0
     no_repeat_ngram: NonNegativeInt = 0
     batch_size: PositiveInt = 32
+    gather: bool | None = None
 
     def check_lengths(self, default_max_tokens: int) -> None:
         longest = self.max_tokens or default_max_tokens

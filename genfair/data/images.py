@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from genfair.data.cells import as_text, is_list
 from genfair.data.tables import Table
@@ -43,13 +43,19 @@ def images_of(table: Table) -> list[list[str]]:
 
 def open_image(file: str | IO[bytes]) -> Image.Image:
     """The picture in 8 bits, as grey or RGB."""
-    with Image.open(file) as image:
-        if not image.mode.startswith(("I", "F")):
-            return image.convert("L" if image.mode == "L" else "RGB")
+    with Image.open(file) as stored:
+        # Pillow keeps only the upper 8 bits of such a file.
+        is_deep_colour = any(";16" in str(tile.args) for tile in stored.tile)
+        image = ImageOps.exif_transpose(stored)
+    if image.mode.startswith(("I", "F")):
+        # Pillow would clip at 255. Scanners fill 10 to 16 bits, so the range is the image's own.
         levels = np.asarray(image, dtype=np.float32)
-    # Pillow would clip at 255. Scanners fill 10 to 16 bits, so the range is the image's own.
-    levels = levels - levels.min()
-    return Image.fromarray((levels * (255 / (levels.max() or 1))).round().astype(np.uint8))
+        levels = np.nan_to_num(levels - np.nanmin(levels), posinf=0)
+        return Image.fromarray((levels * (255 / (levels.max() or 1))).round().astype(np.uint8))
+    image = image.convert("L" if image.mode == "L" else "RGB")
+    if is_deep_colour and np.max(image) < 128:
+        raise OSError("it is in colour, and fills few of its 16 bits, so it must be saved as grey")
+    return image
 
 
 def open_checked(path: str) -> Image.Image:

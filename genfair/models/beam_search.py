@@ -1,10 +1,12 @@
 """Beam search with the results of transformers' `generate`, in which a finished source leaves the batch."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 import transformers
 from torch import Tensor
+
+from genfair.models.lockstep import Decoder, take_step, wait_for_other_ranks
 
 # A GenerationConfig that sets anything else asks for more than this search does.
 _UNDERSTOOD = {
@@ -14,16 +16,6 @@ _UNDERSTOOD = {
     *("do_sample", "num_return_sequences", "use_cache", "output_attentions", "output_hidden_states"),
     *("transformers_version", "_from_model_config"),
 }
-
-
-class Decoder(Protocol):
-    """Sequences that grow one token a step. At first there is one for each source."""
-
-    def step(self, tokens: Tensor) -> Tensor:
-        """Append a token to each sequence, and return the logits of the next."""
-
-    def keep(self, sequences: Tensor) -> None:
-        """Go on with these sequences, of which some may repeat."""
 
 
 def can_search(config: Any) -> bool:
@@ -43,7 +35,7 @@ def beam_search(decoder: Decoder, starts: Tensor, config: Any, refill: bool = Tr
     finished = [_Finished(config) for _ in starts]
     active, sequences, scores = finished, starts, torch.zeros(len(starts), device=device)
     for length in range(1, config.max_new_tokens + 1):
-        logits = decoder.step(sequences[:, -1]).float()
+        logits = take_step(decoder, sequences[:, -1]).float()
         # Greedy decoding in transformers applies the rules before the softmax, and beam search after it.
         steps = (
             rules(sequences, logits.log_softmax(-1))
@@ -77,6 +69,7 @@ def beam_search(decoder: Decoder, starts: Tensor, config: Any, refill: bool = Tr
             scores[going].flatten(),
         )
         decoder.keep(parents[kept].flatten())
+    wait_for_other_ranks(decoder, sequences[:, -1])
     return [own.best for own in finished]
 
 

@@ -14,10 +14,29 @@ _NAMES = {
     "repetition_penalty": "repetition_penalty",
     "no_repeat_ngram": "no_repeat_ngram_size",
 }
-_CLEARED = ("max_length", "min_length", "temperature", "top_k", "top_p", "typical_p")
+_SAMPLING = ("temperature", "top_k", "top_p", "typical_p", "min_p", "epsilon_cutoff", "eta_cutoff")
+# Other searches, which transformers now runs from remote code, and other forms of output.
+_OTHER_WAYS = (
+    "num_beam_groups",
+    "diversity_penalty",
+    "penalty_alpha",
+    "dola_layers",
+    "return_dict_in_generate",
+    "output_scores",
+)
+_CLEARED = ("max_length", "min_length")
 _FIXED = {"do_sample": False, "num_return_sequences": 1, "_from_model_config": False}
 # The fields of a model's own configuration that never decide what GenFair decodes.
-OVERRIDDEN = (*_NAMES.values(), *_CLEARED, *_FIXED)
+OVERRIDDEN = (*_NAMES.values(), *_SAMPLING, *_OTHER_WAYS, *_CLEARED, *_FIXED)
+
+
+def tidy_generation(config: Any) -> None:
+    """Drop what GenFair never uses. `generate` would take it up again, and saving refuses some of it."""
+    for name, value in (dict.fromkeys((*_SAMPLING, *_OTHER_WAYS)) | _FIXED).items():
+        if hasattr(config, name):
+            setattr(config, name, value)
+    if (config.num_beams or 1) == 1:
+        config.early_stopping = config.length_penalty = None
 
 
 def read_generation(config: Any) -> GenerationSettings:

@@ -1,5 +1,6 @@
 """A checkpoint's files, on a hub or in a folder: what they say, before any weight is loaded."""
 
+import functools
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -65,7 +66,7 @@ class Repository:
     def weights_hashes(self, adapter: bool = False) -> list[str]:
         # Of the files, since loaded weights vary with the precision, and quantised ones with the hardware.
         with ThreadPoolExecutor() as pool:
-            return list(pool.map(file_hash, self.weight_files(adapter)))
+            return list(pool.map(_weights_hash, self.weight_files(adapter)))
 
     def pinned(self) -> "Repository":
         """The same files, found from any working directory and after any update on the hub."""
@@ -97,6 +98,8 @@ class Repository:
             )
         if "out of memory" in cause:
             return f"{cause}. Use the precision bf16, or load it in 4 bits."
+        if "lora_dropout" in cause:
+            return f"{cause}. Set model.lora.dropout to 0."
         if Path(self.name).exists():
             return f"{cause}. Give a folder with a saved model and its tokenizer, such as a run's model/."
         if cause.startswith("Repo id"):
@@ -131,9 +134,20 @@ class Checkpoint:
                 setattr(config, field, settings.dropout)
         return cls(settings, base, named if stated else None, config)
 
-    def holder_of(self, name: str) -> Repository:
+    def holder_of(self, *names: str) -> Repository:
         """An adapter may bring its own tokenizer and decoding settings."""
-        return self.adapter if self.adapter and self.adapter.file(name) else self.base
+        return self.adapter if self.adapter and any(map(self.adapter.file, names)) else self.base
+
+
+def _weights_hash(path: Path) -> str:
+    status = path.stat()
+    return _remembered_hash(path, status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@functools.cache
+def _remembered_hash(path: Path, *stamp: int) -> str:
+    """A base model of 26 GB is under every adapter that a run saves."""
+    return file_hash(path)
 
 
 def _base_of(adapter: Repository, stated: dict[str, Any], given: str | None) -> Repository:

@@ -18,6 +18,7 @@ from genfair.data.columns import filled_prose
 from genfair.data.images import LOADERS, images_of, open_checked
 from genfair.data.tables import Table
 from genfair.errors import InputError
+from genfair.models.causal.prompting import CHAT_OPTIONS
 from genfair.models.generation import for_decoder_only
 from genfair.models.hub import Checkpoint
 from genfair.models.pretrained import Pretrained
@@ -58,7 +59,10 @@ class ImageText(Pretrained):
 
     def __init__(self, checkpoint: Checkpoint, purpose: Purpose) -> None:
         super().__init__(AutoModelForImageTextToText, checkpoint, purpose)
-        settings, holder = checkpoint.settings, checkpoint.holder_of("preprocessor_config.json")
+        settings, holder = (
+            checkpoint.settings,
+            checkpoint.holder_of("processor_config.json", "preprocessor_config.json"),
+        )
         # A vision encoder-decoder reads no text, and often has no processor that joins the two.
         self._captions = checkpoint.config.model_type == "vision-encoder-decoder"
         self._processor: Any = holder.load(AutoImageProcessor if self._captions else AutoProcessor)
@@ -84,12 +88,12 @@ class ImageText(Pretrained):
 
     def generate(self, sources: Sequence[Encoded], settings: GenerationSettings) -> list[str]:
         questions = cast(Sequence[_Question], sources)
-        if not self._chats and len({question.text for question in questions}) > 1:
-            # Older captioners number positions from the padding, so unequal prompts cannot share a batch.
+        if self.prompt and not self._chats and len(questions) > 1:
+            # Without a template, processors differ in how a batch's images meet its prompts.
             return [text for question in questions for text in self.generate([question], settings)]
         inputs = self._inputs(questions).to(self.device, self.network.dtype)
         config = self._generation_config(settings)
-        written = self.network.generate(**inputs, generation_config=config).tolist()
+        written = self._own_generate(config, **inputs).tolist()
         if "input_ids" in inputs and not self.network.config.is_encoder_decoder:
             pairs = zip(written, inputs["input_ids"].tolist(), strict=True)
             written = [_after(prompt, tokens) for tokens, prompt in pairs]
@@ -120,7 +124,13 @@ class ImageText(Pretrained):
         if not self._chats:
             images = [question.images()[0] for question in questions]
             texts = {"text": [question.text for question in questions]} if self.prompt else {}
-            return self._processor(images=images, **texts, return_tensors="pt")
+            try:
+                return self._processor(images=images, **texts, return_tensors="pt")
+            except ValueError:
+                raise InputError(
+                    f"{self._checkpoint.settings.name} needs a prompt with its mark for an image, such as "
+                    f"'{getattr(self._processor, 'boi_token', '<image>')} Findings:'. Give one with --prompt."
+                ) from None
         chats = []
         for question in questions:
             content = [{"type": "image", "image": image} for image in question.images()]
@@ -132,7 +142,9 @@ class ImageText(Pretrained):
             "return_dict": True,
             "return_tensors": "pt",
         }
-        return self._processor.apply_chat_template(chats, processor_kwargs={"padding": True}, **options)
+        return self._processor.apply_chat_template(
+            chats, processor_kwargs={"padding": True}, **CHAT_OPTIONS, **options
+        )
 
 
 def _after(prompt: list[int], tokens: list[int]) -> list[int]:

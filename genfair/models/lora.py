@@ -1,10 +1,12 @@
 """LoRA adapters, through peft: new or saved."""
 
+import re
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from genfair.config.model import LoraSettings
 from genfair.errors import InputError, suggest
@@ -13,36 +15,44 @@ from genfair.models.hub import ADAPTER_CONFIG, Checkpoint, Repository
 from genfair.models.protocol import Purpose, seeded
 
 
-def attach_adapter(network: Any, checkpoint: Checkpoint, purpose: Purpose) -> Any:
-    """Put LoRA layers into `network`, freeze the rest, and return peft's wrapper around it."""
-    import peft  # Takes seconds, which a model with no adapter need not wait.
+class Adapter:
+    """Puts LoRA layers into `network`, and freezes the rest. Its weights are then the network's."""
 
-    saved, settings = checkpoint.adapter, checkpoint.settings
-    config = _saved_config(saved, settings.lora) if saved else _new_config(network, settings.lora)
-    config.inference_mode, config.base_model_name_or_path = False, None
-    if settings.dropout is not None:
-        config.lora_dropout = settings.dropout
-    placed = nullcontext() if purpose.needs_weights else torch.device("meta")
-    with seeded(purpose.seed), placed, (saved or checkpoint.base).explaining_failure():
-        adapted = peft.get_peft_model(network, config)
-    if saved and purpose.needs_weights:
-        _load_strictly(adapted, saved, checkpoint.base)
-    if purpose.precision == "bf16":
-        for module in network.modules():
-            # Or peft copies each layer's input to float32, only for autocast to copy it back.
-            if hasattr(module, "cast_input_dtype_enabled"):
-                module.cast_input_dtype_enabled = False
-    return adapted
+    def __init__(self, network: Any, checkpoint: Checkpoint, purpose: Purpose) -> None:
+        import peft  # Takes seconds, which a model with no adapter need not wait.
 
+        saved, settings = checkpoint.adapter, checkpoint.settings
+        config = _saved_config(saved, settings.lora) if saved else _new_config(network, settings.lora)
+        config.inference_mode, config.base_model_name_or_path = False, None
+        if settings.dropout is not None:
+            config.lora_dropout = settings.dropout
+        weights = _read_weights(saved) if saved and purpose.needs_weights else {}
+        embeddings = _own_embeddings(network, weights)
+        self._has_embeddings = embeddings is not None
+        if embeddings is not None and len(embeddings) != len(network.get_input_embeddings().weight):
+            network.resize_token_embeddings(len(embeddings), mean_resizing=False)
+        placed = nullcontext() if purpose.needs_weights else torch.device("meta")
+        with seeded(purpose.seed), placed, (saved or checkpoint.base).explaining_failure():
+            self._wrapper: Any = peft.get_peft_model(network, config)
+        if saved and purpose.needs_weights:
+            _load_strictly(self._wrapper, weights, saved, checkpoint.base)
+        if purpose.precision == "bf16":
+            for module in network.modules():
+                # Or peft copies each layer's input to float32, only for autocast to copy it back.
+                if hasattr(module, "cast_input_dtype_enabled"):
+                    module.cast_input_dtype_enabled = False
 
-def save_adapter(adapted: Any, base: Repository, folder: Path) -> None:
-    adapted.save_pretrained(folder, save_embedding_layers=False)
-    remove(folder / "README.md")  # An empty form.
-    config = read_json(folder / ADAPTER_CONFIG)
-    config |= {"base_model_name_or_path": base.name, "revision": base.revision}
-    if isinstance(config["target_modules"], list):
-        config["target_modules"].sort()  # peft writes a set, in another order each time.
-    write_json(folder / ADAPTER_CONFIG, config)
+    def save(self, base: Repository, folder: Path) -> None:
+        self._wrapper.save_pretrained(folder, save_embedding_layers=self._has_embeddings)
+        remove(folder / "README.md")  # An empty form.
+        config = read_json(folder / ADAPTER_CONFIG)
+        config |= {"base_model_name_or_path": base.name, "revision": base.revision}
+        if isinstance(config["target_modules"], list):
+            config["target_modules"].sort()  # peft writes a set, in another order each time.
+        write_json(folder / ADAPTER_CONFIG, config)
+
+    def merge(self) -> None:
+        self._wrapper.merge_and_unload(safe_merge=True)
 
 
 def _new_config(network: Any, settings: LoraSettings | None) -> Any:
@@ -87,18 +97,34 @@ def _saved_config(saved: Repository, asked: LoraSettings | None) -> Any:
     return config
 
 
-def _load_strictly(adapted: Any, saved: Repository, base: Repository) -> None:
+def _read_weights(saved: Repository) -> dict[str, Tensor]:
     import peft
 
     (file,) = saved.weight_files(adapter=True)
     with saved.explaining_failure():
-        weights = peft.load_peft_weights(str(file.parent), device="cpu")
-    places = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
-    # peft would only warn, and leave such a layer as the base has it.
-    unfit = [name for name in places if name not in weights or weights[name].shape != places[name].shape]
-    if not unfit:
-        with saved.explaining_failure():
-            unfit = peft.set_peft_model_state_dict(adapted, weights).unexpected_keys
+        weights: dict[str, Tensor] = peft.load_peft_weights(str(file.parent), device="cpu")
+    return weights
+
+
+def _own_embeddings(network: Any, weights: dict[str, Tensor]) -> Tensor | None:
+    """An adapter that was trained with added tokens brings the whole table."""
+    table = network.get_input_embeddings()
+    name = next(name for name, module in network.named_modules() if module is table)
+    places = (f"base_model.model.{name}.weight", f"base_model.model.{name}.base_layer.weight")
+    return next((weights[place] for place in places if place in weights), None)
+
+
+def _load_strictly(wrapper: Any, weights: dict[str, Tensor], saved: Repository, base: Repository) -> None:
+    import peft
+
+    try:
+        report = peft.set_peft_model_state_dict(wrapper, weights)
+        # peft would only warn, and leave such a layer as the base has it.
+        unfit = [name for name in report.missing_keys if ".lora_" in name] + report.unexpected_keys
+    except RuntimeError as error:
+        unfit = re.findall(r"size mismatch for (\S+):", str(error))
+        if not unfit:
+            raise
     if unfit:
         raise InputError(
             f"The adapter {saved.name} does not fit {base.name} in {len(unfit)} of its weights, such as "

@@ -1,20 +1,25 @@
 """What the families of transformers' models share: loading whole or not at all, saving, and settings."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 from transformers import AutoTokenizer, BitsAndBytesConfig, GenerationConfig
+from transformers.integrations.deepspeed import HfDeepSpeedConfig, unset_hf_deepspeed_config
 
 from genfair.config.model import ModelSettings
 from genfair.config.recipe import GenerationSettings
 from genfair.errors import InputError
 from genfair.files import atomic, content_hash
-from genfair.models.generation import OVERRIDDEN, generation_config, read_generation
+from genfair.models.generation import OVERRIDDEN, generation_config, read_generation, tidy_generation
 from genfair.models.hub import ADAPTER_CONFIG, Checkpoint
-from genfair.models.lora import attach_adapter, save_adapter
+from genfair.models.lockstep import is_in_lockstep
+from genfair.models.lora import Adapter
 from genfair.models.protocol import Predictor, Purpose, TextGenerator
 
 # Tokenizers state a huge number where they know no limit.
@@ -33,10 +38,10 @@ class Pretrained(Predictor):
         self._checkpoint = checkpoint
         self.tokenizer: Any = _load_tokenizer(checkpoint)
         self.network: Any = _load_network(auto_class, checkpoint, purpose)
-        # In a list, so that it is no submodule: its weights are the network's.
-        self._adapters = [attach_adapter(self.network, checkpoint, purpose)] if _adapts(checkpoint) else []
-        if checkpoint.adapter and checkpoint.adapter.file(_GENERATION):
-            self.network.generation_config = checkpoint.adapter.load(GenerationConfig)
+        self._adapter = Adapter(self.network, checkpoint, purpose) if _adapts(checkpoint) else None
+        if (holder := checkpoint.holder_of(_GENERATION)).file(_GENERATION):
+            self.network.generation_config = holder.load(GenerationConfig)
+        tidy_generation(self.network.generation_config)
 
     @property
     def positions(self) -> int | None:
@@ -68,6 +73,14 @@ class Pretrained(Predictor):
         tokenizing = [tokenizer.get_vocab(), tokenizer(_PROBE)["input_ids"], tokenizer.chat_template]
         return content_hash([stated, weights, tokenizing])
 
+    def _own_generate(self, config: Any, **inputs: Any) -> Tensor:
+        """transformers' `generate`."""
+        stops = {"tokenizer": self.tokenizer} if config.stop_strings else {}
+        written: Tensor = self.network.generate(
+            generation_config=config, synced_gpus=is_in_lockstep(), **stops, **inputs
+        )
+        return written
+
     def _generation_config(self, settings: GenerationSettings) -> Any:
         return generation_config(self.network.generation_config, settings, self.max_target_tokens)
 
@@ -76,6 +89,14 @@ class Pretrained(Predictor):
 
 
 class PretrainedGenerator(Pretrained, TextGenerator):
+    @property
+    def weight_bits(self) -> int | None:
+        stated = getattr(self._checkpoint.config, "quantization_config", None)
+        stated = stated if isinstance(stated, dict) else {}
+        if self._checkpoint.settings.load_in_4bit or stated.get("load_in_4bit"):
+            return 4
+        return stated.get("bits", 8) if stated else None
+
     def recompute_layers(self) -> None:
         if not self.network.supports_gradient_checkpointing:
             raise InputError(f"{self._checkpoint.settings.name} has no gradient checkpointing. Turn it off.")
@@ -84,8 +105,8 @@ class PretrainedGenerator(Pretrained, TextGenerator):
             self.network.gradient_checkpointing_enable({"use_reentrant": False})
 
     def save(self, folder: Path) -> None:
-        if self._adapters:
-            save_adapter(self._adapters[0], self._checkpoint.base.pinned(), folder)
+        if self._adapter:
+            self._adapter.save(self._checkpoint.base.pinned(), folder)
             self.network.generation_config.to_json_file(folder / _GENERATION)
         else:
             self.network.save_pretrained(folder)
@@ -93,12 +114,17 @@ class PretrainedGenerator(Pretrained, TextGenerator):
 
     def reloading(self, settings: ModelSettings) -> ModelSettings:
         # An adapter that came through a cache names the base as another run found it.
-        base = self._checkpoint.base.pinned().name if self._adapters else None
+        base = self._checkpoint.base.pinned().name if self._adapter else None
         return settings.model_copy(update={"base": base})
+
+    def saved_parameters(self) -> dict[str, nn.Parameter]:
+        return {name: one for name, one in self.named_parameters() if one.requires_grad or not self._adapter}
 
     def merge_adapter(self) -> None:
         """Add the adapter into the weights, after which `save` writes a whole model."""
-        self._adapters.pop().merge_and_unload(safe_merge=True)
+        if self._adapter:
+            self._adapter.merge()
+        self._adapter = None
 
     def save_generation(self, folder: Path, settings: GenerationSettings) -> None:
         with atomic(folder / _GENERATION) as scratch:
@@ -134,20 +160,17 @@ def _load_network(auto_class: Any, checkpoint: Checkpoint, purpose: Purpose) -> 
     in_4bit = checkpoint.settings.load_in_4bit
     if not frozen and (in_4bit or hasattr(checkpoint.config, "quantization_config")):
         raise InputError("Quantised weights cannot be trained themselves. Add model.lora, as in {rank: 8}.")
+    if in_4bit and purpose.sharding:
+        raise InputError("ZeRO-3 cannot split 4-bit weights. Launch with DDP, or leave out load_in_4bit.")
     quantization = _in_4bit(dtype) if in_4bit else {}
     if not purpose.needs_weights:
         with torch.device("meta"):
             return auto_class.from_config(checkpoint.config, dtype=dtype)
-    network, report = checkpoint.base.load(
-        auto_class,
-        config=checkpoint.config,
-        dtype=dtype,
-        device_map={"": purpose.device},
-        output_loading_info=True,
-        **quantization,
-    )
-    # transformers fills in missing weights at random.
-    if missing := sorted(report["missing_keys"]):
+    with _placement(purpose, dtype) as placement:
+        options = {"config": checkpoint.config, "dtype": dtype, **placement, **quantization}
+        network, report = checkpoint.base.load(auto_class, output_loading_info=True, **options)
+    # transformers fills in missing weights at random. No decoder reads an encoder's pooler.
+    if missing := sorted(name for name in report["missing_keys"] if ".pooler." not in name):
         raise InputError(
             f"The model {checkpoint.base.name} lacks {len(missing)} of its weights, such as {missing[0]}. "
             "Give a whole checkpoint of a text generator."
@@ -157,6 +180,22 @@ def _load_network(auto_class: Any, checkpoint: Checkpoint, purpose: Purpose) -> 
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
     return network
+
+
+@contextmanager
+def _placement(purpose: Purpose, dtype: torch.dtype) -> Iterator[dict[str, Any]]:
+    """Yield the options by which transformers loads straight onto the device, or into ZeRO-3's shards."""
+    if purpose.sharding is None:
+        yield {"device_map": {"": purpose.device}}
+        return
+    config = {"zero_optimization": purpose.sharding, "bf16": {"enabled": dtype == torch.bfloat16}}
+    # transformers shards for as long as this object lives.
+    held = HfDeepSpeedConfig(config | {"train_micro_batch_size_per_gpu": 1})
+    try:
+        yield {}
+    finally:
+        unset_hf_deepspeed_config()
+        del held
 
 
 def _in_4bit(dtype: torch.dtype) -> dict[str, Any]:

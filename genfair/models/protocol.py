@@ -1,12 +1,11 @@
 """What training and evaluation may ask of a model, whatever its family."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -31,6 +30,8 @@ class Purpose:
     """None if it only predicts. A new model takes its vocabulary from these."""
     seed: int = 0
     """For weights that start at random."""
+    sharding: dict[str, Any] | None = None
+    """ZeRO-3's settings, under which each rank loads only its part of the weights."""
 
     @property
     def trains(self) -> bool:
@@ -39,6 +40,13 @@ class Purpose:
     @property
     def needs_weights(self) -> bool:
         return self.device != "meta"
+
+
+def whole_shape(parameter: Any) -> torch.Size:
+    """A shard under ZeRO-3 is empty, and 4-bit weights are packed. Each keeps its true shape aside."""
+    return torch.Size(
+        getattr(parameter, "ds_shape", (getattr(parameter, "quant_state", None) or parameter).shape)
+    )
 
 
 @contextmanager
@@ -169,12 +177,22 @@ class TextGenerator(Predictor):
         """The settings, but for the name, with which to load what `save` writes."""
         return settings
 
+    @property
+    def weight_bits(self) -> int | None:
+        """The bits of each frozen weight in its layers, if they are quantised."""
+        return None
+
+    def saved_parameters(self) -> dict[str, nn.Parameter]:
+        """Those that `save` writes."""
+        return dict(self.named_parameters())
+
     def backbone_parameters(self) -> list[nn.Parameter]:
         """Those of the image encoder, which may have a learning rate of their own."""
         return []
 
     def count_parameters(self) -> dict[str, int]:
-        # Four-bit weights are packed two to a byte, and keep their true shape aside.
-        shapes = [(getattr(one, "quant_state", None) or one).shape for one in self.parameters()]
-        trainable = sum(one.numel() for one in self.parameters() if one.requires_grad)
-        return {"total": sum(map(math.prod, shapes)), "trainable": trainable}
+        sizes = [(whole_shape(one).numel(), one.requires_grad) for one in self.parameters()]
+        return {
+            "total": sum(size for size, _ in sizes),
+            "trainable": sum(size * trains for size, trains in sizes),
+        }

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessorList
 
-from genfair.models.beam_search import Decoder
+from genfair.models.lockstep import Decoder, take_step, wait_for_other_ranks
 
 
 class Sampler:
@@ -52,7 +52,7 @@ class Sampler:
         sequence_of, tokens = rows // self.count, starts
         # The last step is the end token's.
         for step in range(self.steps - 1):
-            logits = decoder.step(tokens)
+            logits = take_step(decoder, tokens)
             picked = self.pick(logits[sequence_of], step, rows)
             if step == 0 and forced_first is not None:
                 picked.fill_(forced_first)
@@ -64,6 +64,7 @@ class Sampler:
             grown, sequence_of = (sequence_of * vocabulary + picked)[going].unique(return_inverse=True)
             decoder.keep(grown // vocabulary)
             tokens = grown % vocabulary
+        wait_for_other_ranks(decoder, tokens)
         return drawn.tolist()
 
     def as_logits_processor(self) -> Any:

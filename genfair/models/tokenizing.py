@@ -7,31 +7,42 @@ from typing import Any
 from genfair.config.model import SOURCE_SLOT
 from genfair.errors import InputError
 from genfair.models.protocol import Encoded
+from genfair.progress import progress
 
 # A tokenizer holds offsets and strings for every token of a call, so calls stay small.
 _CHUNK = 1024
+# More than usual, and in tokens, more than a word that is cut could change.
+_CHARACTERS_A_TOKEN, _LONGEST_WORD = 6, 32
 
 
 def encode_prompts(
-    tokenizer: Any, prompt: str, sources: Sequence[str], limit: int, add_special_tokens: bool = True
+    tokenizer: Any, prompt: str, sources: Sequence[str], limit: int, frame: tuple[list[int], list[int]]
 ) -> list[Encoded]:
-    """Put each source in the prompt. One that is too long loses the end of the source."""
-    before, _, after = prompt.partition(SOURCE_SLOT)
-    opening = next(tokenize(tokenizer, [before], add_special_tokens=add_special_tokens))
-    closing = next(tokenize(tokenizer, [after], add_special_tokens=False))
-    if len(opening) + len(closing) >= limit:
+    """Put each source in the prompt, within `frame`. One that is too long loses the end of the source."""
+    (opening, ending), (before, _, after) = frame, prompt.partition(SOURCE_SLOT)
+    closing = _after_a_word(tokenizer, after) + ending
+    instruction = len(opening) + len(plain_tokens(tokenizer, before)) + len(closing)
+    if instruction >= limit:
         raise InputError(
-            f"The prompt alone takes {len(opening) + len(closing)} tokens, and max_source_tokens is {limit}. "
+            f"The prompt alone takes {instruction} tokens, and max_source_tokens is {limit}. "
             "Raise the limit or shorten the prompt."
         )
-    closing += _added_at_the_end(tokenizer, "text") if add_special_tokens else []
-    texts = [before + source + after for source in as_plain_text(tokenizer, sources)]
-    found = tokenize(tokenizer, texts, add_special_tokens=add_special_tokens)
-    return [cut(tokens, limit, closing) for tokens in found]
+    # Most of a long paper would be tokenised only to be dropped.
+    enough, sources, encoded = _CHARACTERS_A_TOKEN * limit, as_plain_text(tokenizer, sources), []
+    found = tokenize(
+        tokenizer, [before + source[:enough] + after for source in sources], add_special_tokens=False
+    )
+    with progress("tokenising", len(sources)) as advance:
+        for source, tokens in zip(sources, found, strict=True):
+            if len(source) > enough and len(tokens) < limit + _LONGEST_WORD:
+                tokens = plain_tokens(tokenizer, before + source + after)
+            encoded.append(cut(opening + tokens + ending, limit, closing))
+            advance(1)
+    return encoded
 
 
 def encode_targets(tokenizer: Any, texts: Sequence[str], limit: int) -> list[Encoded]:
-    closing = _added_at_the_end(tokenizer, "text_target")
+    _, closing = special_frame(tokenizer, "text_target")
     found = tokenize(tokenizer, as_plain_text(tokenizer, texts), "text_target")
     return [cut(tokens, limit, closing) for tokens in found]
 
@@ -59,7 +70,18 @@ def tokenize(tokenizer: Any, texts: Sequence[str], role: str = "text", **options
         ]
 
 
-def _added_at_the_end(tokenizer: Any, role: str) -> list[int]:
+def plain_tokens(tokenizer: Any, text: str) -> list[int]:
+    return next(tokenize(tokenizer, [text], add_special_tokens=False))
+
+
+def special_frame(tokenizer: Any, role: str = "text") -> tuple[list[int], list[int]]:
+    """The tokens that the tokenizer puts before a text, and after it."""
     probe = tokenizer(**{role: "a"}, return_special_tokens_mask=True)
-    tokens: list[int] = probe["input_ids"]
-    return tokens[len(tokens) - probe["special_tokens_mask"][::-1].index(0) :]
+    tokens, added = probe["input_ids"], probe["special_tokens_mask"]
+    return tokens[: added.index(0)], tokens[len(tokens) - added[::-1].index(0) :]
+
+
+def _after_a_word(tokenizer: Any, text: str) -> list[int]:
+    """On its own, some tokenizers would put a space before it."""
+    word, both = plain_tokens(tokenizer, "a"), plain_tokens(tokenizer, "a" + text)
+    return both[len(word) :] if both[: len(word)] == word else plain_tokens(tokenizer, text)

@@ -13,9 +13,8 @@ from genfair.errors import InputError
 from genfair.files import write_text
 from genfair.models.protocol import Encoded, TextGenerator
 from genfair.models.sampling import Sampler
-from genfair.training.decoding import decode_all
+from genfair.training.decoding import Decoding
 from genfair.training.quality import Quality
-from genfair.training.ranks import Ranks
 from genfair.training.seeds import derive_seed
 
 
@@ -28,7 +27,11 @@ class Ranked(TypedDict):
 
 
 def sample_candidates(
-    model: TextGenerator, sources: Mapping[str, Encoded], recipe: Recipe, ranks: Ranks, saved: Path
+    model: TextGenerator,
+    decoding: Decoding,
+    sources: Mapping[str, Encoded],
+    recipe: Recipe,
+    saved: Path | None,
 ) -> list[list[str]]:
     settings = recipe.candidates
 
@@ -39,7 +42,7 @@ def sample_candidates(
         )
         return model.sample(batch, sampler)
 
-    return decode_all(sample, sources, ranks, recipe.generation.batch_size, "candidates", saved)
+    return decoding.run("candidates", sample, sources, saved)
 
 
 def read_candidates(path: str, ids: Sequence[str]) -> list[list[str]]:

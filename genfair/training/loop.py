@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import islice, starmap
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,18 @@ from typing import Any
 import torch
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
-from genfair.errors import InputError
+from genfair.errors import SharedError
 from genfair.models.protocol import TextGenerator
 from genfair.progress import log, progress
 from genfair.training.checkpoints import Checkpoints, Record, best_step
-from genfair.training.optimizers import build_optimizer, schedule
+from genfair.training.faults import Signals, Stop, explaining_no_memory
+from genfair.training.optimizers import schedule
 from genfair.training.prefetch import one_ahead
 from genfair.training.ranks import Ranks
 from genfair.training.seeds import derive_seed, shuffled
 from genfair.training.step import Example, Step
+from genfair.training.validation import Validation, warn_if_quality_falls
+from genfair.training.zero import build_engine
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,8 @@ class Plan:
     objective: ObjectiveSettings
     training: TrainingSettings
     checkpoints: Path
-    # Returns the model's mean scores on the validation split, `quality` among them.
-    validate: Callable[[], dict[str, float]] | None = None
+    validate: Callable[[], Validation] | None = None
+    signals: Signals = field(default_factory=Signals)
 
 
 def batches(examples: Sequence[Example], settings: TrainingSettings, stage: str) -> Iterator[list[Example]]:
@@ -44,46 +47,58 @@ class Loop:
     """Trains `model` in place. `records` holds a record for each step taken, in this process or before."""
 
     def __init__(self, model: TextGenerator, examples: Sequence[Example], plan: Plan, ranks: Ranks) -> None:
-        self._model, self._examples, self._plan, self._ranks = model, examples, plan, ranks
-        self._settings = plan.training
+        self._examples, self._plan, self._ranks, self._settings = examples, plan, ranks, plan.training
         self._steps_an_epoch = math.ceil(len(examples) / plan.training.batch_size)
         self._steps = self._steps_an_epoch * plan.training.epochs
-        if plan.training.gradient_checkpointing:
-            model.recompute_layers()
-        self._trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        optimizer = build_optimizer(model, plan.training)
-        self._checkpoints = Checkpoints(plan.checkpoints, model, optimizer)
+        self._engine = build_engine(model, plan.training, ranks)
+        self._checkpoints = Checkpoints(plan.checkpoints, self._engine)
         self.records = self._checkpoints.resume()
-        wrapped, self._optimizer = ranks.accelerator.prepare(model, optimizer)
-        self._accumulate = Step(wrapped, ranks, plan.objective, plan.training)
+        self._saved = len(self.records)
+        self._accumulate = Step(self._engine, plan.objective, plan.training)
 
     @property
     def kept_step(self) -> int:
         return best_step(self.records) if self._settings.keep == "best" else self._steps
 
     def run(self, on_step: Callable[[Record], None]) -> None:
-        """Take the remaining steps, and leave the model with the weights that `keep` chooses."""
-        done = len(self.records)
-        if done:
-            log.info("%s: resuming after step %d of %d", self._plan.stage, done, self._steps)
-        with progress(self._plan.stage, self._steps, done) as advance:
-            remaining = islice(
-                enumerate(batches(self._examples, self._settings, self._plan.stage), 1), done, None
-            )
-            for step, batch in one_ahead(starmap(self._fetch, remaining)):
-                record = self._take_step(step, batch)
-                self.records.append(record)
-                if step % (self._settings.validate_every or self._steps_an_epoch) == 0 or step == self._steps:
-                    self._validate(record)
-                on_step(record)
-                if step % self._settings.checkpoint_every == 0 and step < self._steps:
-                    self._check_weights(step)
-                    self._ranks.on_main(lambda: self._checkpoints.save(self.records))
-                advance(1)
+        """Take the remaining steps, and leave the main rank's model with the weights that `keep` chooses.
+
+        `on_step` gets each record once it is complete, from the first step on.
+        """
+        try:
+            with self._plan.signals.deferred():
+                self._train(on_step)
+        except Stop as stop:
+            if stop.by_all and len(self.records) > self._saved:
+                self._save()
+                log.info("%s: saved after step %d", self._plan.stage, self._saved)
+            raise
+        self._check_weights()
+        self._engine.close()
         if self.kept_step < self._steps:
             self._checkpoints.load_best(self.kept_step)
-        self._check_weights(self._steps)
-        self._ranks.accelerator.free_memory()
+
+    def _train(self, on_step: Callable[[Record], None]) -> None:
+        done, plan = len(self.records), self._plan
+        if done:
+            log.info("%s: resuming after step %d of %d", plan.stage, done, self._steps)
+            self._validate_if_due()  # The stop may have come in the middle of it.
+        for record in self.records:
+            on_step(record)
+        # A ranking loss can do harm, which only the warm model's scores would show.
+        start = plan.validate() if plan.validate and plan.objective.ranks_candidates and not done else None
+        remaining = islice(enumerate(batches(self._examples, self._settings, plan.stage), 1), done, None)
+        with progress(plan.stage, self._steps, done) as advance:
+            for step, batch in one_ahead(starmap(self._fetch, remaining)):
+                self.records.append(record := self._take_step(step, batch))
+                if start and step == 1:
+                    record["validation_before"] = start.means
+                self._validate_if_due()
+                on_step(record)
+                if step % self._settings.checkpoint_every == 0 and step < self._steps:
+                    self._save()
+                advance(1)
+                plan.signals.check(self._ranks)
 
     def _fetch(self, step: int, batch: list[Example]) -> tuple[int, list[Example]]:
         parts = self._settings.seed, self._plan.stage, "augment", (step - 1) // self._steps_an_epoch
@@ -92,44 +107,59 @@ class Loop:
     def _take_step(self, step: int, batch: list[Example]) -> Record:
         started, settings = time.perf_counter(), self._settings
         torch.manual_seed(derive_seed(settings.seed, self._plan.stage, "dropout", step, self._ranks.index))
-        outcome = self._accumulate(batch)
-        if not math.isfinite(outcome.loss):
-            raise self._diverged("loss", step)
-        limit = settings.max_grad_norm or math.inf
-        grad_norm = self._ranks.accelerator.clip_grad_norm_(self._trained, limit).item()
+        share = schedule(settings, step, self._steps)
+        with explaining_no_memory("training", _less_memory(settings)):
+            outcome = self._accumulate(batch)
+            if not math.isfinite(outcome.loss):
+                raise self._diverged("loss", step)
+            grad_norm = self._engine.step(share)
         if not math.isfinite(grad_norm):
             raise self._diverged("gradient", step)
-        if settings.max_grad_value:
-            self._ranks.accelerator.clip_grad_value_(self._trained, settings.max_grad_value)
-        share = schedule(settings, step, self._steps)
-        for group in self._optimizer.param_groups:
-            group["lr"] = group["peak_lr"] * share
-        self._optimizer.step()
-        self._optimizer.zero_grad()
+        peak_memory, seconds = (
+            max(self._ranks.gather([self._ranks.peak_memory()])),
+            time.perf_counter() - started,
+        )
         record: dict[str, Any] = {"stage": self._plan.stage, "step": step}
         record["epoch"] = math.ceil(step / self._steps_an_epoch)
         record |= asdict(outcome) | {"learning_rate": settings.learning_rate * share, "grad_norm": grad_norm}
-        return record | {"seconds": time.perf_counter() - started}
+        speed = sum(example.source.size + example.reference.size for example in batch) / seconds
+        return record | {"seconds": seconds, "tokens_per_second": speed, "peak_memory_gb": peak_memory / 1e9}
 
-    def _validate(self, record: Record) -> None:
-        if self._plan.validate is None:
+    def _validate_if_due(self) -> None:
+        record, step = self.records[-1], len(self.records)
+        due = step % (self._settings.validate_every or self._steps_an_epoch) == 0 or step == self._steps
+        if self._plan.validate is None or not due or "validation" in record:
             return
-        step = record["step"]
-        self._check_weights(step)
-        record["validation"] = scores = self._plan.validate()
-        summary = ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
+        self._check_weights()
+        validation = self._plan.validate()
+        record |= {"validation": validation.means, "validation_quality": validation.quality}
+        summary = ", ".join(f"{name} {value:.3f}" for name, value in validation.means.items())
         log.info("%s: validation at step %d: %s", self._plan.stage, step, summary)
+        warn_if_quality_falls(self.records)
         if self._settings.keep == "best" and self.kept_step == step < self._steps:
-            self._ranks.on_main(lambda: self._checkpoints.save_best(step))
+            self._checkpoints.save_best(step)
 
-    def _check_weights(self, step: int) -> None:
-        if not all(parameter.isfinite().all() for parameter in self._trained):
-            raise self._diverged("update", step)
+    def _save(self) -> None:
+        self._check_weights()
+        self._checkpoints.save(self.records)
+        self._saved = len(self.records)
 
-    def _diverged(self, what: str, step: int) -> InputError:
+    def _check_weights(self) -> None:
+        if not self._engine.is_finite():
+            raise self._diverged("update", len(self.records))
+
+    def _diverged(self, what: str, step: int) -> SharedError:
         latest = self._checkpoints.latest
         kept = f"The last checkpoint, {latest}, is intact" if latest else "No checkpoint had been saved yet"
-        return InputError(
+        return SharedError(
             f"The {what} is not finite at step {step} of the {self._plan.stage} stage, so training stopped. "
             f"{kept}. Lower the learning rate, and use a new --out."
         )
+
+
+def _less_memory(settings: TrainingSettings) -> str:
+    ways = [f"lower training.micro_batch_size from {settings.micro_batch_size}"] * (
+        settings.micro_batch_size > 1
+    )
+    ways += ["set training.gradient_checkpointing=true"] * (not settings.gradient_checkpointing)
+    return f"{', or '.join(ways or ['launch under ZeRO-3, on more devices']).capitalize()}."

@@ -17,8 +17,8 @@ from genfair.training.objectives import OBJECTIVES
 from genfair.training.optimizers import STATES
 from genfair.training.step import Example
 
-# Four bits, and a scale of 8 bits for each 64 weights.
-_BYTES_IN_4BIT = 0.516
+# Quantised weights have a scale of 8 bits for each 64.
+_BITS_OF_SCALES = 0.125
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def estimate_memory(
     model: TextGenerator, examples: Sequence[Example], recipe: Recipe, device: torch.device
 ) -> Memory:
     """`model` must be on the meta device, and is of no use after."""
-    weights = _weight_bytes(model, recipe.model.load_in_4bit)
+    weights = _weight_bytes(model)
     trained = sum(parameter.nbytes for parameter in model.parameters() if parameter.requires_grad)
     _fake_weights(model, device)
     if recipe.training.gradient_checkpointing:
@@ -122,13 +122,13 @@ def _decoding(model: TextGenerator, examples: Sequence[Example], recipe: Recipe)
     return reading.peak + values * (2 if recipe.training.precision == "bf16" else 4)
 
 
-def _weight_bytes(model: nn.Module, in_4bit: bool) -> int:
+def _weight_bytes(model: TextGenerator) -> int:
     sizes = {parameter: float(parameter.nbytes) for parameter in model.parameters()}
     for name, parameter in model.named_parameters():
         # The layers under LoRA, or those that it could have been put on.
         is_layer = parameter.ndim == 2 and any(part.isdigit() for part in name.split("."))
-        if in_4bit and is_layer and not parameter.requires_grad:
-            sizes[parameter] = parameter.numel() * _BYTES_IN_4BIT
+        if model.weight_bits and is_layer and not parameter.requires_grad:
+            sizes[parameter] = parameter.numel() * (model.weight_bits + _BITS_OF_SCALES) / 8
     return round(sum(sizes.values()))
 
 

@@ -1,12 +1,14 @@
 """The optimizer and its learning rates."""
 
 import math
+from typing import Any, Literal
 
 import torch
+from torch.nn.utils import clip_grad_value_
 from torch.optim import Optimizer
 
 from genfair.config.recipe import TrainingSettings
-from genfair.models.protocol import TextGenerator
+from genfair.models.protocol import TextGenerator, whole_shape
 
 # The tensors that each optimizer holds for a weight, beside its gradient.
 STATES = {"adamw": 2, "amsgrad": 3, "adafactor": 0, "sgd": 0}
@@ -19,13 +21,27 @@ def build_optimizer(model: TextGenerator, settings: TrainingSettings) -> Optimiz
     grouped: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
     for parameter in model.parameters():
         if parameter.requires_grad:
-            decay = settings.weight_decay if parameter.ndim > 1 else 0.0
+            decay = settings.weight_decay if len(whole_shape(parameter)) > 1 else 0.0
             grouped.setdefault((rates[parameter in backbone], decay), []).append(parameter)
     groups = [
         {"params": parameters, "lr": rate, "peak_lr": rate, "weight_decay": decay}
         for (rate, decay), parameters in grouped.items()
     ]
-    match settings.optimizer:
+    optimizer = _of_kind(settings.optimizer, groups)
+    if limit := settings.max_grad_value:
+        # As a hook it follows the clipping of the norm under ZeRO too, on whatever shards it holds.
+        optimizer.register_step_pre_hook(lambda *_: clip_grad_value_(_held(optimizer), limit))
+    return optimizer
+
+
+def _held(optimizer: Optimizer) -> list[torch.Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def _of_kind(
+    kind: Literal["adamw", "amsgrad", "adafactor", "sgd"], groups: list[dict[str, Any]]
+) -> Optimizer:
+    match kind:
         case "adamw":
             return torch.optim.AdamW(groups, fused=True)
         case "amsgrad":

@@ -1,49 +1,55 @@
-"""The processes of a launch, on Accelerate: one on its own, or several under DDP."""
+"""The processes of a launch, on Accelerate: one on its own, or several under DDP or ZeRO."""
 
 import os
 import platform
+import resource
+import socket
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs, DistributedType
-from accelerate.utils import gather_object
+import torch.distributed as dist
+from accelerate import Accelerator, DistributedDataParallelKwargs, DistributedType, InitProcessGroupKwargs
 
 from genfair.config.recipe import Precision
-from genfair.errors import InputError
+from genfair.errors import InputError, SharedError
+from genfair.training.deepspeed_config import deepspeed_config, prepare_deepspeed
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _MODES = {DistributedType.NO: "single", DistributedType.MULTI_CPU: "ddp", DistributedType.MULTI_GPU: "ddp"}
+# A rank that dies is noticed at once. These bound the wait for one that hangs: within a step, and while
+# ranks work apart, as when one saves a model or audits.
+_STEP_TIMEOUT, _WORK_TIMEOUT = timedelta(minutes=30), timedelta(hours=12)
 
 
 class Ranks:
     def __init__(self, precision: Precision = "fp32") -> None:
-        for mode in ("DEEPSPEED", "FSDP"):
-            if os.environ.get(f"ACCELERATE_USE_{mode}", "").lower() == "true":
-                raise InputError(f"GenFair does not run under {mode}. Launch one process, or use DDP.")
-        # Without cpu=True, several CPU ranks would each train alone, unaware of the others.
-        cpu = int(os.environ.get("WORLD_SIZE", "1")) > 1 and not torch.cuda.is_available()
-        ddp = DistributedDataParallelKwargs(broadcast_buffers=False)
-        try:
-            # The recipe owns precision and batch size, whatever the launcher was told.
-            self.accelerator = Accelerator(cpu=cpu, mixed_precision="no", kwargs_handlers=[ddp])
-        except ValueError as error:  # As when a notebook has already made one with other settings.
-            raise InputError(f"Accelerate cannot start: {error}") from None
-        self.accelerator.gradient_accumulation_steps = 1
-        if self.accelerator.distributed_type not in _MODES:
-            raise InputError(
-                f"GenFair does not run under {self.accelerator.distributed_type.value}. Use DDP."
-            )
-        self.mode = _MODES[self.accelerator.distributed_type]
+        self.accelerator = _start_accelerate()
         self.device: torch.device = self.accelerator.device
         self.count: int = self.accelerator.num_processes
         self.index: int = self.accelerator.process_index
         self.is_main = self.index == 0
-        self._precision = precision
+        self.precision = precision
+        self.zero = deepspeed_config(self.accelerator, precision) if _asked_for("DEEPSPEED") else None
+        """DeepSpeed's configuration, under ZeRO."""
+        self.mode = self._checked_mode()
         if precision == "bf16" and self.device.type == "cuda" and not torch.cuda.is_bf16_supported():
             raise InputError("This GPU has no bfloat16. Set the precision to fp32.")
+        # Python objects travel between the hosts, so that no exchange waits for a GPU.
+        self._prompt, self._patient = (
+            dist.new_group(backend="gloo", timeout=timeout) if self.count > 1 else None
+            for timeout in (_STEP_TIMEOUT, _WORK_TIMEOUT)
+        )
+
+    @property
+    def sharding(self) -> dict[str, Any] | None:
+        """ZeRO's settings, if it splits the weights among the ranks."""
+        return self.zero["zero_optimization"] if self.zero and self.mode == "zero3" else None
 
     def describe(self) -> dict[str, Any]:
         on_gpu = self.device.type == "cuda"
@@ -54,8 +60,14 @@ class Ranks:
         }
         return {"hardware": hardware, "world_size": self.count, "mode": self.mode}
 
+    def peak_memory(self) -> int:
+        """The most bytes that this rank has held on its device."""
+        if self.device.type == "cuda":
+            return torch.cuda.max_memory_allocated(self.device)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
     def autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self._precision == "bf16")
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
 
     def deal(self, items: Sequence[Item], size: int) -> list[list[Item]]:
         """This rank's share, in batches of at most `size`. All ranks get as many, so some may be empty."""
@@ -65,17 +77,78 @@ class Ranks:
 
     def gather(self, items: list[Item]) -> list[Item]:
         """Every rank's items, on every rank."""
-        return list(gather_object(items))
+        return [item for own in self._exchange(items, self._prompt) for item in own]
 
-    def on_main(self, action: Callable[[], Item]) -> Item:
+    def on_each(self, action: Callable[[], Result]) -> list[Result]:
+        """Every rank's result of `action`, on every rank. An InputError on one is raised on all."""
+        outcome: Result | InputError
+        try:
+            outcome = action()
+        except InputError as error:
+            if self.count == 1:
+                raise
+            outcome = error
+        outcomes = self._exchange(outcome, self._patient)
+        if failed := [found for found in outcomes if isinstance(found, InputError)]:
+            raise SharedError(*failed[0].args)
+        return [found for found in outcomes if not isinstance(found, InputError)]
+
+    def on_main(self, action: Callable[[], Result]) -> Result:
         """Run `action` on the main rank alone. The others wait, and get its result or its InputError."""
-        outcomes: list[Item | InputError] = []
-        if self.is_main:
-            try:
-                outcomes.append(action())
-            except InputError as error:
-                outcomes.append(error)
-        (outcome,) = self.gather(outcomes)
-        if isinstance(outcome, InputError):
-            raise outcome
-        return outcome
+        return self.on_each(lambda: [action()] if self.is_main else [])[0][0]
+
+    def spread(self, work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
+        """`work(items)`, which gives a result for each item, with each rank doing a part."""
+        own = items[len(items) * self.index // self.count : len(items) * (self.index + 1) // self.count]
+        return [result for part in self.on_each(lambda: work(own) if own else []) for result in part]
+
+    def _exchange(self, own: Item, group: Any) -> list[Item]:
+        everyone = [own] * self.count
+        if group is not None:
+            dist.all_gather_object(everyone, own, group)
+        return everyone
+
+    def _checked_mode(self) -> str:
+        kind, launched = self.accelerator.distributed_type, int(os.environ.get("WORLD_SIZE", "1"))
+        if self.count != launched or (kind == DistributedType.DEEPSPEED) != bool(self.zero):
+            raise InputError(
+                f"{launched} processes were launched, but Accelerate made {self.count} in the mode "
+                f"{kind.value}. Use a file of launch/, in a fresh process."
+            )
+        if self.zero:
+            return f"zero{self.zero['zero_optimization']['stage']}"
+        if kind not in _MODES:
+            raise InputError(f"GenFair does not run under {kind.value}. Use DDP or ZeRO.")
+        return _MODES[kind]
+
+
+def _asked_for(mode: str) -> bool:
+    return os.environ.get(f"ACCELERATE_USE_{mode}", "").lower() == "true"
+
+
+def _start_accelerate() -> Accelerator:
+    for mode in ("FSDP", "MEGATRON_LM"):
+        if _asked_for(mode):
+            raise InputError(f"GenFair does not run under {mode}. Use DDP or ZeRO.")
+    if os.environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost"):
+        # Or gloo listens wherever the host's name leads.
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
+    on_cpus = "LOCAL_RANK" in os.environ and not torch.cuda.is_available()
+    local, gpus = int(os.environ.get("LOCAL_WORLD_SIZE", "1")), torch.cuda.device_count()
+    if 0 < gpus < local:
+        raise SharedError(
+            f"{local} processes were launched on a machine with {gpus} GPUs. Set --num_processes."
+        )
+    if _asked_for("DEEPSPEED"):
+        prepare_deepspeed(on_cpus)
+    group = InitProcessGroupKwargs(backend="gloo" if on_cpus else "nccl", timeout=_STEP_TIMEOUT)
+    handlers = [
+        DistributedDataParallelKwargs(broadcast_buffers=False),
+        *[group] * ("LOCAL_RANK" in os.environ),
+    ]
+    try:
+        # Without cpu=True, CPU ranks under DDP would each train alone. With it, ZeRO would turn into DDP.
+        cpu = on_cpus and not _asked_for("DEEPSPEED")
+        return Accelerator(cpu=cpu, mixed_precision="no", kwargs_handlers=handlers)
+    except ValueError as error:  # As when a notebook has already made one with other settings.
+        raise InputError(f"Accelerate cannot start: {error}") from None

@@ -6,18 +6,17 @@ coefficient is zero need not be run again.
 """
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
 from genfair.models.protocol import Encoded, TargetScores
+from genfair.training.engine import Engine
 from genfair.training.losses import ranking_loss
 from genfair.training.objectives import OBJECTIVES
-from genfair.training.ranks import Ranks
 
 # Hinges that cancel leave rounding error. A true coefficient is a sum of fractions, and far larger.
 _CANCELLED = 1e-12
@@ -65,10 +64,8 @@ class _Work:
 class Step:
     """Call it with an optimizer batch, the same on every rank, to accumulate that batch's gradients."""
 
-    def __init__(
-        self, model: nn.Module, ranks: Ranks, objective: ObjectiveSettings, training: TrainingSettings
-    ) -> None:
-        self._model, self._ranks = model, ranks
+    def __init__(self, engine: Engine, objective: ObjectiveSettings, training: TrainingSettings) -> None:
+        self._engine, self._model, self._ranks = engine, engine.wrapped, engine.ranks
         self._settings, self._training = objective, training
         self._objective = OBJECTIVES[objective.method](objective, training)
 
@@ -135,16 +132,15 @@ class Step:
     def _backward(self, work: list[_Work]) -> float:
         """Accumulate the gradients, and return the weighted cross-entropy over all ranks."""
         self._model.train()
-        accelerator = self._ranks.accelerator
         work = sorted(work, key=lambda item: item.source.size)
         idle = [_Work(work[0].source, work[0].targets[:1], 0.0, [0.0])]
         parts = self._ranks.deal(work, self._training.micro_batch_size)
         total = torch.zeros((), device=self._ranks.device)
         for number, part in enumerate(parts, 1):
-            with nullcontext() if number == len(parts) else accelerator.no_sync(self._model):
+            with self._engine.accumulating(last=number == len(parts)):
                 cross_entropy, linear = self._weigh(part or idle)
-                # DDP averages over ranks, and the weights already sum to 1 over all of them.
-                accelerator.backward((cross_entropy + linear) * self._ranks.count)
+                # Gradients are averaged over ranks, and the weights already sum to 1 over all of them.
+                self._engine.backward((cross_entropy + linear) * self._ranks.count)
             total += cross_entropy.detach()
         return sum(self._ranks.gather([total.item()]))
 

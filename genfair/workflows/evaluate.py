@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from genfair.config.audit import AuditOptions, AuditSettings
 from genfair.config.evaluation import EvaluationSettings, GenerationOptions
 from genfair.config.model import PLACES
-from genfair.config.recipe import ColumnSettings, GenerationSettings, Recipe
+from genfair.config.recipe import FREE_GENERATION_KEYS, ColumnSettings, GenerationSettings, Recipe
 from genfair.data.examples import load_examples
 from genfair.data.groups import columns_of
 from genfair.data.tables import Source, Table
@@ -17,6 +17,8 @@ from genfair.models.hub import quiet_transformers
 from genfair.models.protocol import Encoded, Predictor, Purpose
 from genfair.progress import log
 from genfair.report.results import Audit
+from genfair.training.decoding import Decoding
+from genfair.training.faults import guarded
 from genfair.training.ranks import Ranks
 from genfair.workflows.origin import Origin
 from genfair.workflows.predict import (
@@ -62,29 +64,30 @@ def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack
     Returns:
         The audit, which is also saved in `out`.
     """
-    with quiet_transformers():
+    with quiet_transformers(), guarded(Path(out)) as signals:
         origin = Origin.find(str(model), options.get("revision"))
         settings = _settings(origin, options)
         table = load_examples(
             data,
             require_split=False,
             titles=_titles(origin.recipe, options),
-            image_root=options.get("image_root"),
+            image_root=options.get("image_root") or _image_root(origin.recipe, data),
         )
         examples = take_sample(_choose_rows(table, settings.split), settings.limit, seed=0)
         audit = _audit_settings(origin.recipe, examples, options)
         check_predictable(examples, audit)
         ranks = Ranks(settings.precision)
         purpose = _purpose(settings, origin.recipe, ranks)
-        generator = load_predictor(settings.model, purpose, has_images=examples.find("images") is not None)
+        generator = load_predictor(settings.model, purpose, has_images=_reads_images(examples, options))
         folder = RunFolder(Path(out).expanduser(), ranks)
         examples = folder.check_images(examples) if generator.reads_images else examples
         settings = _complete(settings, origin.recipe, generator)
         sources = dict(zip(examples.text("id"), generator.encode_sources(examples), strict=True))
-        record = _describe(settings, examples, sources, generator)
+        record = ranks.on_main(lambda: _describe(settings, examples, sources, generator))
         generation = settings.generation
         with folder.claimed("evaluation.json", record, _identity):
-            predict(folder, ranks, lambda: generator, _identity(record), examples, sources, generation)
+            decoding = Decoding(generator, generation, ranks, signals)
+            predict(folder, lambda: decoding, _identity(record), examples, sources, generation)
             named = {"name": str(model), "hash": record["model_hash"]}
             overlap = origin.overlap(examples, data)
             ranks.on_main(
@@ -117,7 +120,9 @@ def _purpose(settings: EvaluationSettings, recipe: Recipe | None, ranks: Ranks) 
     longest = settings.generation.max_tokens
     if recipe and not longest:
         longest = recipe.generation.max_tokens or recipe.data.max_target_tokens
-    return Purpose(settings.max_source_tokens, longest, settings.precision, str(ranks.device))
+    return Purpose(
+        settings.max_source_tokens, longest, settings.precision, str(ranks.device), sharding=ranks.sharding
+    )
 
 
 def _complete(settings: EvaluationSettings, recipe: Recipe | None, model: Predictor) -> EvaluationSettings:
@@ -131,6 +136,19 @@ def _complete(settings: EvaluationSettings, recipe: Recipe | None, model: Predic
     return settings.model_copy(update={"generation": generation, "max_source_tokens": limit})
 
 
+def _image_root(recipe: Recipe | None, data: Source) -> str | None:
+    """A recipe's root goes with its own table alone."""
+    is_its_table = (
+        recipe and isinstance(data, str | Path) and Path(data).resolve() == Path(recipe.data.path).resolve()
+    )
+    return recipe.data.image_root if recipe and is_its_table else None
+
+
+def _reads_images(examples: Table, options: Mapping[str, Any]) -> bool:
+    """For a model that reads either: naming the source, and not the images, asks for text alone."""
+    return examples.find("images") is not None and ("source" not in options or "images" in options)
+
+
 def _titles(recipe: Recipe | None, options: Mapping[str, Any]) -> dict[str, list[str]]:
     """For each column: the name that was given, or else the recipe's or the usual one."""
     columns = recipe.data.columns if recipe else ColumnSettings()
@@ -142,6 +160,17 @@ def _audit_settings(recipe: Recipe | None, examples: Table, options: Mapping[str
     flags = {key: value for key, value in options.items() if key not in ours}
     if recipe and "by" not in flags:
         flags["by"] = [spec for spec in recipe.audit.by if all(map(examples.find, columns_of(spec)))]
+    if recipe:
+        # How the run was scored, so that both audits agree. A labeler that is named replaces its weights too.
+        keys = {"uncertain", "bertscore_model"} | (
+            {"labeler", "labeler_weights"} if "labeler" not in flags else set()
+        )
+        flags = (
+            recipe.audit.model_dump(
+                include=keys | ({"metric"} if "score" not in flags else set()), exclude_defaults=True
+            )
+            | flags
+        )
     if recipe and recipe.audit.cluster and examples.find(recipe.audit.cluster):
         flags.setdefault("cluster", recipe.audit.cluster)
     return AuditSettings.parse(flags, "evaluate")
@@ -182,7 +211,7 @@ def _describe(
 
 
 def _identity(record: dict[str, Any]) -> dict[str, Any]:
-    free: dict[str, Any] = {"model": PLACES, "generation": {"batch_size"}, "split": True, "limit": True}
+    free: dict[str, Any] = {"model": PLACES, "generation": FREE_GENERATION_KEYS, "split": True, "limit": True}
     identity = EvaluationSettings.model_validate(record["settings"]).model_dump(exclude=free)
     identity["model"]["contents"] = record["model_hash"]
     return identity | {"data": {"contents": record["data_hash"]}}

@@ -15,13 +15,14 @@ from genfair.workflows.origin import Origin
 from genfair.workflows.run_folder import MODEL_RECIPE
 
 
-def merge(adapter: str, out: Path, revision: str | None, base: str | None, precision: str) -> None:
+def merge(adapter: str, out: Path, revision: str | None, base: str | None, precision: str | None) -> None:
     if out.is_file() or (out.is_dir() and any(out.iterdir())):
         raise InputError(f"{out} exists already, and is left as it is. Choose another --out.")
     with quiet_transformers():
         origin = Origin.find(adapter, revision)
         if not origin.is_adapter:
             raise InputError(f"{adapter} is not an adapter, so it has nothing to merge. Use it as it is.")
+        precision = precision or (origin.recipe.training.precision if origin.recipe else "fp32")
         model = {"name": origin.name, "revision": revision, "base": base}
         settings = EvaluationSettings.parse(
             {"model": model, "generation": {}, "precision": precision}, "merge"

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from genfair.config.audit import AuditSettings
-from genfair.config.recipe import GenerationSettings, Recipe
+from genfair.config.recipe import FREE_GENERATION_KEYS, GenerationSettings, Recipe
 from genfair.data.images import DIGESTS
 from genfair.data.predictions import load_predictions
 from genfair.data.splits import Leaks
 from genfair.data.tables import Table, write_table
 from genfair.errors import InputError
 from genfair.files import content_hash, file_hash, write_json
-from genfair.models.protocol import Encoded, Predictor
+from genfair.models.protocol import Encoded
 from genfair.report.results import Audit
-from genfair.training.decoding import decode_all
+from genfair.training.decoding import Decoding
 from genfair.training.ranks import Ranks
 from genfair.workflows.audit import audit, check_auditable
 from genfair.workflows.run_folder import RunFolder
@@ -37,8 +37,7 @@ def check_predictable(examples: Table, settings: AuditSettings) -> None:
 
 def predict(
     folder: RunFolder,
-    ranks: Ranks,
-    load: Callable[[], Predictor],
+    start: Callable[[], Decoding],
     model_key: Any,
     examples: Table,
     sources: Mapping[str, Encoded],
@@ -47,21 +46,15 @@ def predict(
     """Write `examples` with a prediction in place of each source, and return the model's hash."""
 
     def work(unfinished: Path) -> dict[str, Any]:
-        model = load()
-        texts = decode_all(
-            lambda _, batch: model.generate(batch, settings),
-            sources,
-            ranks,
-            settings.batch_size,
-            "predict",
-            unfinished,
-        )
+        decoding = start()
+        model, ranks = decoding.model, decoding.ranks
+        texts = decoding.run("predict", lambda _, batch: model.generate(batch, settings), sources, unfinished)
         stale = filter(None, map(examples.find, ("source", "images", DIGESTS, "prediction")))
         table = examples.with_columns({"prediction": texts}, drop=list(stale))
         ranks.on_main(lambda: write_table(table.frame, folder.path / PREDICTIONS))
-        return {"model_hash": model.fingerprint()}
+        return {"model_hash": ranks.on_main(model.fingerprint)}
 
-    inputs = [model_key, table_hash(examples), settings.model_dump(exclude={"batch_size"})]
+    inputs = [model_key, table_hash(examples), settings.model_dump(exclude=FREE_GENERATION_KEYS)]
     return str(folder.stage("predict", inputs, PREDICTIONS, work)["model_hash"])
 
 

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from genfair import __version__
 from genfair.data.images import check_images
 from genfair.data.tables import Table
-from genfair.errors import InputError
+from genfair.errors import InputError, SharedError
 from genfair.files import atomic, content_hash, file_hash, files_under, read_json, remove, write_json
 from genfair.progress import log
 from genfair.report.results import Audit
@@ -49,6 +49,13 @@ class RunFolder:
         if not self._checked:
             with suppress(OSError, ValueError, TypeError):
                 self._checked = dict(read_json(self.path / _CHECKED_IMAGES))
+
+        def check_share() -> dict[str, str]:
+            check_images(table.take(range(len(table))[self._ranks.index :: self._ranks.count]), self._checked)
+            return self._checked
+
+        for checked in self._ranks.on_each(check_share):
+            self._checked |= checked
         return check_images(table, self._checked)
 
     @contextmanager
@@ -73,7 +80,12 @@ class RunFolder:
                     write_json(self.path / _CHECKED_IMAGES, self._checked)
                 return read_json(self.path / name)
 
-            yield self._ranks.on_main(claim)
+            in_force = self._ranks.on_main(claim)
+            if not all(self._ranks.gather([(self.path / name).is_file()])):
+                raise SharedError(
+                    f"Not every rank sees {self.path}. Give --out a folder that all nodes share."
+                )
+            yield in_force
 
     def stage(self, name: str, inputs: Any, artifact: str, work: Callable[[Path], dict[str, Any]]) -> Stage:
         """Make `artifact`, unless this folder or the cache has it. Call it for each stage in turn.
@@ -81,7 +93,7 @@ class RunFolder:
         `inputs` is all that the artifact depends on. `work` runs on every rank, and is given a folder for
         what it needs to resume.
         """
-        key, unfinished = content_hash([name, inputs]), self.path / "checkpoints" / name
+        key, unfinished = content_hash([name, inputs]), self.unfinished(name)
         self._passed.add(name)
         if not self._ranks.on_main(lambda: self._recall(name, key, artifact)):
             started = time.perf_counter()
@@ -92,6 +104,9 @@ class RunFolder:
             )
             log.info("%s: done in %.0f s", name, made["seconds"])
         return self._ranks.on_main(lambda: self._close(name, artifact, unfinished))
+
+    def unfinished(self, name: str) -> Path:
+        return self.path / "checkpoints" / name
 
     def _conditions(self) -> dict[str, Any]:
         return {"versions": versions(), **self._ranks.describe()}
@@ -163,10 +178,10 @@ class RunFolder:
                 )
             return
         try:
-            before = _flatten(identity(read_json(self.path / name)))
+            before = flatten(identity(read_json(self.path / name)))
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{self.path / name} is not a record of ours. Choose another --out.") from None
-        now = _flatten(identity(record))
+        now = flatten(identity(record))
         changes = [
             f"{key} differs"
             if key.endswith("contents")
@@ -199,10 +214,13 @@ def _is_intact(record: Path, artifact: Path) -> bool:
         return False
 
 
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(values: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in values.items():
-        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+        if isinstance(value, Mapping):
+            flat |= {f"{key}{separator}{inner}": found for inner, found in flatten(value, separator).items()}
+        else:
+            flat[key] = value
     return flat
 
 

@@ -43,6 +43,9 @@ def test_overrides_take_the_type_of_their_key(tmp_path):
 
 def test_a_prompt_that_opens_with_its_slot_is_text():
     assert parse_overrides(["model.prompt={source} impression:"]) == {"model.prompt": "{source} impression:"}
+    assert parse_overrides([r"model.prompt={source}\nImpression:"]) == {
+        "model.prompt": "{source}\nImpression:"
+    }
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

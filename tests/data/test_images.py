@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,3 +89,33 @@ def test_an_image_counts_by_content_and_is_read_again_only_once_changed(tmp_path
     save(tmp_path / "b.png", RAMP[:8])
     after = check_images(table, known).text(DIGESTS)
     assert (after[0] == before[0], after[1] == before[1], len(opened)) == (True, False, 1)
+
+
+def test_a_missing_level_is_black_and_spoils_no_other(tmp_path):
+    assert np.array_equal(
+        open_image(str(save(tmp_path / "a.tiff", np.where(RAMP == 7, np.nan, RAMP), np.float32))),
+        RAMP * (RAMP != 7),
+    )
+
+
+def test_a_photograph_is_turned_upright(tmp_path):
+    orientation = Image.Exif()
+    orientation[0x0112] = 6
+    Image.new("RGB", (8, 4)).save(tmp_path / "a.jpg", exif=orientation)
+    assert open_image(str(tmp_path / "a.jpg")).size == (4, 8)
+
+
+def test_colour_of_12_bits_in_16_is_refused_since_pillow_would_leave_16_levels(tmp_path):
+    def chunk(kind, content):
+        return (
+            struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+        )
+
+    header, row = (
+        struct.pack(">IIBBBBB", 2, 1, 16, 2, 0, 0, 0),
+        struct.pack(">B6H", 0, 0, 0, 0, 4095, 4095, 4095),
+    )
+    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(row)) + chunk(b"IEND", b"")
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
+    with pytest.raises(InputError, match="must be saved as grey"):
+        check_images(table_of(tmp_path, ["a.png"]), {})

@@ -137,3 +137,47 @@ def test_llama2_13b_builds_on_the_meta_device(tmp_path, targets, widths):
     trainable = 40 * 8 * widths
     assert model.count_parameters() == {"total": 13_015_864_320 + trainable, "trainable": trainable}
     assert {parameter.device.type for parameter in model.parameters()} == {"meta"}
+
+
+def test_a_cut_prompt_ends_as_a_whole_one_does_however_long_its_words(tiny_model, tmp_path):
+    words = ["Findings:", "clear", "\n", "Impression:", "x" * 64]
+    tokenizer = transformers.LlamaTokenizer(add_bos_token=True).train_new_from_iterator(words * 3, 400)
+    tokenizer.save_pretrained(folder := shutil.copytree(tiny_model("llama"), tmp_path / "model"))
+    model = load_tiny(folder, prompt="Findings: {source}\nImpression:", max_source_tokens=16)
+    few, many = " ".join(["x" * 64] * 3), "clear " * 500
+    whole, cut = prompts(model, few, many)
+    assert (list(whole.tokens), whole.truncated) == (
+        tokenizer(f"Findings: {few}\nImpression:")["input_ids"],
+        False,
+    )
+    assert (cut.size, cut.truncated) == (16, True)
+    assert tokenizer.decode(cut.tokens).endswith("clear clear\nImpression:")
+
+
+def test_a_template_neither_asks_for_reasoning_nor_tells_the_day(chat_model):
+    extras = (
+        "{{ strftime_now('%Y') }}{% if enable_thinking is not defined or enable_thinking %}<think>{% endif %}"
+    )
+    (chat_model / "chat_template.jinja").write_text(CHAT + extras)
+    assert load_tiny(chat_model).prompt.endswith("impression :2025")
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("name", ["llama", "opt", "bart"])
+@pytest.mark.parametrize(
+    "stated",
+    [
+        {"temperature": 0.6, "top_p": 0.9},
+        {"return_dict_in_generate": True},
+        {"penalty_alpha": 0.6, "top_k": 4},
+    ],
+    ids=lambda stated: next(iter(stated)),
+)
+def test_released_settings_that_are_not_used_neither_change_outputs_nor_stop_a_save(
+    tiny_model, tmp_path, name, stated
+):
+    folder = shutil.copytree(tiny_model(name), tmp_path / "model")
+    write_json(folder / "generation_config.json", read_json(folder / "generation_config.json") | stated)
+    model, usual = load_tiny(folder), load_tiny(tiny_model(name))
+    assert model.generate(SOURCES, model.own_generation()) == usual.generate(SOURCES, usual.own_generation())
+    model.save(tmp_path / "saved")

@@ -120,3 +120,15 @@ def test_a_gated_model_says_how_to_get_access(monkeypatch):
     monkeypatch.setattr(hub, "cached_file", refuse)
     with pytest.raises(InputError, match=r"Llama-2-13b-hf: it is gated. Ask for access.*hf auth login"):
         load_tiny("meta-llama/Llama-2-13b-hf")
+
+
+@pytest.mark.parametrize("added", [0, 2])
+def test_an_adapters_own_embeddings_are_loaded_and_saved_again(tiny_model, tmp_path, added):
+    network = AutoModelForCausalLM.from_pretrained(tiny_model("llama"))
+    network.resize_token_embeddings(network.config.vocab_size + added, mean_resizing=False)
+    network.get_input_embeddings().weight.data.mul_(2)
+    released = peft.get_peft_model(network, peft.LoraConfig(init_lora_weights=False))
+    released.save_pretrained(tmp_path / "released", save_embedding_layers=True)
+    load_tiny(tmp_path / "released").save(tmp_path / "again")
+    for name in ("released", "again"):
+        assert loss(load_tiny(tmp_path / name)) == pytest.approx(plain_loss(released.eval()), rel=1e-5)

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
+from genfair.training.engine import Engine
 from genfair.training.ranks import Ranks
 from genfair.training.step import Step
 from tests.plain_step import plain_cross_entropy, plain_example_losses, plain_loss
@@ -18,7 +19,8 @@ def take_gradients(model):
 
 def tuned_step(model, batch, objective, precision="fp32", **training):
     ranks = Ranks(precision)
-    outcome = Step(model.to(ranks.device), ranks, objective, TrainingSettings(**training))(batch)
+    settings = TrainingSettings(**training)
+    outcome = Step(Engine(model.to(ranks.device), settings, ranks), objective, settings)(batch)
     return outcome, take_gradients(model)
 
 

@@ -6,7 +6,7 @@ import torch
 import yaml
 from safetensors.torch import load_file
 
-from tests.tiny import R2GEN, made_up_image, made_up_reports, write_lines
+from tests.tiny import R2GEN, made_up_image, made_up_reports, read_lines, write_lines
 
 
 def write_recipe(folder, model, rows=None):
@@ -58,3 +58,9 @@ def assert_same_weights(first, second, tolerance=0.0):
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def timeless(run):
+    """The log, but for what depends on the machine."""
+    measured = dict.fromkeys(("seconds", "tokens_per_second", "peak_memory_gb"))
+    return [line | measured for line in read_lines(run / "metrics.jsonl")]

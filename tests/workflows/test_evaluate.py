@@ -5,7 +5,7 @@ import pytest
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, GenerationConfig
 
 import genfair
-from genfair.files import read_json
+from genfair.files import read_json, write_json
 from genfair.models.seq2seq.shared_source import Seq2Seq
 from tests.tiny import made_up_reports, read_lines, write_lines
 from tests.workflows.runs import write_recipe
@@ -139,3 +139,15 @@ def test_an_unfinished_run_is_refused(run, data, tmp_path):
     shutil.copy(run / "run.json", tmp_path)
     with pytest.raises(genfair.InputError, match="has no trained model yet"):
         genfair.evaluate(tmp_path, data, tmp_path / "out")
+
+
+def test_a_model_is_scored_as_its_run_was_unless_flags_say_otherwise(run, data, tmp_path):
+    model = shutil.copytree(run / "model", tmp_path / "model")
+    recipe = read_json(model / "genfair.json")
+    recipe["audit"] |= {"uncertain": "negative", "metric": ["rougeL", "chexpert_f1"]}
+    write_json(model / "genfair.json", recipe)
+    audit = genfair.evaluate(model, data, tmp_path / "out").to_dict()
+    assert (list(audit["overall"]), audit["settings"]["uncertain"]) == (["rougeL", "chexpert_f1"], "negative")
+    assert list(genfair.evaluate(model, data, tmp_path / "out", metric="rouge1").to_dict()["overall"]) == [
+        "rouge1"
+    ]

@@ -119,3 +119,14 @@ def test_what_an_image_model_cannot_do_is_refused(models, rows, tmp_path):
         predicted(models / "captioner", rows, tmp_path, prompt="Describe it.")
     with pytest.raises(InputError, match=r"can only evaluate.*R2Gen"):
         genfair.train(write_recipe(tmp_path, models / "captioner"), tmp_path / "run")
+
+
+def test_without_its_template_a_chat_model_needs_its_mark_and_a_named_source_means_text(
+    models, rows, tmp_path
+):
+    with pytest.raises(InputError, match="needs a prompt with its mark for an image"):
+        predicted(models / "gemma3", rows, tmp_path, chat=False)
+    for name, options in {"mark": {"prompt": "<boi> impression :"}, "text": {"source": "source"}}.items():
+        (tmp_path / name).mkdir()
+        assert len(set(predicted(models / "gemma3", rows, tmp_path / name, chat=False, **options))) > 2
+    assert "{source}" in read_json(tmp_path / "text" / "out" / "evaluation.json")["prompt"]

@@ -1,60 +1,147 @@
-import os
-import socket
-import subprocess
-import sys
-from pathlib import Path
+"""Two ranks under DDP, ZeRO-2 and ZeRO-3 give what one process gives."""
+
+import json
+import re
+import shutil
+from importlib.util import find_spec
 
 import pytest
-import torch
+from safetensors.torch import load_file, save_file
 
 import genfair
-from genfair.files import read_json
+from genfair.config.loading import parse_overrides
+from genfair.files import read_json, write_json
+from tests.launching import command, finish, launch_file
 from tests.tiny import read_lines
-from tests.workflows.runs import assert_same_weights, write_recipe
+from tests.workflows.runs import assert_same_weights, distance, weights, write_family_recipe
 
-LAUNCH = Path(__file__).resolve().parents[2] / "launch"
+# Batches of 8 and 5 divide unevenly, and of 5 only one is selected, so a rank has nothing to do. So do the
+# 21, 6 and 12 rows that are decoded, five to a rank.
+COMMON = "model.dropout=0 objective.gamma=0.2 training.keep=best"
+COMMON += " training.micro_batch_size=2 generation.batch_size=5"
+SGD = "training.optimizer=sgd training.learning_rate=0.1 training.weight_decay=0.1"
+# Each is a family, its settings, and how far any weight may lie from one process's.
+CASES = {
+    "bart": ("bart", SGD, 1e-5),
+    "t5": (
+        "t5",
+        "training.max_grad_norm=null training.max_grad_value=0.05 training.learning_rate=0.003",
+        1e-4,
+    ),
+    "lora": ("llama+lora", f"{SGD} training.gradient_checkpointing=true objective.gamma=0.7", 1e-5),
+    "r2gen": ("r2gen", f"{SGD} training.backbone_learning_rate=0.01 training.epochs=1", 1e-5),
+    "bf16": ("llama+lora", f"{SGD} training.precision=bf16 objective.method=ce training.keep=last", 5e-3),
+}
+LAYER_BY_LAYER = "generation.gather=false"
+MODES = {
+    "ddp": {"bart": "", "lora": "", "r2gen": ""},
+    "zero2": {"bart": "", "t5": "", "lora": ""},
+    "zero3": {"bart": "", "t5": LAYER_BY_LAYER, "lora": LAYER_BY_LAYER, "r2gen": "", "bf16": ""},
+    "zero3_offload": {"bart": LAYER_BY_LAYER},
+}
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+def arguments(case):
+    return [*COMMON.split(), *CASES[case][1].split()]
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="cpu_ddp.yaml is for machines with no GPU")
-def test_two_ranks_end_with_the_weights_and_predictions_of_one(tmp_path, tiny_model):
-    recipe, one, two = write_recipe(tmp_path, tiny_model("bart")), tmp_path / "one", tmp_path / "two"
-    # Batches of 8 and 5 divide unevenly, and of 5 only one is selected, so a rank has nothing to do.
-    overrides = {
-        "model.dropout": 0,
-        "training.optimizer": "sgd",
-        "objective.gamma": 0.2,
-        "training.keep": "best",
-    }
-    overrides |= {"training.micro_batch_size": 2, "generation.batch_size": 5, "training.learning_rate": 0.1}
-    genfair.train(recipe, one, overrides=overrides)
-    launcher = [sys.executable, "-m", "accelerate.commands.launch", "--config_file", LAUNCH / "cpu_ddp.yaml"]
-    command = ["-m", "genfair", "train", recipe, *(f"{key}={value}" for key, value in overrides.items())]
-    loopback = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
-    done = subprocess.run(
-        [*launcher, "--main_process_port", str(free_port()), *command, "--out", two],
-        env=os.environ | loopback,
-        capture_output=True,
-        text=True,
-        timeout=300,
+def run_all(mode, commands, folder):
+    if mode != "ddp" and find_spec("deepspeed") is None:
+        pytest.skip("needs DeepSpeed")
+    write_json(folder / "commands.json", [list(map(str, one)) for one in commands])
+    status, output = finish(command(mode, folder / "commands.json", module="tests.commands"), folder / "log")
+    assert status == 0, output
+    return json.loads((folder / "commands.json.out").read_text())
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory, tiny_model):
+    runs = {}
+    for case, (family, _, _) in CASES.items():
+        folder = tmp_path_factory.mktemp(case)
+        recipe = write_family_recipe(folder, tiny_model, family)
+        genfair.train(recipe, folder / "run", overrides=parse_overrides(arguments(case)))
+        runs[case] = folder / "run"
+    return runs
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_two_ranks_end_with_the_weights_log_and_predictions_of_one(alone, tmp_path, mode):
+    cases, evaluated = MODES[mode], alone["lora"]
+    commands = [
+        [
+            "train",
+            alone[case].parent / "tiny.yaml",
+            *arguments(case),
+            *extra.split(),
+            "--out",
+            tmp_path / case,
+        ]
+        for case, extra in cases.items()
+    ]
+    commands.append(
+        ["evaluate", evaluated, evaluated.parent / "examples.jsonl", "--out", tmp_path / "evaluated"]
     )
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count("report.html") == 1
-    record = read_json(two / "run.json")
-    assert (record["world_size"], record["mode"]) == (2, "ddp")
-    assert_same_weights(one, two, tolerance=1e-5)
-    for name in ("candidates.jsonl", "predictions.jsonl"):
-        assert read_lines(two / name) == read_lines(one / name)
-    losses = [[line["loss"] for line in read_lines(run / "metrics.jsonl")] for run in (one, two)]
-    assert losses[1] == pytest.approx(losses[0], rel=1e-4)
+    launch = launch_file(tmp_path, mode) if mode == "zero3_offload" else mode
+    assert [status for status, _ in run_all(launch, commands, tmp_path)] == [0] * len(commands)
+    assert (tmp_path / "log").read_text().count("report.html") == len(commands)
+    for case in cases:
+        one, two, tolerance = alone[case], tmp_path / case, CASES[case][2]
+        record = read_json(two / "run.json")
+        assert (record["world_size"], record["mode"]) == (2, mode.removesuffix("_offload"))
+        assert record["parameters"] == read_json(one / "run.json")["parameters"]
+        assert_same_weights(one, two, tolerance)
+        assert distance(weights(one), weights(one, "warm_model")) > 5 * tolerance
+        for field in ("loss", "grad_norm", "selected"):
+            expected, found = (
+                [line[field] for line in read_lines(run / "metrics.jsonl")] for run in (one, two)
+            )
+            assert found == pytest.approx(expected, rel=20 * tolerance), (case, field)
+        for name in ("candidates.jsonl", "predictions.jsonl") * (case != "bf16"):
+            assert read_lines(two / name) == read_lines(one / name), (case, name)
+    assert read_json(tmp_path / "evaluated" / "evaluation.json")["world_size"] == 2
+    assert read_lines(tmp_path / "evaluated/predictions.jsonl") == read_lines(evaluated / "predictions.jsonl")
 
 
-def test_a_mode_that_is_not_supported_is_refused_and_not_replaced(tmp_path, tiny_model, monkeypatch):
-    monkeypatch.setenv("ACCELERATE_USE_FSDP", "true")
-    with pytest.raises(genfair.InputError, match="does not run under FSDP"):
-        genfair.train(write_recipe(tmp_path, tiny_model("t5")), tmp_path / "run")
+def test_zero3_refuses_what_it_cannot_do_and_the_recipe_overrules_deepspeeds_file(
+    alone, tiny_model, tmp_path
+):
+    broken = shutil.copytree(tiny_model("bart"), tmp_path / "broken")
+    kept = {
+        name: one for name, one in load_file(broken / "model.safetensors").items() if "1.fc1.w" not in name
+    }
+    save_file(kept, broken / "model.safetensors", {"format": "pt"})
+    own = {"zero_optimization": {"stage": 3, "reduce_bucket_size": "auto"}, "gradient_clipping": 0.001}
+    write_json(tmp_path / "deepspeed.json", own | {"train_batch_size": "auto"})
+    launch = launch_file(tmp_path, "cpu_zero3", deepspeed_config_file=str(tmp_path / "deepspeed.json"))
+    launch.write_text(re.sub(r"(?m)^ *(zero_stage|mixed_precision):.*\n", "", launch.read_text()))
+    bart, lora = (["train", alone[case].parent / "tiny.yaml", *arguments(case)] for case in ("bart", "lora"))
+    commands = {
+        "Adafactor needs whole matrices": [*bart, "training.optimizer=adafactor"],
+        "cannot split 4-bit weights": [*lora, "model.load_in_4bit=true"],
+        "lacks 2 of its weights": [*bart, f"model.name={broken}"],
+        "DeepSpeed's file does not: gradient_clipping": bart,
+    }
+    outcomes = run_all(launch, [[*one, "--out", tmp_path / "run"] for one in commands.values()], tmp_path)
+    assert [status for status, _ in outcomes] == [2, 2, 2, 0]
+    assert [
+        expected for expected, (_, told) in zip(commands, outcomes, strict=True) if expected not in told
+    ] == []
+    assert_same_weights(alone["bart"], tmp_path / "run", 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("environment", "message"),
+    [
+        ({"ACCELERATE_USE_FSDP": "true"}, "does not run under FSDP"),
+        ({"ACCELERATE_USE_DEEPSPEED": "true"}, "ZeRO needs"),
+        ({"WORLD_SIZE": "2"}, "2 processes were launched, but Accelerate made 1"),
+    ],
+)
+def test_a_mode_that_cannot_be_had_is_refused_and_not_replaced(
+    alone, tmp_path, monkeypatch, environment, message
+):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(genfair.InputError, match=message):
+        genfair.train(alone["bart"] / "recipe.yaml", tmp_path / "run")

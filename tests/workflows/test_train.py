@@ -8,6 +8,7 @@ import genfair
 from genfair.config.loading import load_recipe
 from genfair.config.recipe import TrainingSettings
 from genfair.files import read_json
+from genfair.training.validation import Validation
 from genfair.workflows.train.stages import Stages
 from tests.tiny import made_up_reports, read_lines, write_lines
 from tests.workflows.runs import assert_same_weights, distance, weights, write_recipe
@@ -124,18 +125,18 @@ def test_neither_row_order_nor_group_labels_change_the_weights(recipe, tmp_path)
 
 
 def test_keep_best_ends_on_the_weights_that_validated_best(recipe, tmp_path, monkeypatch):
-    qualities, seen = iter([0.2, 0.9, 0.9]), []
+    qualities, seen = iter([1.0, 0.2, 0.9, 0.9]), []
 
     def validate(stages):
         stages.model().save(tmp_path / f"seen-{len(seen)}" / "model")
         seen.append(None)
-        return {"quality": next(qualities)}
+        return Validation({"quality": next(qualities)}, {})
 
     monkeypatch.setattr(Stages, "_validate", validate)
     genfair.train(recipe, tmp_path / "run", overrides={"training.keep": "best", "training.validate_every": 2})
     assert read_json(tmp_path / "run" / "stages" / "train.json")["kept_step"] == 4
-    assert_same_weights(tmp_path / "run", tmp_path / "seen-1")
-    assert distance(weights(tmp_path / "run"), weights(tmp_path / "seen-2")) > 0
+    assert_same_weights(tmp_path / "run", tmp_path / "seen-2")
+    assert distance(weights(tmp_path / "run"), weights(tmp_path / "seen-3")) > 0
 
 
 def test_validation_scores_the_greedy_outputs_of_the_validation_split(run, tmp_path):
@@ -183,6 +184,9 @@ def test_a_limit_takes_the_same_subset_under_any_training_seed(recipe, tmp_path)
         {"training.schedule": "cosine"},
         {"training.lr_warmup_steps": 2},
         {"training.max_grad_norm": None},
+        {"training.max_grad_value": 0.01},
+        {"training.schedule": "step"},
+        {"training.optimizer": "amsgrad"},
         {"training.weight_decay": 0.5},
         {"training.label_smoothing": 0.1},
         {"training.precision": "bf16"},

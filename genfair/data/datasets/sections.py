@@ -16,6 +16,7 @@ _OTHER = re.compile(
     r"\b(?:EXAM(?:INATION)?|STUDY|INDICATIONS?|HISTORY|CLINICAL|REASON|TECHNIQUE|COMPARISONS?|REFERENCE"
     r"|NOTIFICATIONS?|RECOMMENDATIONS?|WET ?READ|PROVISIONAL|PFI|COMMENTS?|NOTE|DATE)\b"
 )
+_ALSO_IMPRESSION = re.compile(r"CLINICAL IMPRESSION|IMPRESSION ?(?:AND|&|/) ?RECOMMENDATIONS?")
 _VIEW = re.compile(r"\b(?:CHEST|PORTABLE|FRONTAL|LATERAL|VIEWS?|RADIOGRAPHS?|PA|AP)\b")
 _SHORT = re.compile(r"\w+(?:\(s\))? ?|Findings(?: and |/)Impression", re.IGNORECASE)
 _WORD = re.compile(r"[A-Za-z]+")
@@ -72,7 +73,9 @@ def _kind(header: str) -> str:
     # In lower case, "Findings were as follows:" is a sentence.
     if not header.isupper() and not _SHORT.fullmatch(header):
         return ""
-    if _OTHER.search(header.upper()):
+    if header == "Note":  # Among an impression's items.
+        return ""
+    if _OTHER.search(header.upper()) and not _ALSO_IMPRESSION.fullmatch(header.upper()):
         return "other"
     for kind, names in (("impression", ("IMPRESSION", "CONCLUSION")), ("findings", ("FINDINGS",))):
         # One slip of the keyboard is allowed. Two would let COMPRESSION in.

@@ -1,15 +1,25 @@
 """Where a decoder-only model's prompt ends, and how its answer begins and ends."""
 
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 
 from genfair.config.model import SOURCE_SLOT, ModelSettings, check_slot
 from genfair.errors import InputError
 from genfair.models.protocol import Encoded
-from genfair.models.tokenizing import as_plain_text, cut, encode_prompts, tokenize
+from genfair.models.tokenizing import (
+    as_plain_text,
+    cut,
+    encode_prompts,
+    plain_tokens,
+    special_frame,
+    tokenize,
+)
 
 # Without a chat template, something has to tell the model that the source is over.
 DEFAULT_PROMPT = SOURCE_SLOT + "\n\nSummary:"
+# The answer is to be the report and no reasoning, and the prompt the same on any day.
+CHAT_OPTIONS = {"enable_thinking": False, "strftime_now": date(2025, 1, 1).strftime}
 _ANSWER = "{answer}"
 
 
@@ -36,11 +46,12 @@ class Prompting:
             raise InputError(f"The tokenizer of {settings.name} has no end token. Set its eos_token.")
 
     def encode_prompts(self, sources: Sequence[str], limit: int) -> list[Encoded]:
-        # Spelt out, since some tokenizers would also add an end token, and a chat template has its own start.
-        start = self._tokenizer.bos_token or ""
-        adds_start = not self._chats and self._tokenizer("a")["input_ids"][0] == self._tokenizer.bos_token_id
-        template = start + self.template.removeprefix(start) if adds_start else self.template
-        return encode_prompts(self._tokenizer, template, sources, limit, add_special_tokens=False)
+        # A chat template has its own start, as may a prompt. No prompt takes an end token.
+        start, _ = special_frame(self._tokenizer)
+        has_start = self._chats or self._tokens(self.template)[: len(start)] == start
+        return encode_prompts(
+            self._tokenizer, self.template, sources, limit, ([] if has_start else start, [])
+        )
 
     def encode_answers(self, texts: Sequence[str], limit: int) -> list[Encoded]:
         # Tokenised as they would be after the prompt's last word, with the space that parts them from it.
@@ -58,7 +69,7 @@ class Prompting:
         return next(special, self._tokenizer.eos_token_id)
 
     def _render(self, turns: list[dict[str, str]], **options: bool) -> str:
-        return str(self._tokenizer.apply_chat_template(turns, tokenize=False, **options))
+        return str(self._tokenizer.apply_chat_template(turns, tokenize=False, **CHAT_OPTIONS, **options))
 
     def _tokens(self, text: str) -> list[int]:
-        return next(tokenize(self._tokenizer, [text], add_special_tokens=False))
+        return plain_tokens(self._tokenizer, text)

@@ -84,8 +84,11 @@ class Causal(PretrainedGenerator):
 
     def _generate(self, sources: Sequence[Encoded], config: Any, **options: Any) -> list[list[int]]:
         prompts, mask = self._pad_left([source.tokens for source in sources])
-        generated: Tensor = self.network.generate(
-            input_ids=prompts, attention_mask=mask, generation_config=config, **options
+        generated: Tensor = self._own_generate(
+            config,
+            input_ids=prompts,
+            attention_mask=mask,
+            **options,
         )
         return generated[:, prompts.shape[1] :].tolist()
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from transformers import GenerationConfig
 
 from genfair.config.model import R2GenSettings
-from genfair.config.recipe import GenerationSettings
+from genfair.config.recipe import FREE_GENERATION_KEYS, GenerationSettings
 from genfair.data.images import images_of
 from genfair.data.tables import Table
 from genfair.files import content_hash, write_json
@@ -142,7 +142,7 @@ class R2Gen(TextGenerator):
 
     def save_generation(self, folder: Path, settings: GenerationSettings) -> None:
         lengths = {"max_tokens": settings.max_tokens or self.max_target_tokens}
-        write_json(folder / GENERATION, settings.model_dump(exclude={"batch_size"}) | lengths)
+        write_json(folder / GENERATION, settings.model_dump(exclude=FREE_GENERATION_KEYS) | lengths)
 
     def _starts(self, sources: Sequence[Encoded]) -> Tensor:
         return torch.full((len(sources),), BOUNDARY, device=self.device)

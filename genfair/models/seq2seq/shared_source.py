@@ -16,7 +16,7 @@ from genfair.models.packing import Rows, flat_tokens
 from genfair.models.pretrained import PretrainedGenerator
 from genfair.models.protocol import Encoded, Purpose, TargetScores
 from genfair.models.sampling import Sampler
-from genfair.models.tokenizing import encode_prompts, encode_targets
+from genfair.models.tokenizing import encode_prompts, encode_targets, special_frame
 
 _IGNORED_LABEL = -100
 
@@ -38,7 +38,9 @@ class Seq2Seq(PretrainedGenerator):
 
     def encode_sources(self, examples: Table) -> list[Encoded]:
         sources = filled_prose(examples, "source")
-        return encode_prompts(self.tokenizer, self.prompt, sources, self.max_source_tokens)
+        return encode_prompts(
+            self.tokenizer, self.prompt, sources, self.max_source_tokens, special_frame(self.tokenizer)
+        )
 
     def encode_targets(self, texts: Sequence[str]) -> list[Encoded]:
         return encode_targets(self.tokenizer, texts, self.max_target_tokens)
@@ -82,8 +84,11 @@ class Seq2Seq(PretrainedGenerator):
 
     def _generate(self, sources: Sequence[Encoded], config: Any, **options: Any) -> list[list[int]]:
         tokens, rows = self._pad(sources, self.tokenizer.pad_token_id)
-        generated: Tensor = self.network.generate(
-            input_ids=tokens, attention_mask=rows.filled.long(), generation_config=config, **options
+        generated: Tensor = self._own_generate(
+            config,
+            input_ids=tokens,
+            attention_mask=rows.filled.long(),
+            **options,
         )
         return generated.tolist()
 

@@ -6,16 +6,19 @@ from typing import Any
 
 from genfair.config.loading import dump_recipe, load_recipe
 from genfair.config.model import PLACES
-from genfair.config.recipe import Recipe
+from genfair.config.recipe import FREE_GENERATION_KEYS, FREE_TRAINING_KEYS, Recipe
 from genfair.files import content_hash, write_text
 from genfair.models.hub import quiet_transformers
 from genfair.progress import log
 from genfair.report.results import Audit
+from genfair.training.faults import guarded
 from genfair.training.ranks import Ranks
+from genfair.training.zero import check_shardable
 from genfair.workflows.predict import audit_predictions, describe_predictions, predict
 from genfair.workflows.run_folder import RunFolder
 from genfair.workflows.train.inputs import Inputs, warn_of_overlap
 from genfair.workflows.train.stages import MODEL, WARM_MODEL, Stages
+from genfair.workflows.train.trackers import tracking
 
 
 def train(
@@ -36,33 +39,32 @@ def train(
     Returns:
         The audit of the trained model, which is also saved in `out`.
     """
-    settings = load_recipe(recipe, overrides)
-    ranks = Ranks(settings.training.precision)
-    inputs = Inputs.load(settings)
-    folder = RunFolder(Path(out).expanduser(), ranks, Path(cache).expanduser() if cache else None)
-    with quiet_transformers():
-        stages = Stages(settings, inputs, folder, ranks)
+    settings, out = load_recipe(recipe, overrides), Path(out).expanduser()
+    with quiet_transformers(), guarded(out) as signals:
+        ranks = Ranks(settings.training.precision)
+        check_shardable(settings.training, ranks)
+        folder = RunFolder(out, ranks, Path(cache).expanduser() if cache else None)
+        stages = Stages(settings, Inputs.load(settings), folder, ranks, signals)
         inputs = stages.inputs
         with folder.claimed("run.json", _describe_run(settings, inputs, stages), _identity) as record:
-            _announce(record, inputs)
+            _announce(record, inputs, ranks)
             recorded = Recipe.model_validate(record["recipe"])
-            ranks.on_main(lambda: write_text(folder.path / "recipe.yaml", dump_recipe(recorded)))
-            if settings.warmup.epochs:
-                stages.warm_up()
-                stages.label_model(WARM_MODEL, recorded.warmup_alone)
-            if settings.objective.ranks_candidates:
-                stages.make_candidates()
-            stages.train()
+            ranks.on_main(lambda: write_text(out / "recipe.yaml", dump_recipe(recorded)))
+            with tracking(settings.training.trackers, out, settings) as track:
+                if settings.warmup.epochs:
+                    stages.warm_up(track)
+                    stages.label_model(WARM_MODEL, recorded.warmup_alone)
+                if settings.objective.ranks_candidates:
+                    stages.make_candidates()
+                stages.train(track)
             stages.label_model(MODEL, recorded)
             test, sources = inputs.splits["test"], stages.encoded["test"].sources
-            model_hash = predict(folder, ranks, stages.model, stages.key, test, sources, settings.generation)
+            model_hash = predict(folder, stages.decoding, stages.key, test, sources, settings.generation)
             model = {"name": recorded.model.name, "hash": model_hash}
             ranks.on_main(
-                lambda: describe_predictions(
-                    folder.path, model, recorded, recorded.generation, inputs.overlap
-                )
+                lambda: describe_predictions(out, model, recorded, recorded.generation, inputs.overlap)
             )
-            return audit_predictions(folder.path, ranks, settings.audit)
+            return audit_predictions(out, ranks, settings.audit)
 
 
 def _describe_run(recipe: Recipe, inputs: Inputs, stages: Stages) -> dict[str, Any]:
@@ -86,18 +88,20 @@ def _identity(record: dict[str, Any]) -> dict[str, Any]:
         "model": PLACES,
         "data": {"path", "image_root"},
         "candidates": {"path"},
-        "training": {"checkpoint_every", "gradient_checkpointing"},
-        "generation": {"batch_size"},
+        "training": FREE_TRAINING_KEYS,
+        "generation": FREE_GENERATION_KEYS,
     }
-    if not recipe.objective.selects_by_micro_batch:
-        free["training"].add("micro_batch_size")
+    if recipe.objective.selects_by_micro_batch:
+        free["training"] = FREE_TRAINING_KEYS - {"micro_batch_size"}
     identity = recipe.model_dump(exclude=free)
     for section in ("data", "model", "candidates"):
         identity[section]["contents"] = record[f"{section}_hash"]
     return identity | {"images": {"contents": record["images_hash"]}}
 
 
-def _announce(record: dict[str, Any], inputs: Inputs) -> None:
+def _announce(record: dict[str, Any], inputs: Inputs, ranks: Ranks) -> None:
+    if ranks.mode != "single":
+        log.info("Running under %s, on %d ranks.", ranks.mode, ranks.count)
     rows = ", ".join(f"{count:,} {name}" for name, count in record["rows"].items())
     log.info("%s, in the %s form. Rows: %s.", record["recipe"]["model"]["name"], record["form"], rows)
     for kind, key in (("sources", "max_source_tokens"), ("references", "max_target_tokens")):

@@ -29,7 +29,8 @@ class DryRun:
     counts: dict[str, dict[str, int]]
     """By split: its rows, those of each group, and those that are cut."""
     device: str
-    memory: Memory
+    memory: Memory | None
+    """None for a model that cannot run without data, such as a mixture of experts."""
     runtime: int
     """Bytes that the libraries themselves take on the device."""
 
@@ -39,7 +40,7 @@ class DryRun:
         warn_of_overlap(inputs.overlap)
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         with quiet_transformers():
-            model = load_model(recipe.model, inputs.purpose(recipe, "meta"))
+            model = load_model(recipe.model, inputs.purpose(recipe, None))
             model.check_generation(recipe.generation)
             if model.reads_images:
                 inputs.with_images(lambda split: check_images(split, {}))
@@ -47,7 +48,10 @@ class DryRun:
             train, parameters = encoded["train"], model.count_parameters()
             examples = [Example(id_, source, train.references[id_]) for id_, source in train.sources.items()]
             runtime = _CUDA_RUNTIME if device.type == "cuda" else psutil.Process().memory_info().rss
-            memory = estimate_memory(model, examples, recipe, device)
+            try:
+                memory = estimate_memory(model, examples, recipe, device)
+            except RuntimeError:
+                memory = None
         counts = {}
         for name, split in inputs.splits.items():
             counts[name] = {"rows": len(split)}

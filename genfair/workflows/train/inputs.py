@@ -15,8 +15,10 @@ from genfair.models.protocol import Encoded, Purpose, TextGenerator
 from genfair.progress import log
 from genfair.training.candidates import read_candidates
 from genfair.training.quality import Quality
+from genfair.training.ranks import Ranks
 from genfair.training.seeds import shuffled
 from genfair.workflows.predict import check_predictable, table_hash
+from genfair.workflows.train.trackers import check_trackers
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Inputs:
 
     @classmethod
     def load(cls, recipe: Recipe) -> Self:
+        check_trackers(recipe.training.trackers)
         table = recipe_examples(recipe, recipe.data.path)
         splits = {name: take_split(table, name, recipe.data) for name in SPLITS}
         check_predictable(splits["test"], recipe.audit)
@@ -43,11 +46,15 @@ class Inputs:
             own_candidates=read_candidates(path, splits["train"].text("id")) if path else None,
         )
 
-    def purpose(self, recipe: Recipe, device: str, trains: bool = True) -> Purpose:
+    def purpose(self, recipe: Recipe, ranks: Ranks | None) -> Purpose:
+        """For training on these ranks. With none, the model is to have its shapes alone."""
         data, training = recipe.data, recipe.training
-        rows = self.splits["train"] if trains else None
         return Purpose(
-            data.max_source_tokens, data.max_target_tokens, training.precision, device, rows, training.seed
+            *(data.max_source_tokens, data.max_target_tokens, training.precision),
+            device=str(ranks.device) if ranks else "meta",
+            training_rows=self.splits["train"],
+            seed=training.seed,
+            sharding=ranks.sharding if ranks else None,
         )
 
     def with_images(self, check: Callable[[Table], Table]) -> Self:

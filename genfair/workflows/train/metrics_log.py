@@ -3,34 +3,55 @@
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from genfair.config.audit import AuditSettings
 from genfair.data.groups import Grouping, columns_of, group_rows
 from genfair.data.tables import Table
+from genfair.fairness.gaps import mfd
 from genfair.files import write_text
 from genfair.training.checkpoints import Record
 
 
 class MetricsLog:
-    def __init__(self, path: Path, training_rows: Table, by: Sequence[str]) -> None:
-        self._path = path
-        self._row = {id_: row for row, id_ in enumerate(training_rows.text("id"))}
-        self._groupings = known_groupings(training_rows, by)
+    def __init__(self, path: Path, training: Table, validation: Table, audit: AuditSettings) -> None:
+        self._path, self._min_group = path, audit.min_group
+        self._row = {id_: row for row, id_ in enumerate(training.text("id"))}
+        self._groupings = known_groupings(training, audit.by)
+        self._validation_ids, self._validation_groupings = (
+            validation.text("id"),
+            known_groupings(validation, audit.by),
+        )
 
     def rewrite(self, records: Iterable[Record]) -> None:
         """Start again from what is saved, which drops the steps that a stopped run lost."""
-        write_text(self._path, "".join(map(self._line, records)))
+        write_text(self._path, "".join(json.dumps(self._line(record)) + "\n" for record in records))
 
-    def append(self, record: Record) -> None:
+    def append(self, record: Record) -> dict[str, Any]:
+        line = self._line(record)
         with self._path.open("a", encoding="utf-8") as file:
-            file.write(self._line(record))
+            file.write(json.dumps(line) + "\n")
+        return line
 
-    def _line(self, record: Record) -> str:
+    def _line(self, record: Record) -> dict[str, Any]:
         rows = [self._row[id_] for id_ in record["selected"]]
         shares = {}
         for grouping in self._groupings:
             members = grouping.members[rows]
             shares[grouping.name] = dict(zip(grouping.labels, members.mean(0).tolist(), strict=True))
-        return json.dumps(record | {"selected": len(rows), "selected_share": shares}) + "\n"
+        line = record | {"selected": len(rows), "selected_share": shares}
+        if by_id := line.pop("validation_quality", None):
+            quality = np.array([by_id[id_] for id_ in self._validation_ids])
+            line["validation_mfd"] = {one.name: self._mfd(quality, one) for one in self._validation_groupings}
+        return line
+
+    def _mfd(self, quality: np.ndarray, grouping: Grouping) -> float | None:
+        means = [
+            quality[members].mean() for members in grouping.members.T if members.sum() >= self._min_group
+        ]
+        return mfd(np.array(means)) if len(means) > 1 else None
 
 
 def known_groupings(rows: Table, by: Sequence[str]) -> list[Grouping]:

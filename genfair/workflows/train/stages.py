@@ -1,13 +1,14 @@
 """The stages that make a model: warm-up, candidates and training, each with what it depends on."""
 
 import gc
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from genfair.config.model import PLACES
-from genfair.config.recipe import ObjectiveSettings, Recipe, TrainingSettings
+from genfair.config.recipe import FREE_TRAINING_KEYS, ObjectiveSettings, Recipe, TrainingSettings
 from genfair.data.images import DIGESTS
 from genfair.files import atomic, file_hash, write_json
 from genfair.models import load_model
@@ -16,14 +17,17 @@ from genfair.models.sampling import Sampler
 from genfair.progress import log
 from genfair.training.candidates import Ranked, rank_candidates, read_ranked, sample_candidates, write_ranked
 from genfair.training.checkpoints import Record
-from genfair.training.decoding import decode_all
+from genfair.training.decoding import Decoding
+from genfair.training.faults import Signals
 from genfair.training.loop import Loop, Plan
 from genfair.training.ranks import Ranks
 from genfair.training.step import Example
+from genfair.training.validation import Validation
 from genfair.workflows.predict import table_hash
 from genfair.workflows.run_folder import MODEL_RECIPE, RunFolder, Stage
 from genfair.workflows.train.inputs import EncodedSplit, Inputs
 from genfair.workflows.train.metrics_log import MetricsLog
+from genfair.workflows.train.trackers import Track
 
 WARM_MODEL, CANDIDATES, MODEL = "warm_model", "candidates.jsonl", "model"
 
@@ -31,109 +35,128 @@ WARM_MODEL, CANDIDATES, MODEL = "warm_model", "candidates.jsonl", "model"
 class Stages:
     """Call `warm_up`, `make_candidates` and `train` in turn. `key` then stands for the trained model."""
 
-    def __init__(self, recipe: Recipe, inputs: Inputs, folder: RunFolder, ranks: Ranks) -> None:
-        data = recipe.data
-        model = load_model(recipe.model, inputs.purpose(recipe, str(ranks.device)))
+    def __init__(
+        self, recipe: Recipe, inputs: Inputs, folder: RunFolder, ranks: Ranks, signals: Signals
+    ) -> None:
+        self._recipe, self._folder, self._ranks, self._signals = recipe, folder, ranks, signals
+        # Where the newest model is, and what it is loaded for.
+        self._source, self._purpose = recipe.model, inputs.purpose(recipe, ranks)
+        self._model: TextGenerator | None = None
+        model = self.model()
         model.check_generation(recipe.generation)
         self.inputs = inputs = inputs.with_images(folder.check_images) if model.reads_images else inputs
-        self._recipe, self._folder, self._ranks = recipe, folder, ranks
-        self.base_hash, self._saved_as = model.fingerprint(), model.reloading(recipe.model)
+        self.base_hash, self._saved_as = ranks.on_main(model.fingerprint), model.reloading(recipe.model)
         self.description = {
             "form": model.form,
             "prompt": model.prompt,
             "parameters": model.count_parameters(),
         }
-        self._trains = True
         self.encoded = {name: EncodedSplit.of(table, model) for name, table in inputs.splits.items()}
-        # The newest model, in memory or in a folder, and all that it depends on.
-        self._model: TextGenerator | Path = model
         self.key: Any = [
             self.base_hash,
             recipe.model.model_dump(exclude=PLACES),
-            data.model_dump(include={"max_source_tokens", "max_target_tokens"}),
+            recipe.data.model_dump(include={"max_source_tokens", "max_target_tokens"}),
             self._content_hash("train"),
         ]
         self._records: list[Record] = []
-        self._log = MetricsLog(folder.path / "metrics.jsonl", inputs.splits["train"], recipe.audit.by)
+        splits = inputs.splits
+        self._log = MetricsLog(
+            folder.path / "metrics.jsonl", splits["train"], splits["validation"], recipe.audit
+        )
 
     def model(self) -> TextGenerator:
-        if isinstance(self._model, Path):
-            settings = self._saved_as.model_copy(update={"name": str(self._model), "revision": None})
+        """The newest model. Every rank must ask for it, since under ZeRO-3 they load it together."""
+        if self._model is None:
             gc.collect()  # The model before may be large, and still be held by a cycle of references.
-            purpose = self.inputs.purpose(self._recipe, str(self._ranks.device), self._trains)
-            self._model = load_model(settings, purpose)
-        return self._model.eval()
+            self._model = load_model(self._source, self._purpose)
+        return self._model
+
+    def decoding(self) -> Decoding:
+        return Decoding(self.model(), self._recipe.generation, self._ranks, self._signals)
 
     def label_model(self, artifact: str, recipe: Recipe) -> None:
         """Give the newest model its recipe and decoding settings, to carry wherever it is copied."""
 
         def write() -> None:
-            self.model().save_generation(self._folder.path / artifact, recipe.generation)
+            shapes = load_model(self._source, self.inputs.purpose(recipe, None))
+            shapes.save_generation(self._folder.path / artifact, recipe.generation)
             write_json(self._folder.path / artifact / MODEL_RECIPE, recipe.model_dump(mode="json"))
 
         self._ranks.on_main(write)
 
-    def warm_up(self) -> Stage:
+    def warm_up(self, track: Track) -> None:
         warmup = self._recipe.warmup_alone
-        inputs = _what_changes_weights(warmup.training)
-        return self._fit("warmup", inputs, WARM_MODEL, warmup.objective, warmup.training)
+        inputs = warmup.training.model_dump(exclude=FREE_TRAINING_KEYS)
+        self._fit(self._plan("warmup", warmup.objective, warmup.training), inputs, WARM_MODEL, track)
 
-    def make_candidates(self) -> Stage:
+    def make_candidates(self) -> None:
         recipe, rows, own = self._recipe, self.inputs.splits["train"], self.inputs.own_candidates
 
         def work(unfinished: Path) -> dict[str, Any]:
             sources = self.encoded["train"].sources
-            texts = own or sample_candidates(self.model(), sources, recipe, self._ranks, unfinished)
-            return self._ranks.on_main(lambda: rank(texts))
-
-        def rank(texts: list[list[str]]) -> dict[str, Any]:
-            ranked = rank_candidates(rows.text("id"), texts, rows.text("reference"), self.inputs.quality)
-            write_ranked(self._folder.path / CANDIDATES, ranked)
+            texts = own or sample_candidates(self.model(), self.decoding(), sources, recipe, unfinished)
+            if self._ranks.sharding:
+                self._model = None  # DeepSpeed takes a model only once.
+            ranked = self._ranks.spread(
+                rank, list(zip(rows.text("id"), texts, rows.text("reference"), strict=True))
+            )
+            self._ranks.on_main(lambda: write_ranked(self._folder.path / CANDIDATES, ranked))
             distinct = fmean(len(line["candidates"]) for line in ranked)
             rankable = fmean(len(set(line["quality"])) > 1 for line in ranked)
             log.info("candidates: %.1f distinct an example; %.0f%% can be ranked", distinct, 100 * rankable)
             return {"mean_distinct": distinct, "share_rankable": rankable}
 
+        def rank(part: Sequence[tuple[str, list[str], str]]) -> list[Ranked]:
+            ids, texts, references = zip(*part, strict=True)
+            return rank_candidates(ids, texts, references, self.inputs.quality)
+
         sampling = recipe.candidates.model_dump(include={"count", "temperature", "top_k"})
         origin = [self.key, sampling, recipe.training.model_dump(include={"seed", "precision"})]
         if own:
             origin = [self._content_hash("train"), sorted(zip(rows.text("id"), own, strict=True))]
-        return self._folder.stage("candidates", [origin, self.inputs.quality.identity], CANDIDATES, work)
+        self._folder.stage("candidates", [origin, self.inputs.quality.identity], CANDIDATES, work)
 
-    def train(self) -> Stage:
+    def train(self, track: Track) -> None:
         objective, training = self._recipe.objective, self._recipe.training
         inputs = [
-            _what_changes_weights(training),
+            training.model_dump(exclude=FREE_TRAINING_KEYS),
             objective.method if objective.method == "ce" else objective.model_dump(),
             training.micro_batch_size if objective.selects_by_micro_batch else None,
             file_hash(self._folder.path / CANDIDATES) if objective.ranks_candidates else None,
             [self._content_hash("validation"), self.inputs.quality.identity],
         ]
-        stage = self._fit("train", inputs, MODEL, objective, training)
-        self._trains = False
-        return stage
+        plan = replace(self._plan("train", objective, training), validate=self._validate)
+        self._fit(plan, inputs, MODEL, track)
+        self._purpose = replace(self._purpose, training_rows=None)
 
-    def _fit(
-        self, name: str, inputs: Any, artifact: str, objective: ObjectiveSettings, training: TrainingSettings
-    ) -> Stage:
+    def _plan(self, name: str, objective: ObjectiveSettings, training: TrainingSettings) -> Plan:
+        return Plan(name, objective, training, self._folder.unfinished(name), signals=self._signals)
+
+    def _fit(self, plan: Plan, inputs: Any, artifact: str, track: Track) -> None:
         saved, ranks = self._folder.path / artifact, self._ranks
+
+        def on_step(record: Record) -> None:
+            if ranks.is_main:
+                track(len(self._records) + record["step"], self._log.append(record))
 
         def work(unfinished: Path) -> dict[str, Any]:
             model = self.model()
-            ranked = read_ranked(self._folder.path / CANDIDATES) if objective.ranks_candidates else {}
-            plan = Plan(name, objective, training, unfinished, self._validate if name == "train" else None)
+            ranked = read_ranked(self._folder.path / CANDIDATES) if plan.objective.ranks_candidates else {}
             loop = Loop(model, self._examples(model, ranked), plan, ranks)
-            ranks.on_main(lambda: self._log.rewrite(self._records + loop.records))
-            loop.run(on_step=self._log.append if ranks.is_main else lambda record: None)
+            ranks.on_main(lambda: self._log.rewrite(self._records))
+            loop.run(on_step)
             ranks.on_main(lambda: _save(model, saved))
             return {"kept_step": loop.kept_step, "records": loop.records}
 
-        stage = self._folder.stage(name, [self.key, inputs], artifact, work)
+        stage: Stage = self._folder.stage(plan.stage, [self.key, inputs], artifact, work)
         # Later stages read the saved model, so that they meet the same one after a resume or from a cache.
-        self.key, self._model = [stage["key"], stage["hash"]], saved
+        self._source, self._model = (
+            self._saved_as.model_copy(update={"name": str(saved), "revision": None}),
+            None,
+        )
+        self.key = [stage["key"], stage["hash"]]
         self._records += stage["records"]
         ranks.on_main(lambda: self._log.rewrite(self._records))
-        return stage
 
     def _examples(self, model: TextGenerator, ranked: Mapping[str, Ranked]) -> list[Example]:
         split = self.encoded["train"]
@@ -146,27 +169,30 @@ class Stages:
             examples.append(Example(id_, source, split.references[id_], candidates, tuple(line["quality"])))
         return examples
 
-    def _validate(self) -> dict[str, float]:
+    def _validate(self) -> Validation:
         # Greedy, so that the trained model does not depend on the recipe's `generation`.
-        model = self.model()
+        model, rows = self.model(), self.inputs.splits["validation"]
 
         def decode(ids: list[str], batch: list[Encoded]) -> list[str]:
             return [
                 text for (text,) in model.sample(batch, Sampler.greedy(len(ids), model.max_target_tokens))
             ]
 
-        sources, size = self.encoded["validation"].sources, self._recipe.generation.batch_size
-        texts = decode_all(decode, sources, self._ranks, size, "validation")
-        references = self.inputs.splits["validation"].text("reference")
-        scores = self._ranks.on_main(lambda: self.inputs.quality(texts, references))
-        return {name: float(values.mean()) for name, values in scores.items()}
+        def score(pairs: Sequence[tuple[str, str]]) -> list[dict[str, float]]:
+            columns = self.inputs.quality(*zip(*pairs, strict=True))
+            return [
+                {name: float(values[row]) for name, values in columns.items()} for row in range(len(pairs))
+            ]
+
+        texts = self.decoding().run("validation", decode, self.encoded["validation"].sources)
+        scores = self._ranks.spread(score, list(zip(texts, rows.text("reference"), strict=True)))
+        means = {name: fmean(row[name] for row in scores) for name in scores[0]}
+        return Validation(
+            means, {id_: row["quality"] for id_, row in zip(rows.text("id"), scores, strict=True)}
+        )
 
     def _content_hash(self, split: str) -> str:
         return table_hash(self.inputs.splits[split], ("id", "source", DIGESTS, "reference"))
-
-
-def _what_changes_weights(training: TrainingSettings) -> dict[str, Any]:
-    return training.model_dump(exclude={"micro_batch_size", "checkpoint_every", "gradient_checkpointing"})
 
 
 def _save(model: TextGenerator, folder: Path) -> None:

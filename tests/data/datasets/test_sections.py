@@ -66,3 +66,9 @@ def test_wrapping_is_undone(findings, impression):
 )
 def test_the_papers_rule(report, expected):
     assert read_sections_as_paper(report) == expected
+
+
+@pytest.mark.parametrize("header", ["CLINICAL IMPRESSION", "IMPRESSION AND RECOMMENDATIONS"])
+def test_an_impression_may_have_a_longer_header_and_a_note_among_its_items(header):
+    report = wrapped([f"FINDINGS: {F}", f"{header}: 1. One.", "Note: a remark.", "2. Two.", "NOTE: Phoned."])
+    assert read_sections(report) == (F, "1. One. Note: a remark. 2. Two.")

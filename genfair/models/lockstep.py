@@ -1,0 +1,50 @@
+"""Decoding while the weights are sharded: every rank must then take every step, or all of them hang."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Protocol
+
+from torch import Tensor
+
+AnyRankGoesOn = Callable[[bool], bool]
+"""Takes whether this rank has another step to take, and returns whether any has."""
+
+_PACE: ContextVar[AnyRankGoesOn | None] = ContextVar("pace", default=None)
+
+
+class Decoder(Protocol):
+    """Sequences that grow one token a step. At first there is one for each source."""
+
+    def step(self, tokens: Tensor) -> Tensor:
+        """Append a token to each sequence, and return the logits of the next."""
+
+    def keep(self, sequences: Tensor) -> None:
+        """Go on with these sequences, of which some may repeat."""
+
+
+@contextmanager
+def in_lockstep(any_rank_goes_on: AnyRankGoesOn) -> Iterator[None]:
+    token = _PACE.set(any_rank_goes_on)
+    try:
+        yield
+    finally:
+        _PACE.reset(token)
+
+
+def is_in_lockstep() -> bool:
+    return _PACE.get() is not None
+
+
+def take_step(decoder: Decoder, tokens: Tensor) -> Tensor:
+    if any_rank_goes_on := _PACE.get():
+        any_rank_goes_on(True)
+    return decoder.step(tokens)
+
+
+def wait_for_other_ranks(decoder: Decoder, tokens: Tensor) -> None:
+    """After the last step: run one sequence on, for nothing, while any rank still decodes."""
+    any_rank_goes_on = _PACE.get()
+    while any_rank_goes_on and any_rank_goes_on(False):
+        decoder.keep(tokens.new_zeros(1))
+        decoder.step(tokens[:1])
