@@ -3,31 +3,36 @@
 #
 #   sbatch --nodes 8 launch/slurm.sh launch/zero3.yaml train RECIPE --out DIR
 #
-# Activate GenFair's environment first. DIR must be on a disk that all nodes share.
+# Activate GenFair's environment first. DIR must be on a disk that all nodes share. If the nodes' names do not
+# lead to the network that joins them, export GLOO_SOCKET_IFNAME and NCCL_SOCKET_IFNAME too.
 #SBATCH --job-name=genfair
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
 #SBATCH --gpus-per-node=8
 #SBATCH --cpus-per-task=32
+#SBATCH --mem=0
 #SBATCH --time=24:00:00
 #SBATCH --requeue
 #SBATCH --open-mode=append
-#SBATCH --signal=USR1@600
+#SBATCH --signal=TERM@600
 set -u
 
 # After a signal, the ranks have this many seconds to end their step and save. The launcher's own is 30.
 export TORCH_ELASTIC_SHUTDOWN_TIMEOUT=570
 FIRST_NODE=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
 export FIRST_NODE PORT=${PORT:-$((20000 + SLURM_JOB_ID % 10000))}
-export STOPPED=143
+# No status that a node killed by srun would give.
+export STOPPED=200
 
 on_node() {
+  # Offloading runs the optimizer on these.
+  export OMP_NUM_THREADS=${OMP_NUM_THREADS:-$((SLURM_CPUS_PER_TASK / SLURM_GPUS_ON_NODE))}
   accelerate launch --config_file "$1" --main_process_ip "$FIRST_NODE" --main_process_port "$PORT" \
     --num_machines "$SLURM_NNODES" --machine_rank "$SLURM_NODEID" \
     --num_processes $((SLURM_NNODES * SLURM_GPUS_ON_NODE)) -m genfair "${@:2}" &
   local launcher=$! stopped=""
-  # The time limit sends USR1, and pre-emption TERM.
-  trap 'stopped=yes; kill -TERM $launcher 2>/dev/null' USR1 TERM
+  # Pre-emption sends it too. Some clusters signal this shell alone, and others every process.
+  trap 'stopped=yes; kill -TERM $launcher 2>/dev/null' TERM
   wait $launcher
   local status=$?
   # A signal cuts a wait short.
@@ -37,8 +42,12 @@ on_node() {
 }
 export -f on_node
 
-srun bash -c 'on_node "$@"' on_node "$@"
+srun --kill-on-bad-exit=1 --cpus-per-task "$SLURM_CPUS_PER_TASK" bash -c 'on_node "$@"' on_node "$@"
 status=$?
 # scancel ends this script too, so a job that was cancelled never gets here.
-if [ $status -eq "$STOPPED" ]; then scontrol requeue "$SLURM_JOB_ID"; fi
+if [ $status -eq "$STOPPED" ]; then
+  scontrol requeue "$SLURM_JOB_ID"
+elif [ $status -ne 0 ]; then
+  echo "The job ended with status $status. Once its cause is mended, the same command resumes it." >&2
+fi
 exit $status

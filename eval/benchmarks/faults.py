@@ -52,6 +52,7 @@ def kill_and_resume(recipe: Path, mode: str, kills: int, seed: int = 0) -> dict[
     statuses, output = job.finish()
     assert not any(statuses), output
     expected, hit, same = outcome_of(run), Counter[str](), 0
+    from_checkpoint = 0
     for number in range(kills):
         remove(run)
         job, stage = start(), (number + 3) % len(STAGES)
@@ -62,9 +63,19 @@ def kill_and_resume(recipe: Path, mode: str, kills: int, seed: int = 0) -> dict[
             rank.kill()
         hit[stage_of(run)] += 1
         job.finish()
-        statuses, _ = start().finish()
-        same += not any(statuses) and outcome_of(run) == expected
-    return {"mode": mode, "kills": kills, "resumed_exactly": same, "kills_by_stage": dict(hit)}
+        # Starting again would give the same result, so a checkpoint must be seen to be used.
+        saved = [path for path in run.glob("checkpoints/*/step-*") if path.parent.name == stage_of(run)]
+        statuses, output = start().finish()
+        used = not saved or f"resuming after step {int(max(saved).name.removeprefix('step-'))} " in output
+        same += not any(statuses) and used and outcome_of(run) == expected
+        from_checkpoint += bool(saved)
+    return {
+        "mode": mode,
+        "kills": kills,
+        "resumed_exactly": same,
+        "from_a_checkpoint": from_checkpoint,
+        "kills_by_stage": dict(hit),
+    }
 
 
 def main() -> None:

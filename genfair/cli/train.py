@@ -75,7 +75,7 @@ def _memory_lines(run: "DryRun", precision: str) -> list[str]:
     parts = {
         "weights": run.memory.weights,
         "optimizer": run.memory.optimizer,
-        "libraries": run.runtime,
+        "libraries, and the allocator's slack": run.runtime + run.memory.slack,
         "and either a training pass (training.micro_batch_size)": run.memory.training,
         "or decoding (generation.batch_size)": run.memory.decoding,
     }

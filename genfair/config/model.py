@@ -1,7 +1,7 @@
 """The keys under a recipe's `model`."""
 
 import os
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
@@ -74,4 +74,4 @@ class ModelSettings(Section):
 
 
 # Keys that say where something is. What is there enters a run's identity by its hash.
-PLACES = {"name": True, "revision": True, "base": True, "r2gen": {"backbone", "annotation"}}
+PLACES: dict[str, Any] = {"name": True, "revision": True, "base": True, "r2gen": {"backbone", "annotation"}}

@@ -53,7 +53,7 @@ def open_image(file: str | IO[bytes]) -> Image.Image:
         levels = np.nan_to_num(levels - np.nanmin(levels), posinf=0)
         return Image.fromarray((levels * (255 / (levels.max() or 1))).round().astype(np.uint8))
     image = image.convert("L" if image.mode == "L" else "RGB")
-    if is_deep_colour and np.max(image) < 128:
+    if is_deep_colour and np.asarray(image).max() < 128:
         raise OSError("it is in colour, and fills few of its 16 bits, so it must be saved as grey")
     return image
 

@@ -96,8 +96,8 @@ class Repository:
                 "it needs remote code, which GenFair never runs. Run it yourself, and give its outputs to "
                 "`genfair audit`."
             )
-        if "out of memory" in cause:
-            return f"{cause}. Use the precision bf16, or load it in 4 bits."
+        if "out of memory" in cause or "can't allocate memory" in cause:
+            return f"{cause}. Use the precision bf16, load it in 4 bits, or launch under ZeRO-3."
         if "lora_dropout" in cause:
             return f"{cause}. Set model.lora.dropout to 0."
         if Path(self.name).exists():

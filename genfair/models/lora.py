@@ -29,6 +29,11 @@ class Adapter:
         weights = _read_weights(saved) if saved and purpose.needs_weights else {}
         embeddings = _own_embeddings(network, weights)
         self._has_embeddings = embeddings is not None
+        if embeddings is not None and purpose.sharding:
+            raise InputError(
+                f"The adapter {settings.name} has embeddings of its own, which do not load under ZeRO-3. "
+                "Launch with DDP, or run `genfair merge` on it first."
+            )
         if embeddings is not None and len(embeddings) != len(network.get_input_embeddings().weight):
             network.resize_token_embeddings(len(embeddings), mean_resizing=False)
         placed = nullcontext() if purpose.needs_weights else torch.device("meta")
@@ -118,7 +123,7 @@ def _load_strictly(wrapper: Any, weights: dict[str, Tensor], saved: Repository, 
     import peft
 
     try:
-        report = peft.set_peft_model_state_dict(wrapper, weights)
+        report: Any = peft.set_peft_model_state_dict(wrapper, weights)
         # peft would only warn, and leave such a layer as the base has it.
         unfit = [name for name in report.missing_keys if ".lora_" in name] + report.unexpected_keys
     except RuntimeError as error:

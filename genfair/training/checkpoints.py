@@ -37,8 +37,8 @@ class Checkpoints:
         return records
 
     def save(self, records: list[Record]) -> None:
-        # All ranks may write here, and the main one then gives it its name.
-        staging = self._folder / ".partial-step"
+        # All ranks may write here, and the main one then renames it. NFS would remember a name used twice.
+        staging = self._folder / f".partial-step-{len(records)}"
         self._on_main(lambda: staging.mkdir(parents=True, exist_ok=True))
         try:
             self._engine.save(staging)
@@ -77,21 +77,33 @@ class Checkpoints:
             remove(path)
 
     def _find_whole(self) -> tuple[Path | None, list[Record]]:
+        passed_over: list[Path] = []
+        lost_best = None
         for path in sorted(self._folder.glob("step-*"), reverse=True):
-            progress = _read_if_whole(path)
-            if progress is None:
-                remove(path)
-                way_on = f"goes on from {self.latest.name}" if self.latest else "starts this stage again"
-                log.warning("The checkpoint %s is damaged, so the run %s.", path, way_on)
-            elif progress["layout"] != self._engine.layout:
-                before = "one process or DDP" if progress["layout"] == Engine.layout else progress["layout"]
-                raise InputError(
-                    f"{path} was saved under {before}, and ZeRO cannot change that within a stage. Launch it "
-                    f"so until this stage ends, or delete {self._folder} to start the stage again."
-                )
-            else:
+            progress, damaged = _verify(path)
+            if not damaged:
+                self._check_layout(path, progress["layout"])
+                _set_aside(passed_over, f"goes on from {path.name}")
                 return path, progress["records"]
+            passed_over.append(path)
+            if all(name.startswith("../") for name in damaged):
+                lost_best = self._folder / damaged[0].removeprefix("../")
+        if lost_best:
+            raise InputError(
+                f"{lost_best}, the best model so far, is damaged or gone, though the checkpoints are whole. "
+                f"Restore it, or delete {self._folder} to start this stage again."
+            )
+        _set_aside(passed_over, "starts this stage again")
         return None, []
+
+    def _check_layout(self, checkpoint: Path, layout: str) -> None:
+        if layout != self._engine.layout:
+            before = "one process or DDP" if layout == Engine.layout else layout
+            raise InputError(
+                f"{checkpoint} was saved under {before}, "
+                "and ZeRO cannot change that within a stage. Launch it so until this stage ends, or delete "
+                f"{self._folder} to start the stage again."
+            )
 
     def _best(self, step: int) -> Path:
         return self._folder / f"best-{step:09d}.safetensors"
@@ -111,13 +123,21 @@ def _hashes(folder: Path, files: list[Path], prefix: str = "") -> dict[str, str]
         return dict(zip(names, pool.map(file_hash, files), strict=True))
 
 
-def _read_if_whole(checkpoint: Path) -> dict[str, Any] | None:
-    # Any other error, such as a disk that is briefly away, is no reason to delete a checkpoint.
+def _verify(checkpoint: Path) -> tuple[dict[str, Any], list[str]]:
+    """Its progress, and the names of its files that are not as they were saved."""
     try:
         progress: dict[str, Any] = read_json(checkpoint / _PROGRESS)
         if progress.pop("sha256") != content_hash(progress):
-            return None
-        found = _hashes(checkpoint, [checkpoint / name for name in progress["files"]])
+            return {}, [_PROGRESS]
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
-        return None
-    return progress if found == progress["files"] else None
+        return {}, [_PROGRESS]
+    found = _hashes(checkpoint, [path for name in progress["files"] if (path := checkpoint / name).is_file()])
+    return progress, [name for name, saved in progress["files"].items() if found.get(name) != saved]
+
+
+def _set_aside(damaged: list[Path], way_on: str) -> None:
+    """They stay until the next checkpoint, in case the fault was the disk's and passes."""
+    for path in damaged:
+        log.warning("The checkpoint %s is damaged, so the run %s.", path, way_on)
+        remove(aside := path.with_name(f"damaged-{path.name}"))
+        path.rename(aside)

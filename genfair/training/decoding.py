@@ -13,7 +13,7 @@ from genfair.files import content_hash, read_json, write_json
 from genfair.models.lockstep import is_in_lockstep
 from genfair.models.protocol import Encoded, Predictor
 from genfair.progress import progress
-from genfair.training.faults import Signals, explaining_no_memory
+from genfair.training.faults import RESUMES_SO, Signals, explaining_no_memory
 from genfair.training.prefetch import one_ahead
 from genfair.training.ranks import Ranks
 from genfair.training.zero import ready_to_decode
@@ -44,7 +44,7 @@ class Decoding:
         remedy = f"Lower generation.batch_size (--batch-size) from {size}"
         remedy += ", or set generation.gather=false (--no-gather)." if ranks.sharding else "."
         with (
-            explaining_no_memory("decoding", remedy),
+            explaining_no_memory("decoding", f"{remedy} {RESUMES_SO}"),
             ready_to_decode(self.model.eval(), ranks, self.settings.gather),
             progress(title, len(sources), len(outputs)) as advance,
         ):

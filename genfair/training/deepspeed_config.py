@@ -24,13 +24,11 @@ _RECIPE_OWNS = (
 )
 
 
-def prepare_deepspeed(on_cpus: bool) -> None:
+def prepare_deepspeed() -> None:
     if find_spec("deepspeed") is None:
         raise InputError("ZeRO needs DeepSpeed. Run `pip install deepspeed`, or launch with DDP.")
     if "LOCAL_RANK" not in os.environ:
         raise InputError("ZeRO needs a launcher. Run `accelerate launch` with a file of launch/.")
-    if on_cpus:
-        os.environ.setdefault("DS_ACCELERATOR", "cpu")
     import deepspeed
 
     # It calls these at every step.

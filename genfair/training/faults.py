@@ -15,6 +15,7 @@ from genfair.progress import log
 from genfair.training.ranks import Ranks
 
 RESUMES = "The same command resumes the run."
+RESUMES_SO = "Run again so, and it resumes."
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # gloo raises plain RuntimeErrors.
 _LOST_RANK = ("Connection closed by peer", "Connection reset by peer", "Timed out waiting", "Broken pipe")
@@ -84,5 +85,5 @@ def explaining_no_memory(work: str, remedy: str) -> Iterator[None]:
         yield
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
-            raise InputError(f"Out of memory while {work}. {remedy} Run again so, and it resumes.") from None
+            raise InputError(f"Out of memory while {work}. {remedy}") from None
         raise

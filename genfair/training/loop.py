@@ -15,7 +15,7 @@ from genfair.errors import SharedError
 from genfair.models.protocol import TextGenerator
 from genfair.progress import log, progress
 from genfair.training.checkpoints import Checkpoints, Record, best_step
-from genfair.training.faults import Signals, Stop, explaining_no_memory
+from genfair.training.faults import RESUMES_SO, Signals, Stop, explaining_no_memory
 from genfair.training.optimizers import schedule
 from genfair.training.prefetch import one_ahead
 from genfair.training.ranks import Ranks
@@ -23,6 +23,10 @@ from genfair.training.seeds import derive_seed, shuffled
 from genfair.training.step import Example, Step
 from genfair.training.validation import Validation, warn_if_quality_falls
 from genfair.training.zero import build_engine
+
+_SMALLER_STATE = (
+    "Launch under ZeRO-3 on more devices, which starts this stage again, or use model.lora in a new run."
+)
 
 
 @dataclass(frozen=True)
@@ -50,9 +54,10 @@ class Loop:
         self._examples, self._plan, self._ranks, self._settings = examples, plan, ranks, plan.training
         self._steps_an_epoch = math.ceil(len(examples) / plan.training.batch_size)
         self._steps = self._steps_an_epoch * plan.training.epochs
-        self._engine = build_engine(model, plan.training, ranks)
-        self._checkpoints = Checkpoints(plan.checkpoints, self._engine)
-        self.records = self._checkpoints.resume()
+        with explaining_no_memory("setting up training", _SMALLER_STATE):
+            self._engine = build_engine(model, plan.training, ranks)
+            self._checkpoints = Checkpoints(plan.checkpoints, self._engine)
+            self.records = self._checkpoints.resume()
         self._saved = len(self.records)
         self._accumulate = Step(self._engine, plan.objective, plan.training)
 
@@ -66,8 +71,7 @@ class Loop:
         `on_step` gets each record once it is complete, from the first step on.
         """
         try:
-            with self._plan.signals.deferred():
-                self._train(on_step)
+            self._train(on_step)
         except Stop as stop:
             if stop.by_all and len(self.records) > self._saved:
                 self._save()
@@ -162,4 +166,4 @@ def _less_memory(settings: TrainingSettings) -> str:
         settings.micro_batch_size > 1
     )
     ways += ["set training.gradient_checkpointing=true"] * (not settings.gradient_checkpointing)
-    return f"{', or '.join(ways or ['launch under ZeRO-3, on more devices']).capitalize()}."
+    return f"{', or '.join(ways).capitalize()}. {RESUMES_SO}" if ways else _SMALLER_STATE

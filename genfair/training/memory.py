@@ -19,6 +19,8 @@ from genfair.training.step import Example
 
 # Quantised weights have a scale of 8 bits for each 64.
 _BITS_OF_SCALES = 0.125
+# Set from runs on CPUs, which docs/performance.md lists.
+_SLACK = 0.3
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,13 @@ class Memory:
     decoding: int
 
     @property
+    def slack(self) -> int:
+        """Allocators keep freed blocks that fit no later request."""
+        return round(_SLACK * (self.optimizer + max(self.training, self.decoding)))
+
+    @property
     def peak(self) -> int:
-        return self.weights + self.optimizer + max(self.training, self.decoding)
+        return self.weights + self.optimizer + max(self.training, self.decoding) + self.slack
 
 
 def estimate_memory(
@@ -108,7 +115,7 @@ def _backward(model: TextGenerator, part: Sequence[Example], accumulates: bool) 
             parameter.grad = torch.zeros_like(parameter) if accumulates and parameter.requires_grad else None
         _forward(model.train(), part).backward()
     model.zero_grad()
-    return passes.peak
+    return int(passes.peak)
 
 
 @torch.no_grad()
@@ -119,7 +126,7 @@ def _decoding(model: TextGenerator, examples: Sequence[Example], recipe: Recipe)
     sequences = max(recipe.generation.beams, recipe.candidates.count * recipe.objective.ranks_candidates)
     # Finished sequences leave the batch, so outputs count at the length of their references.
     values = sum(model.cache_values(batch[0].source, sequences, one.reference.size) for one in batch)
-    return reading.peak + values * (2 if recipe.training.precision == "bf16" else 4)
+    return int(reading.peak) + values * (2 if recipe.training.precision == "bf16" else 4)
 
 
 def _weight_bytes(model: TextGenerator) -> int:
@@ -149,8 +156,9 @@ class _Peak(TorchDispatchMode):
     """Counts the most bytes alive at once, among the tensors made within it."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self.peak = self._alive = 0
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.peak: int = 0
+        self._alive = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))

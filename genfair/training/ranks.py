@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed as dist
@@ -22,8 +22,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MODES = {DistributedType.NO: "single", DistributedType.MULTI_CPU: "ddp", DistributedType.MULTI_GPU: "ddp"}
-# A rank that dies is noticed at once. These bound the wait for one that hangs: within a step, and while
-# ranks work apart, as when one saves a model or audits.
+# These bound the wait for a rank that does not answer: within a step, and while ranks work apart, as when
+# one saves a model or audits.
 _STEP_TIMEOUT, _WORK_TIMEOUT = timedelta(minutes=30), timedelta(hours=12)
 
 
@@ -81,21 +81,18 @@ class Ranks:
 
     def on_each(self, action: Callable[[], Result]) -> list[Result]:
         """Every rank's result of `action`, on every rank. An InputError on one is raised on all."""
-        outcome: Result | InputError
-        try:
-            outcome = action()
-        except InputError as error:
-            if self.count == 1:
-                raise
-            outcome = error
-        outcomes = self._exchange(outcome, self._patient)
-        if failed := [found for found in outcomes if isinstance(found, InputError)]:
-            raise SharedError(*failed[0].args)
-        return [found for found in outcomes if not isinstance(found, InputError)]
+        if self.count == 1:
+            return [action()]
+        return _unless_failed(self._exchange(_attempt(action), self._patient))
 
     def on_main(self, action: Callable[[], Result]) -> Result:
         """Run `action` on the main rank alone. The others wait, and get its result or its InputError."""
-        return self.on_each(lambda: [action()] if self.is_main else [])[0][0]
+        if self.count == 1:
+            return action()
+        outcome: list[Any] = [_attempt(action) if self.is_main else None]
+        dist.broadcast_object_list(outcome, 0, self._patient)
+        (result,) = _unless_failed(outcome)
+        return cast(Result, result)
 
     def spread(self, work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
         """`work(items)`, which gives a result for each item, with each rank doing a part."""
@@ -122,6 +119,19 @@ class Ranks:
         return _MODES[kind]
 
 
+def _attempt(action: Callable[[], Result]) -> Result | InputError:
+    try:
+        return action()
+    except InputError as error:
+        return error
+
+
+def _unless_failed(outcomes: list[Result | InputError]) -> list[Result]:
+    if failed := [found for found in outcomes if isinstance(found, InputError)]:
+        raise SharedError(*failed[0].args)
+    return [found for found in outcomes if not isinstance(found, InputError)]
+
+
 def _asked_for(mode: str) -> bool:
     return os.environ.get(f"ACCELERATE_USE_{mode}", "").lower() == "true"
 
@@ -133,6 +143,9 @@ def _start_accelerate() -> Accelerator:
     if os.environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost"):
         # Or gloo listens wherever the host's name leads.
         os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
+    if not torch.cuda.is_available():
+        # Accelerate imports DeepSpeed whenever it is installed, which would warn that it sees no GPU.
+        os.environ.setdefault("DS_ACCELERATOR", "cpu")
     on_cpus = "LOCAL_RANK" in os.environ and not torch.cuda.is_available()
     local, gpus = int(os.environ.get("LOCAL_WORLD_SIZE", "1")), torch.cuda.device_count()
     if 0 < gpus < local:
@@ -140,7 +153,7 @@ def _start_accelerate() -> Accelerator:
             f"{local} processes were launched on a machine with {gpus} GPUs. Set --num_processes."
         )
     if _asked_for("DEEPSPEED"):
-        prepare_deepspeed(on_cpus)
+        prepare_deepspeed()
     group = InitProcessGroupKwargs(backend="gloo" if on_cpus else "nccl", timeout=_STEP_TIMEOUT)
     handlers = [
         DistributedDataParallelKwargs(broadcast_buffers=False),

@@ -65,7 +65,7 @@ class ZeroEngine(Engine):
         # transformers and peft would save a shard as an empty tensor, without a word.
         saved = self.model.saved_parameters()
         whole = self._whole(saved)
-        self.wrapped.destroy()
+        _destroy(self.wrapped)
         for name, tensor in whole.items():
             saved[name].data = tensor
 
@@ -98,7 +98,7 @@ def ready_to_decode(model: Predictor, ranks: Ranks, gather: bool | None) -> Iter
         with in_lockstep(lambda going: any(ranks.gather([going]))):
             yield
         if engine:
-            engine.destroy()
+            _destroy(engine)
 
 
 def _fits(shards: list[Any], ranks: Ranks) -> bool:
@@ -128,3 +128,11 @@ def _initialize(model: nn.Module, ranks: Ranks, settings: dict[str, Any], optimi
     import deepspeed
 
     return deepspeed.initialize(model=model, optimizer=optimizer, config=(ranks.zero or {}) | settings)[0]
+
+
+def _destroy(engine: Any) -> None:
+    from deepspeed.runtime.zero import parameter_offload
+
+    engine.destroy()
+    # Gradient checkpointing leaves layers here, which would keep the whole model alive.
+    parameter_offload.FWD_MODULE_STACK.clear()

@@ -27,6 +27,6 @@ def download(recipe: Recipe) -> None:
             log.info("Labeler: %s", name)
             load_labeler(name, weights)
         if "bertscore" in audit.text_metrics:
-            name = audit.bertscore_model or bertscore.DEFAULT_MODEL
-            log.info("BERTScore: %s", name)
-            bertscore.bert_scores(["trial"], ["trial"], name)
+            encoder = audit.bertscore_model or bertscore.DEFAULT_MODEL
+            log.info("BERTScore: %s", encoder)
+            bertscore.bert_scores(["trial"], ["trial"], encoder)

@@ -73,13 +73,23 @@ def assert_as_whole(run, whole):
     [
         ((Loop, "_take_step", 1), [signal.SIGTERM], 143, "warmup: resuming after step 1 "),
         ((Loop, "_take_step", 3), [signal.SIGINT], 130, "warmup: resuming after step 3 "),
+        ((PackedSeq2Seq, "save", 2), [signal.SIGTERM], 143, "train: already done"),
         ((Loop, "_take_step", 8), [signal.SIGTERM, signal.SIGTERM], 143, "train: resuming after step 5 "),
         ((Loop, "_take_step", 9), [signal.SIGINT, signal.SIGINT], 130, "train: resuming after step 4 "),
         ((PackedSeq2Seq, "sample", 3), [signal.SIGTERM], 143, "warmup: already done"),
         ((PackedSeq2Seq, "sample", 11), [signal.SIGTERM], 143, "train: resuming after step 4 "),
         ((PackedSeq2Seq, "generate", 2), [signal.SIGINT], 130, "train: already done"),
     ],
-    ids=["step", "last step", "sent twice", "insisting", "candidates", "validation", "prediction"],
+    ids=[
+        "step",
+        "last step",
+        "saving the model",
+        "sent twice",
+        "insisting",
+        "candidates",
+        "validation",
+        "prediction",
+    ],
 )
 def test_a_signal_saves_the_step_and_exits(
     train, before_call, whole, tmp_path, moment, signals, status, resumes
@@ -122,7 +132,7 @@ def change_a_loss(path):
         ("step-*4/optimizer.pt", lambda path: path.unlink(), "goes on from step-000000002"),
         ("step-*4/progress.json", lambda path: path.write_text(""), "goes on from step-000000002"),
         ("step-*4/progress.json", change_a_loss, "goes on from step-000000002"),
-        ("best-*", flip_a_bit, "starts this stage again"),
+        ("step-*/optimizer.pt", flip_a_bit, "starts this stage again"),
     ],
 )
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(
@@ -133,6 +143,17 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(
     for path in (tmp_path / "checkpoints" / "train").glob(files):
         damage(path)
     assert f"is damaged, so the run {way_on}" in train().err
+    assert_as_whole(tmp_path, whole)
+
+
+def test_a_lost_best_model_costs_no_checkpoint(train, before_call, whole, tmp_path):
+    before_call(Loop, "_take_step", 7, crash)
+    train("training.checkpoint_every=1")
+    (best,) = (tmp_path / "checkpoints" / "train").glob("best-*")
+    away = best.rename(tmp_path / "away")
+    assert "the best model so far, is damaged or gone" in train().err
+    away.rename(best)
+    assert "resuming after step 3 " in train().err
     assert_as_whole(tmp_path, whole)
 
 

@@ -23,14 +23,15 @@ pytestmark = pytest.mark.skipif(
 SETTINGS = {
     "model.dropout": 0,
     "training.optimizer": "sgd",
-    "training.epochs": 10,
+    "training.epochs": 20,
     "training.validate_every": 99,
 }
 
 # Each node is a process of this machine. A signal to srun reaches the nodes' tasks, as Slurm's would.
 SRUN = """#!/bin/bash
+while [ "$1" != bash ]; do shift; done
 for node in 0 1; do SLURM_NODEID=$node "$@" & tasks="$tasks $!"; done
-trap 'kill -USR1 $tasks' USR1
+trap 'kill -TERM $tasks' TERM
 for task in $tasks; do while kill -0 $task 2>/dev/null; do wait $task; done; wait $task; status=$?; done
 exit $status
 """
@@ -50,7 +51,7 @@ def has_trained(run):
     return (run / "candidates.jsonl").exists() and '"train", "step": 3' in (run / "metrics.jsonl").read_text()
 
 
-@pytest.mark.parametrize(("mode", "kills"), [("single", 3), ("ddp", 2), ("zero3", 1)])
+@pytest.mark.parametrize(("mode", "kills"), [("single", 6), ("ddp", 2), ("zero3", 1)])
 def test_a_killed_run_resumes_to_exactly_an_unbroken_one(tmp_path, tiny_model, mode, kills):
     assert (
         kill_and_resume(write_recipe(tmp_path, tiny_model("bart")), mode, kills)["resumed_exactly"] == kills
@@ -73,8 +74,11 @@ def test_a_signal_to_one_rank_saves_and_stops_both_and_zero_keeps_its_number_of_
     command = ["train", whole / "recipe.yaml", "training.checkpoint_every=99", "--out", tmp_path / "run"]
     job = Forked("zero2", command, tmp_path / "log")
     wait_until(lambda: has_trained(tmp_path / "run"), job)
-    assert "Another job is writing" in cli(*command).err
+    os.kill(job.ranks[1].pid, signal.SIGSTOP)
+    second_job = cli(*command)
     job.ranks[1].terminate()
+    os.kill(job.ranks[1].pid, signal.SIGCONT)
+    assert "Another job is writing" in second_job.err
     statuses, output = job.finish()
     assert (statuses, "train: saved after step" in output) == ([143, 143], True)
     refused = cli(*command)
@@ -102,6 +106,7 @@ def test_a_slurm_job_on_two_nodes_saves_requeues_and_goes_on(whole, tmp_path):
         "SLURM_JOB_NODELIST": "a,b",
         "SLURM_NNODES": "2",
         "SLURM_GPUS_ON_NODE": "1",
+        "SLURM_CPUS_PER_TASK": "1",
     }
     run, log = tmp_path / "a run", tmp_path / "log"
     job = ["bash", ROOT / "launch/slurm.sh", ROOT / "launch/zero2.yaml", "train", whole / "recipe.yaml"]
@@ -109,8 +114,8 @@ def test_a_slurm_job_on_two_nodes_saves_requeues_and_goes_on(whole, tmp_path):
     with started(job, log, env=environment | {"PORT": str(free_port())}) as batch:
         wait_until(lambda: has_trained(run), batch)
         (srun,) = batch.children()
-        srun.send_signal(signal.SIGUSR1)
-        assert batch.wait(timeout=300) == 143, log.read_text()
+        srun.terminate()
+        assert batch.wait(timeout=300) == 200, log.read_text()
     assert log.read_text().endswith("scontrol requeue 7\n")
     status, output = finish(job, log, env=environment | {"PORT": str(free_port())})
     assert (status, "train: resuming after step" in output, "requeue" in output) == (0, True, False), output

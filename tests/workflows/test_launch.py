@@ -37,12 +37,26 @@ MODES = {
     "ddp": {"bart": "", "lora": "", "r2gen": ""},
     "zero2": {"bart": "", "t5": "", "lora": ""},
     "zero3": {"bart": "", "t5": LAYER_BY_LAYER, "lora": LAYER_BY_LAYER, "r2gen": "", "bf16": ""},
-    "zero3_offload": {"bart": LAYER_BY_LAYER},
+    "zero3_offload": {"bart": ""},
 }
 
 
 def arguments(case):
     return [*COMMON.split(), *CASES[case][1].split()]
+
+
+def sharding_file(folder, **own):
+    """By default ZeRO-3 would keep all of a tiny model's weights whole, on every rank."""
+    limits = {"param_persistence_threshold": 140, "max_live_parameters": 8000, "max_reuse_distance": 6000}
+    zero = {"stage": 3, "reduce_bucket_size": "auto"} | {
+        f"stage3_{key}": value for key, value in limits.items()
+    }
+    write_json(
+        folder / "deepspeed.json", {"zero_optimization": zero | {"stage3_prefetch_bucket_size": 2500}} | own
+    )
+    launch = launch_file(folder, "cpu_zero3", deepspeed_config_file=str(folder / "deepspeed.json"))
+    launch.write_text(re.sub(r"(?m)^ *(zero_stage|mixed_precision):.*\n", "", launch.read_text()))
+    return launch
 
 
 def run_all(mode, commands, folder):
@@ -82,7 +96,8 @@ def test_two_ranks_end_with_the_weights_log_and_predictions_of_one(alone, tmp_pa
     commands.append(
         ["evaluate", evaluated, evaluated.parent / "examples.jsonl", "--out", tmp_path / "evaluated"]
     )
-    launch = launch_file(tmp_path, mode) if mode == "zero3_offload" else mode
+    launch = sharding_file(tmp_path) if mode == "zero3" else mode
+    launch = launch_file(tmp_path, mode) if mode == "zero3_offload" else launch
     assert [status for status, _ in run_all(launch, commands, tmp_path)] == [0] * len(commands)
     assert (tmp_path / "log").read_text().count("report.html") == len(commands)
     for case in cases:
@@ -111,10 +126,7 @@ def test_zero3_refuses_what_it_cannot_do_and_the_recipe_overrules_deepspeeds_fil
         name: one for name, one in load_file(broken / "model.safetensors").items() if "1.fc1.w" not in name
     }
     save_file(kept, broken / "model.safetensors", {"format": "pt"})
-    own = {"zero_optimization": {"stage": 3, "reduce_bucket_size": "auto"}, "gradient_clipping": 0.001}
-    write_json(tmp_path / "deepspeed.json", own | {"train_batch_size": "auto"})
-    launch = launch_file(tmp_path, "cpu_zero3", deepspeed_config_file=str(tmp_path / "deepspeed.json"))
-    launch.write_text(re.sub(r"(?m)^ *(zero_stage|mixed_precision):.*\n", "", launch.read_text()))
+    launch = sharding_file(tmp_path, gradient_clipping=0.001, train_batch_size="auto")
     bart, lora = (["train", alone[case].parent / "tiny.yaml", *arguments(case)] for case in ("bart", "lora"))
     commands = {
         "Adafactor needs whole matrices": [*bart, "training.optimizer=adafactor"],

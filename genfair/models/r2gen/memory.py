@@ -58,4 +58,4 @@ class RelationalMemory(nn.Module):
         return linear(inputs, getattr(self, f"{name}_weight"), getattr(self, f"{name}_bias"))
 
     def _by_head(self, slots: Tensor) -> Tensor:
-        return slots.unflatten(2, (self._heads, -1)).transpose(1, 2)
+        return slots.view(*slots.shape[:2], self._heads, -1).transpose(1, 2)

@@ -61,4 +61,4 @@ def _crop_and_flip(image: Image.Image, side: int, chance: random.Random) -> Imag
 
 
 def _stack(images: list[Image.Image]) -> Tensor:
-    return torch.from_numpy(np.stack([image.convert("RGB") for image in images]))
+    return torch.from_numpy(np.stack([np.asarray(image.convert("RGB")) for image in images]))

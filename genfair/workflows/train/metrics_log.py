@@ -41,7 +41,7 @@ class MetricsLog:
         for grouping in self._groupings:
             members = grouping.members[rows]
             shares[grouping.name] = dict(zip(grouping.labels, members.mean(0).tolist(), strict=True))
-        line = record | {"selected": len(rows), "selected_share": shares}
+        line: dict[str, Any] = record | {"selected": len(rows), "selected_share": shares}
         if by_id := line.pop("validation_quality", None):
             quality = np.array([by_id[id_] for id_ in self._validation_ids])
             line["validation_mfd"] = {one.name: self._mfd(quality, one) for one in self._validation_groupings}

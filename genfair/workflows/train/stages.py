@@ -148,7 +148,10 @@ class Stages:
             ranks.on_main(lambda: _save(model, saved))
             return {"kept_step": loop.kept_step, "records": loop.records}
 
-        stage: Stage = self._folder.stage(plan.stage, [self.key, inputs], artifact, work)
+        # Until the stage is on record, so that a signal cuts short neither a checkpoint nor the model's save.
+        with self._signals.deferred():
+            stage: Stage = self._folder.stage(plan.stage, [self.key, inputs], artifact, work)
+        self._signals.check(ranks)
         # Later stages read the saved model, so that they meet the same one after a resume or from a cache.
         self._source, self._model = (
             self._saved_as.model_copy(update={"name": str(saved), "revision": None}),
