@@ -37,8 +37,11 @@ def test_imports_point_down(layer):
 
 
 def test_training_knows_no_model_family_and_no_group():
-    forbidden = ("genfair.models.seq2seq", "transformers", "genfair.data.groups", "genfair.fairness")
-    assert not [name for name in imports("training") if name.startswith(forbidden)]
+    forbidden = [f"genfair.models.{family}" for family in ("seq2seq", "causal", "r2gen", "pretrained")]
+    forbidden += ["peft", "transformers", "genfair.data.groups", "genfair.fairness"]
+    assert not [
+        name for name in imports("training") if name.startswith(tuple(forbidden)) and "deepspeed" not in name
+    ]
 
 
 def test_statistics_know_no_text_torch_or_files():

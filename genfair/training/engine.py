@@ -92,7 +92,8 @@ class Engine:
 
     def close(self) -> None:
         """End training, and leave the main rank's model ready to save."""
-        self.ranks.accelerator.free_memory()
+        if self.ranks.count > 1:
+            self.ranks.accelerator.free_memory()  # It holds the wrapped model.
 
     def _changing(self) -> dict[str, Tensor]:
         return {**self._trained, **dict(self.model.named_buffers())}

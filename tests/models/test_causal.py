@@ -159,7 +159,7 @@ def test_a_template_neither_asks_for_reasoning_nor_tells_the_day(chat_model):
         "{{ strftime_now('%Y') }}{% if enable_thinking is not defined or enable_thinking %}<think>{% endif %}"
     )
     (chat_model / "chat_template.jinja").write_text(CHAT + extras)
-    assert load_tiny(chat_model).prompt.endswith("impression :2025")
+    assert load_tiny(chat_model).prompt.endswith("impression :01 Jan 2025")
 
 
 @torch.no_grad()

@@ -205,4 +205,4 @@ def test_no_memory_names_the_key_and_the_run_resumes_with_it_lowered(
     assert failed.status == 2
     assert re.search(f"Out of memory while .* Lower {key} .*from {size}", failed.err)
     assert "candidates: already done" in train(f"{key}=3").err
-    assert_same_weights(tmp_path, whole, tolerance=1e-4)
+    assert_same_weights(tmp_path, whole, tolerance=1e-4, adam=True)

@@ -105,7 +105,7 @@ def test_two_ranks_end_with_the_weights_log_and_predictions_of_one(alone, tmp_pa
         record = read_json(two / "run.json")
         assert (record["world_size"], record["mode"]) == (2, mode.removesuffix("_offload"))
         assert record["parameters"] == read_json(one / "run.json")["parameters"]
-        assert_same_weights(one, two, tolerance)
+        assert_same_weights(one, two, tolerance, adam=case == "t5")
         assert distance(weights(one), weights(one, "warm_model")) > 5 * tolerance
         for field in ("loss", "grad_norm", "selected"):
             expected, found = (

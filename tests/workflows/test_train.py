@@ -99,11 +99,8 @@ def test_the_micro_batch_size_does_not_change_the_weights(
     for size in (3, 8):
         overrides = {"model.dropout": 0, "training.optimizer": optimizer, "training.micro_batch_size": size}
         genfair.train(recipe, tmp_path / str(size), overrides=overrides | {"generation.batch_size": size})
-    small, large = weights(tmp_path / "3"), weights(tmp_path / "8")
-    # A bias on keys has no true gradient, so Adam scales up its rounding error. It changes no output.
-    small = {name: tensor for name, tensor in small.items() if not name.endswith("k_proj.bias")}
-    assert distance(small, large) < tolerance
-    assert distance(small, weights(tmp_path / "8", "warm_model")) > 100 * tolerance
+    assert_same_weights(tmp_path / "3", tmp_path / "8", tolerance, adam=optimizer == "adamw")
+    assert distance(weights(tmp_path / "8"), weights(tmp_path / "8", "warm_model")) > 100 * tolerance
 
 
 def test_no_selection_and_no_ranking_trains_the_weights_of_cross_entropy(recipe, tmp_path):

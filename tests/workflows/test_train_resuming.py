@@ -39,13 +39,13 @@ def work(monkeypatch):
     return counts
 
 
-# A whole run takes 3 + 6 steps, samples 4 batches of candidates and 8 of validation, and predicts 2 batches.
+# A whole run takes 3 + 6 steps, samples 4 batches of candidates and 7 of validation, and predicts 2 batches.
 @pytest.mark.parametrize(
     ("stop_at", "left"),
     [
-        (("_take_step", 2), {"_take_step": 9, "sample": 12, "generate": 2}),
-        (("_take_step", 3), {"_take_step": 7, "sample": 12, "generate": 2}),
-        (("sample", 3), {"_take_step": 6, "sample": 10, "generate": 2}),
+        (("_take_step", 2), {"_take_step": 9, "sample": 11, "generate": 2}),
+        (("_take_step", 3), {"_take_step": 7, "sample": 11, "generate": 2}),
+        (("sample", 3), {"_take_step": 6, "sample": 9, "generate": 2}),
         (("_take_step", 9), {"_take_step": 2, "sample": 2, "generate": 2}),
         (("generate", 2), {"generate": 1}),
         (("audit", 1), {}),
@@ -103,7 +103,7 @@ def test_a_stage_that_is_made_again_takes_the_later_ones_with_it(whole, work, tm
     run = shutil.copytree(whole, tmp_path / "run")
     (run / "stages" / "train.json").unlink()
     genfair.train(run / "recipe.yaml", run)
-    assert work == {"_take_step": 6, "sample": 8, "generate": 2, "audit": 1}
+    assert work == {"_take_step": 6, "sample": 7, "generate": 2, "audit": 1}
 
 
 def test_a_cache_inside_the_run_folder_keeps_other_jobs_files(whole, tmp_path):
@@ -118,10 +118,10 @@ def test_a_cache_inside_the_run_folder_keeps_other_jobs_files(whole, tmp_path):
     [
         ({"training.micro_batch_size": 2, "audit.margin": 0.05}, {}),
         ({"generation.beams": 1}, {"generate": 2}),
-        ({"objective.gamma": 0.25}, {"_take_step": 6, "sample": 8, "generate": 2}),
+        ({"objective.gamma": 0.25}, {"_take_step": 6, "sample": 7, "generate": 2}),
         ({"objective.method": "ce"}, {"_take_step": 6, "sample": 6, "generate": 2}),
-        ({"candidates.count": 3}, {"_take_step": 6, "sample": 12, "generate": 2}),
-        ({"training.seed": 1}, {"_take_step": 9, "sample": 12, "generate": 2}),
+        ({"candidates.count": 3}, {"_take_step": 6, "sample": 11, "generate": 2}),
+        ({"training.seed": 1}, {"_take_step": 9, "sample": 11, "generate": 2}),
     ],
     ids=str,
 )

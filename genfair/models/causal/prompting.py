@@ -1,7 +1,6 @@
 """Where a decoder-only model's prompt ends, and how its answer begins and ends."""
 
 from collections.abc import Sequence
-from datetime import date
 from typing import Any
 
 from genfair.config.model import SOURCE_SLOT, ModelSettings, check_slot
@@ -18,8 +17,10 @@ from genfair.models.tokenizing import (
 
 # Without a chat template, something has to tell the model that the source is over.
 DEFAULT_PROMPT = SOURCE_SLOT + "\n\nSummary:"
-# The answer is to be the report and no reasoning, and the prompt the same on any day.
-CHAT_OPTIONS = {"enable_thinking": False, "strftime_now": date(2025, 1, 1).strftime}
+# The answer is to be the report, and no reasoning.
+CHAT_OPTIONS = {"enable_thinking": False}
+# Some templates print the day, and a run must meet the same prompt whenever it resumes.
+_FIXED_DAY = "{% macro strftime_now(format) %}01 Jan 2025{% endmacro %}"
 _ANSWER = "{answer}"
 
 
@@ -69,7 +70,12 @@ class Prompting:
         return next(special, self._tokenizer.eos_token_id)
 
     def _render(self, turns: list[dict[str, str]], **options: bool) -> str:
-        return str(self._tokenizer.apply_chat_template(turns, tokenize=False, **CHAT_OPTIONS, **options))
+        template = _FIXED_DAY + self._tokenizer.get_chat_template()
+        return str(
+            self._tokenizer.apply_chat_template(
+                turns, chat_template=template, tokenize=False, **CHAT_OPTIONS, **options
+            )
+        )
 
     def _tokens(self, text: str) -> list[int]:
         return plain_tokens(self._tokenizer, text)

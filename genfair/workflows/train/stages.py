@@ -30,6 +30,8 @@ from genfair.workflows.train.metrics_log import MetricsLog
 from genfair.workflows.train.trackers import Track
 
 WARM_MODEL, CANDIDATES, MODEL = "warm_model", "candidates.jsonl", "model"
+# In weights. Freeing a smaller model is not worth a collection.
+_LARGE = 10**7
 
 
 class Stages:
@@ -42,6 +44,7 @@ class Stages:
         # Where the newest model is, and what it is loaded for.
         self._source, self._purpose = recipe.model, inputs.purpose(recipe, ranks)
         self._model: TextGenerator | None = None
+        self._is_large = False
         model = self.model()
         model.check_generation(recipe.generation)
         self.inputs = inputs = inputs.with_images(folder.check_images) if model.reads_images else inputs
@@ -67,8 +70,10 @@ class Stages:
     def model(self) -> TextGenerator:
         """The newest model. Every rank must ask for it, since under ZeRO-3 they load it together."""
         if self._model is None:
-            gc.collect()  # The model before may be large, and still be held by a cycle of references.
+            if self._is_large:
+                gc.collect()  # A cycle of references may still hold the model before.
             self._model = load_model(self._source, self._purpose)
+            self._is_large = self._model.count_parameters()["total"] > _LARGE
         return self._model
 
     def decoding(self) -> Decoding:
