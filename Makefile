@@ -7,7 +7,7 @@ DEMO_REPORTS ?= 704
 DEMO_OUT ?= runs/demo
 
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 INSTALLED := .venv/installed
 DEMO_TRAIN := $(BIN)/genfair train openi/t5-small data.limit.train=$(DEMO_REPORTS) --cache $(DEMO_OUT)/cache
 

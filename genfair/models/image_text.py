@@ -88,7 +88,7 @@ class ImageText(Pretrained):
 
     def generate(self, sources: Sequence[Encoded], settings: GenerationSettings) -> list[str]:
         questions = cast(Sequence[_Question], sources)
-        if self.prompt and not self._chats and len(questions) > 1:
+        if not self._chats and not self._captions and len(questions) > 1:
             # Without a template, processors differ in how a batch's images meet its prompts.
             return [text for question in questions for text in self.generate([question], settings)]
         inputs = self._inputs(questions).to(self.device, self.network.dtype)

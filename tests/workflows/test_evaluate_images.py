@@ -125,8 +125,12 @@ def test_without_its_template_a_chat_model_needs_its_mark_and_a_named_source_mea
     models, rows, tmp_path
 ):
     with pytest.raises(InputError, match="needs a prompt with its mark for an image"):
-        predicted(models / "gemma3", rows, tmp_path, chat=False)
-    for name, options in {"mark": {"prompt": "<boi> impression :"}, "text": {"source": "source"}}.items():
+        predicted(models / "gemma3", rows, tmp_path, chat=False, prompt="impression :")
+    for name, options in {
+        "none": {},
+        "mark": {"prompt": "<boi> impression :"},
+        "text": {"source": "source"},
+    }.items():
         (tmp_path / name).mkdir()
         assert len(set(predicted(models / "gemma3", rows, tmp_path / name, chat=False, **options))) > 2
     assert "{source}" in read_json(tmp_path / "text" / "out" / "evaluation.json")["prompt"]

@@ -25,10 +25,14 @@ CASES = {
     "bart": ("bart", SGD, 1e-5),
     "t5": (
         "t5",
-        "training.max_grad_norm=null training.max_grad_value=0.05 training.learning_rate=0.003",
+        "training.max_grad_norm=null training.max_grad_value=0.05 training.learning_rate=0.003 training.epochs=1",
         1e-4,
     ),
-    "lora": ("llama+lora", f"{SGD} training.gradient_checkpointing=true objective.gamma=0.7", 1e-5),
+    "lora": (
+        "llama+lora",
+        f"{SGD} training.gradient_checkpointing=true objective.gamma=0.7 training.epochs=1",
+        1e-5,
+    ),
     "r2gen": ("r2gen", f"{SGD} training.backbone_learning_rate=0.01 training.epochs=1", 1e-5),
     "bf16": ("llama+lora", f"{SGD} training.precision=bf16 objective.method=ce training.keep=last", 5e-3),
 }

@@ -48,6 +48,9 @@ class DryRun:
             train, parameters = encoded["train"], model.count_parameters()
             examples = [Example(id_, source, train.references[id_]) for id_, source in train.sources.items()]
             runtime = _CUDA_RUNTIME if device.type == "cuda" else psutil.Process().memory_info().rss
+            if device.type == "cpu" and model.weight_bits:
+                # They pass through the process at full size, and its allocator keeps that room.
+                runtime += sum(parameter.nbytes for parameter in model.parameters())
             try:
                 memory = estimate_memory(model, examples, recipe, device)
             except RuntimeError:
