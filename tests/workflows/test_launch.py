@@ -20,12 +20,13 @@ from tests.workflows.runs import assert_same_weights, distance, weights, write_f
 COMMON = "model.dropout=0 objective.gamma=0.2 training.keep=best"
 COMMON += " training.micro_batch_size=2 generation.batch_size=5"
 SGD = "training.optimizer=sgd training.learning_rate=0.1 training.weight_decay=0.1"
+CLIPPED_VALUES = "training.max_grad_norm=null training.max_grad_value=0.05"
 # Each is a family, its settings, and how far any weight may lie from one process's.
 CASES = {
     "bart": ("bart", SGD, 1e-5),
     "t5": (
         "t5",
-        "training.max_grad_norm=null training.max_grad_value=0.05 training.learning_rate=0.003 training.epochs=1",
+        f"{CLIPPED_VALUES} training.learning_rate=0.003 training.epochs=1",
         1e-4,
     ),
     "lora": (
