@@ -39,8 +39,10 @@ class Pretrained(Predictor):
         self.tokenizer: Any = _load_tokenizer(checkpoint)
         self.network: Any = _load_network(auto_class, checkpoint, purpose)
         self._adapter = Adapter(self.network, checkpoint, purpose) if _adapts(checkpoint) else None
-        if (holder := checkpoint.holder_of(_GENERATION)).file(_GENERATION):
-            self.network.generation_config = holder.load(GenerationConfig)
+        holder = checkpoint.holder_of(_GENERATION)
+        if stated := holder.json(_GENERATION):
+            with holder.explaining_failure():
+                self.network.generation_config = GenerationConfig.from_dict(stated)
         tidy_generation(self.network.generation_config)
 
     @property

@@ -61,6 +61,9 @@ def test_a_saved_model_predicts_the_same(tiny_model, tmp_path, family):
     loaded = load_tiny(tmp_path / "saved")
     assert torch.equal(scores(loaded, examples).log_prob, scores(model, examples).log_prob)
     assert not torch.allclose(scores(loaded, examples).log_prob, before)
+    if loaded.form == "packed":
+        # transformers' search would give the same text, only slower.
+        loaded.network.generate = None
     assert loaded.generate(sources, loaded.own_generation()) == model.generate(sources, BEAMS)
     assert loaded.fingerprint() != model.fingerprint()
     assert (
