@@ -40,6 +40,18 @@ class ColumnSettings(Section):
     reference: Name = "reference"
 
 
+class FoldSettings(Section):
+    index: NonNegativeInt
+    count: Annotated[int, Field(ge=2, le=100)]
+    validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.15
+
+    @model_validator(mode="after")
+    def _exists(self) -> Self:
+        if self.index >= self.count:
+            raise ValueError(f"has {self.count} folds, so its index runs from 0 to {self.count - 1}")
+        return self
+
+
 class DataSettings(Section):
     path: Name
     columns: ColumnSettings = ColumnSettings()
@@ -47,6 +59,7 @@ class DataSettings(Section):
     max_source_tokens: TokenLimit = 512
     max_target_tokens: TokenLimit = 128
     limit: LimitSettings = LimitSettings()
+    fold: FoldSettings | None = None
     # Apart from training.seed, so that runs of several seeds share their test examples.
     seed: NonNegativeInt = 0
 
