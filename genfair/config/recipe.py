@@ -1,6 +1,6 @@
 """The keys of a recipe. docs/recipes.md describes each."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -88,12 +88,25 @@ class CandidateSettings(Section):
 
 
 class ObjectiveSettings(Section):
-    method: Literal["selective", "ce"] = "selective"
+    method: Literal["selective", "ce", "reweight", "oversample", "group_dro"] = "selective"
     gamma: Annotated[float, Field(gt=0, le=1)] = 0.5
     margin: NonNegativeFloat = 0.1
     rank_weight: NonNegativeFloat = 0.25
     length_penalty: Annotated[float, Field(ge=0, le=10)] = 1.0
     scope: Literal["batch", "micro_batch"] = "batch"
+    by: Name | None = None
+    group_step_size: PositiveFloat = 0.01
+
+    @property
+    def sees_groups(self) -> bool:
+        return self.method in ("reweight", "oversample", "group_dro")
+
+    @property
+    def in_effect(self) -> dict[str, Any]:
+        """The keys that this method reads. `by` counts through the groups that it gives."""
+        unread = {"by"} | ({"group_step_size"} if self.method != "group_dro" else set())
+        read = None if self.method == "selective" else {"method", "group_step_size"}
+        return self.model_dump(include=read, exclude=unread)
 
     @property
     def ranks_candidates(self) -> bool:
@@ -169,8 +182,15 @@ class Recipe(Section):
             raise ValueError("'audit.reference' does not apply in a recipe. Set data.columns.reference")
         if self.model.prompt is not None:
             check_slot(self.model.prompt)
+        if self.objective.sees_groups and not self.objective.by and len(self.audit.by) != 1:
+            raise ValueError(f"{self.objective.method} needs objective.by, as in objective.by=age:65")
         self.generation.check_lengths(self.data.max_target_tokens)
         return self
+
+    @property
+    def group_labels(self) -> str | None:
+        """The attribute that training sees, if any."""
+        return (self.objective.by or self.audit.by[0]) if self.objective.sees_groups else None
 
     @property
     def warmup_alone(self) -> "Recipe":

@@ -14,12 +14,14 @@ from genfair.config.recipe import ObjectiveSettings, TrainingSettings
 from genfair.errors import SharedError
 from genfair.models.protocol import TextGenerator
 from genfair.progress import log, progress
+from genfair.training.baselines import Groups
 from genfair.training.checkpoints import Checkpoints, Record, best_step
 from genfair.training.faults import RESUMES_SO, Signals, Stop, explaining_no_memory
+from genfair.training.objectives import Objective
 from genfair.training.optimizers import schedule
 from genfair.training.prefetch import one_ahead
 from genfair.training.ranks import Ranks
-from genfair.training.seeds import derive_seed, shuffled
+from genfair.training.seeds import derive_seed
 from genfair.training.step import Example, Step
 from genfair.training.validation import Validation, warn_if_quality_falls
 from genfair.training.zero import build_engine
@@ -37,12 +39,15 @@ class Plan:
     checkpoints: Path
     validate: Callable[[], Validation] | None = None
     signals: Signals = field(default_factory=Signals)
+    groups: Groups = field(default_factory=dict)
 
 
-def batches(examples: Sequence[Example], settings: TrainingSettings, stage: str) -> Iterator[list[Example]]:
+def batches(
+    examples: Sequence[Example], objective: Objective, settings: TrainingSettings, stage: str
+) -> Iterator[list[Example]]:
     ids, size = [example.id for example in examples], settings.batch_size
     for epoch in range(settings.epochs):
-        order = shuffled(ids, settings.seed, stage, epoch)
+        order = objective.epoch(ids, settings.seed, stage, epoch)
         for first in range(0, len(order), size):
             yield [examples[position] for position in order[first : first + size]]
 
@@ -59,7 +64,10 @@ class Loop:
             self._checkpoints = Checkpoints(plan.checkpoints, self._engine)
             self.records = self._checkpoints.resume()
         self._saved = len(self.records)
-        self._accumulate = Step(self._engine, plan.objective, plan.training)
+        self._accumulate = Step(self._engine, plan.objective, plan.training, plan.groups)
+        self._objective = self._accumulate.objective
+        if self.records:
+            self._objective.restore(self.records[-1])
 
     @property
     def kept_step(self) -> int:
@@ -91,7 +99,8 @@ class Loop:
             on_step(record)
         # A ranking loss can do harm, which only the warm model's scores would show.
         start = plan.validate() if plan.validate and plan.objective.ranks_candidates and not done else None
-        remaining = islice(enumerate(batches(self._examples, self._settings, plan.stage), 1), done, None)
+        steps = enumerate(batches(self._examples, self._objective, self._settings, plan.stage), 1)
+        remaining = islice(steps, done, None)
         with progress(plan.stage, self._steps, done) as advance:
             for step, batch in one_ahead(starmap(self._fetch, remaining)):
                 self.records.append(record := self._take_step(step, batch))
@@ -126,6 +135,7 @@ class Loop:
         record: dict[str, Any] = {"stage": self._plan.stage, "step": step}
         record["epoch"] = math.ceil(step / self._steps_an_epoch)
         record |= asdict(outcome) | {"learning_rate": settings.learning_rate * share, "grad_norm": grad_norm}
+        record |= self._objective.state()
         speed = sum(example.source.size + example.reference.size for example in batch) / seconds
         return record | {"seconds": seconds, "tokens_per_second": speed, "peak_memory_gb": peak_memory / 1e9}
 

@@ -13,7 +13,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from genfair.config.recipe import Recipe
 from genfair.models.protocol import Encoded, TextGenerator
 from genfair.training.loop import batches
-from genfair.training.objectives import OBJECTIVES
+from genfair.training.methods import build_objective
+from genfair.training.objectives import Objective
 from genfair.training.optimizers import STATES
 from genfair.training.step import Example
 
@@ -62,21 +63,23 @@ def estimate_memory(
 def _training_passes(model: TextGenerator, examples: Sequence[Example], recipe: Recipe) -> Iterable[int]:
     settings, objective = recipe.training, recipe.objective
     if recipe.warmup.epochs:
-        parts = _micro_batches(batches(examples, settings, "warmup"), settings.micro_batch_size)
+        parts = _micro_batches(batches(examples, Objective(), settings, "warmup"), settings.micro_batch_size)
         yield _backward(model, _largest(parts), settings.batch_size > settings.micro_batch_size)
     if objective.ranks_candidates:
         examples = [_with_stand_ins(example, recipe.candidates.count) for example in examples]
-    steps, rule = (
-        list(batches(examples, settings, "train")),
-        OBJECTIVES[objective.method](objective, settings),
-    )
+    # The baselines need the memory of cross-entropy.
+    rule = Objective() if objective.sees_groups else build_objective(objective, settings, {})
+    steps = list(batches(examples, rule, settings, "train"))
     if rule.reads_losses or objective.ranks_candidates:
         with torch.no_grad(), _Peak() as scoring:
             _forward(model.eval(), _largest(_micro_batches(steps, settings.micro_batch_size)))
         yield scoring.peak
     # Long references tend to have the high losses.
     lengths = (torch.tensor([float(one.reference.size) for one in batch]).double() for batch in steps)
-    weights = (rule.weights(own).tolist() for own in lengths)
+    weights = (
+        rule.weights(own, [one.id for one in batch]).tolist()
+        for own, batch in zip(lengths, steps, strict=True)
+    )
     selected = [
         [one for one, weight in zip(*pair, strict=True) if weight]
         for pair in zip(steps, weights, strict=True)

@@ -14,9 +14,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
 from genfair.models.protocol import Encoded, TargetScores
+from genfair.training.baselines import Groups
 from genfair.training.engine import Engine
 from genfair.training.losses import ranking_loss
-from genfair.training.objectives import OBJECTIVES
+from genfair.training.methods import build_objective
 
 # Hinges that cancel leave rounding error. A true coefficient is a sum of fractions, and far larger.
 _CANCELLED = 1e-12
@@ -64,20 +65,26 @@ class _Work:
 class Step:
     """Call it with an optimizer batch, the same on every rank, to accumulate that batch's gradients."""
 
-    def __init__(self, engine: Engine, objective: ObjectiveSettings, training: TrainingSettings) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        objective: ObjectiveSettings,
+        training: TrainingSettings,
+        groups: Groups | None = None,
+    ) -> None:
         self._engine, self._model, self._ranks = engine, engine.wrapped, engine.ranks
         self._settings, self._training = objective, training
-        self._objective = OBJECTIVES[objective.method](objective, training)
+        self.objective = build_objective(objective, training, groups or {})
 
     def __call__(self, batch: Sequence[Example]) -> Outcome:
-        if self._objective.reads_losses or self._settings.ranks_candidates:
+        if self.objective.reads_losses or self._settings.ranks_candidates:
             scored = self._score(batch)
         else:
             nothing = torch.zeros(len(batch), dtype=torch.float64)
             scored = _Scored(nothing, nothing, torch.zeros(len(batch), 0))
         if not scored.losses.isfinite().all():
             return Outcome(torch.nan, torch.nan, torch.nan, [])
-        weights = self._objective.weights(scored.losses)
+        weights = self.objective.weights(scored.losses, [example.id for example in batch])
         selected = weights.nonzero().squeeze(1).tolist()
         work = [self._plan(batch[i], weights[i].item(), scored.slopes[i].tolist()) for i in selected]
         cross_entropy, ranking = self._backward(work), (weights @ scored.ranking).item()

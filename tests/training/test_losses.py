@@ -49,13 +49,13 @@ def test_selection_keeps_the_highest_losses_and_breaks_ties_by_position():
 )
 def test_the_number_kept_is_rounded_up_exactly(gamma, size, kept):
     losses = torch.arange(size).double()
-    assert Selective(gamma).weights(losses).count_nonzero() == kept
+    assert Selective(gamma).weights(losses, []).count_nonzero() == kept
     assert selective_loss(losses, gamma) == losses[-kept:].mean()
 
 
 def test_the_micro_batch_scope_rounds_down_but_never_to_nothing():
     losses = torch.tensor([9.0, 8.0, 7.0, 6.0, 1.0, 2.0, 3.0, 4.0, 0.0])
-    weights = Selective(0.6, within=4).weights(losses)
+    weights = Selective(0.6, within=4).weights(losses, [])
     assert weights.tolist() == pytest.approx([0.2, 0.2, 0, 0, 0, 0, 0.2, 0.2, 0.2])
 
 

@@ -13,6 +13,7 @@ from genfair.models import load_model
 from genfair.models.hub import quiet_transformers
 from genfair.training.memory import Memory, estimate_memory
 from genfair.training.step import Example
+from genfair.workflows.train.group_labels import training_groups
 from genfair.workflows.train.inputs import EncodedSplit, Inputs, warn_of_overlap
 from genfair.workflows.train.metrics_log import known_groupings
 
@@ -38,6 +39,7 @@ class DryRun:
     def of(cls, recipe: Recipe) -> Self:
         inputs = Inputs.load(recipe)
         warn_of_overlap(inputs.overlap)
+        training_groups(recipe, inputs.splits["train"])
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         with quiet_transformers():
             model = load_model(recipe.model, inputs.purpose(recipe, None))

@@ -25,6 +25,7 @@ from genfair.training.step import Example
 from genfair.training.validation import Validation
 from genfair.workflows.predict import table_hash
 from genfair.workflows.run_folder import MODEL_RECIPE, RunFolder, Stage
+from genfair.workflows.train.group_labels import training_groups
 from genfair.workflows.train.inputs import EncodedSplit, Inputs
 from genfair.workflows.train.metrics_log import MetricsLog
 from genfair.workflows.train.trackers import Track
@@ -45,6 +46,7 @@ class Stages:
         self._source, self._purpose = recipe.model, inputs.purpose(recipe, ranks)
         self._model: TextGenerator | None = None
         self._is_large = False
+        self._groups = training_groups(recipe, inputs.splits["train"])
         model = self.model()
         model.check_generation(recipe.generation)
         self.inputs = inputs = inputs.with_images(folder.check_images) if model.reads_images else inputs
@@ -53,6 +55,7 @@ class Stages:
             "form": model.form,
             "prompt": model.prompt,
             "parameters": model.count_parameters(),
+            "group_labels": recipe.group_labels,
         }
         self.encoded = {name: EncodedSplit.of(table, model) for name, table in inputs.splits.items()}
         self.key: Any = [
@@ -125,12 +128,12 @@ class Stages:
         objective, training = self._recipe.objective, self._recipe.training
         inputs = [
             training.model_dump(exclude=FREE_TRAINING_KEYS),
-            objective.method if objective.method == "ce" else objective.model_dump(),
+            [objective.in_effect, self._groups],
             training.micro_batch_size if objective.selects_by_micro_batch else None,
             file_hash(self._folder.path / CANDIDATES) if objective.ranks_candidates else None,
             [self._content_hash("validation"), self.inputs.quality.identity],
         ]
-        plan = replace(self._plan("train", objective, training), validate=self._validate)
+        plan = replace(self._plan("train", objective, training), validate=self._validate, groups=self._groups)
         self._fit(plan, inputs, MODEL, track)
         self._purpose = replace(self._purpose, training_rows=None)
 

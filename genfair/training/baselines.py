@@ -1,0 +1,79 @@
+"""The objectives that see group labels. Each treats an example of unknown group as cross-entropy does."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genfair.training.objectives import Objective
+from genfair.training.seeds import derive_seed, shuffled
+
+Groups = Mapping[str, Sequence[str]]
+"""For each training example's id, its groups: none if they are unknown."""
+
+
+def balancing_weights(groups: Groups) -> dict[str, float]:
+    """Weights of mean 1, under which all groups count alike."""
+    sizes = Counter(group for own in groups.values() for group in own)
+    each = sum(map(bool, groups.values())) / len(sizes)
+    return {id_: sum(each / sizes[group] for group in own) or 1.0 for id_, own in groups.items()}
+
+
+class Reweight(Objective):
+    def __init__(self, groups: Groups) -> None:
+        self._weights = balancing_weights(groups)
+
+    def weights(self, losses: Tensor, ids: Sequence[str]) -> Tensor:
+        # Not normalised within the batch, which would shrink the weights of a group too rare to be in each.
+        return losses.new_tensor([self._weights[id_] for id_ in ids]) / len(ids)
+
+
+class Oversample(Objective):
+    """An epoch keeps its length, so that all methods take the same number of steps."""
+
+    def __init__(self, groups: Groups) -> None:
+        self._groups, self._weights = groups, balancing_weights(groups)
+
+    def epoch(self, ids: Sequence[str], *seed: int | str) -> list[int]:
+        # Systematic sampling: each example, and each group, is drawn its due number of times, rounded.
+        order = sorted(shuffled(ids, *seed), key=lambda position: self._groups[ids[position]])
+        ends = np.cumsum([self._weights[ids[position]] for position in order])
+        points = np.arange(len(ids)) + derive_seed(*seed) / 2**64
+        drawn = [order[place] for place in np.searchsorted(ends[:-1], points, side="right")]
+        return [drawn[place] for place in shuffled(list(map(str, range(len(drawn)))), *seed)]
+
+
+class GroupDRO(Oversample):
+    """Sagawa et al. (ICLR 2020): balanced batches, and weight that shifts to the groups of highest loss."""
+
+    def __init__(self, groups: Groups, step_size: float) -> None:
+        super().__init__(groups)
+        self._step_size, self._names = step_size, sorted({group for own in groups.values() for group in own})
+        self._log_weights = torch.zeros(len(self._names), dtype=torch.float64).log_softmax(0)
+
+    @property
+    def reads_losses(self) -> bool:
+        return True
+
+    def weights(self, losses: Tensor, ids: Sequence[str]) -> Tensor:
+        members = losses.new_tensor([[name in self._groups[id_] for id_ in ids] for name in self._names])
+        present, known = members.any(1), members.any(0)
+        weights = super().weights(losses, ids)
+        if not known.any():
+            return weights
+        averaging = members[present] / members[present].sum(1, keepdim=True)
+        # A group that is not in the batch keeps its weight, and the others share the rest anew.
+        before = self._log_weights[present]
+        shares = (before + self._step_size * averaging @ losses).log_softmax(0)
+        self._log_weights[present] = shares + before.logsumexp(0)
+        return (shares.exp() @ averaging * known.double().mean()).where(known, weights)
+
+    def state(self) -> dict[str, Any]:
+        return {"group_log_weights": dict(zip(self._names, self._log_weights.tolist(), strict=True))}
+
+    def restore(self, record: Mapping[str, Any]) -> None:
+        saved = record["group_log_weights"]
+        self._log_weights = self._log_weights.new_tensor([saved[name] for name in self._names])
