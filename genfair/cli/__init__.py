@@ -6,7 +6,7 @@ import sys
 import typer
 
 from genfair import __version__
-from genfair.cli import audit, compare, download, evaluate, label, merge, prepare, train
+from genfair.cli import audit, compare, download, evaluate, label, merge, prepare, study, train
 from genfair.errors import InputError, SharedError
 from genfair.progress import console, is_main_process, log
 
@@ -21,6 +21,7 @@ app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(audit.audit)
 app.command()(compare.compare)
+app.command()(study.study)
 app.command()(label.label)
 app.command()(merge.merge)
 app.command()(download.download)

@@ -25,7 +25,7 @@ def load_recipe(source: str | Path | Mapping[str, Any], overrides: Mapping[str, 
     if isinstance(source, Mapping):
         origin, values = "The recipe", copy.deepcopy(dict(source))
     else:
-        origin, values = str(source), _read(_locate(source))
+        origin, values = str(source), read_yaml(_locate(source))
     for key, value in (overrides or {}).items():
         _override(values, key, value)
     return Recipe.parse(values, f"{origin}, with its overrides" if overrides else origin)
@@ -61,10 +61,10 @@ def _locate(source: str | Path) -> Path:
     return built_in[str(source)]
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path, kind: str = "recipe", keys: str = "model: and data:") -> dict[str, Any]:
     values = _parse_yaml(path.read_bytes(), str(path))
     if not isinstance(values, dict):
-        raise InputError(f"{path} holds no recipe. Write sections such as model: and data:.")
+        raise InputError(f"{path} holds no {kind}. Write sections such as {keys}.")
     return values
 
 

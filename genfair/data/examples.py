@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from genfair.config.recipe import FoldSettings
 from genfair.data import names
 from genfair.data.columns import filled_prose, identifiers, prose, refuse_footer, unique_ids
 from genfair.data.images import image_paths
-from genfair.data.splits import assign_splits, read_splits
+from genfair.data.splits import assign_fold, assign_splits, read_splits
 from genfair.data.tables import Source, Table, read_table
 
 _USUAL = {"id": ("id",), "source": ("source",), "images": names.IMAGES, "reference": names.REFERENCE}
@@ -20,11 +21,13 @@ def load_examples(
     require_split: bool = True,
     titles: Mapping[str, Sequence[str]] | None = None,
     image_root: str | None = None,
+    fold: FoldSettings | None = None,
 ) -> Table:
     """Checked examples: `id`, `source` or `images` or both, `reference`, `split`, any patient, and the rest.
 
-    Without a split column the rows are split by `seed`, unless `require_split` is false. `titles` gives
-    the names under which to look for a column, in order. Images lie under `image_root`, or beside the table.
+    Without a split column the rows are split by `seed`, unless `require_split` is false. A `fold` replaces
+    the table's own split. `titles` gives the names under which to look for a column, in order. Images lie
+    under `image_root`, or beside the table.
     """
     wanted = {name: _choices(name, (titles or {}).get(name)) for name in _USUAL}
     table = read_table(path, expected=[wanted[name][0] for name in ("id", "source", "reference")])
@@ -40,11 +43,13 @@ def load_examples(
     columns["reference"] = filled_prose(table, found["reference"])
     columns |= {name: identifiers(table, found[name]) for name in names.PATIENT if name in found}
     if "split" in found:
-        columns["split"] = read_splits(table)
+        columns["split"] = table.text(found["split"]) if fold else read_splits(table)
     # An id under another name, such as study_id, also stays under that name, for joins.
     replaced = [title for title in table.frame.columns if names.key(title) in names.keys(list(columns))]
     renamed = [found[name] for name in ("source", "images", "reference") if name in found]
     table = table.with_columns(columns, drop=list({*replaced, *renamed}))
+    if fold:
+        return table.with_columns({"split": assign_fold(table, fold, seed)})
     if require_split and "split" not in found:
         return table.with_columns({"split": assign_splits(table, seed)})
     return table

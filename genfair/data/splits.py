@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from genfair.config.recipe import FoldSettings
 from genfair.data import names
 from genfair.data.columns import patient_column, patient_ids
 from genfair.data.tables import Table
@@ -40,24 +41,20 @@ def read_splits(table: Table) -> list[str]:
 
 def assign_splits(table: Table, seed: int = 0, shares: Sequence[float] = DEFAULT_SHARES) -> list[str]:
     """A split for each row, whatever their order. Rows linked by a patient or a source get the same one."""
-    hashes = np.array([_source_hash(source, seed) for source in _lasting_sources(table)], dtype=np.uint64)
-    sources = np.unique(hashes, return_inverse=True)[1]
-    component = _components(sources.tolist(), patient_ids(table, patient_column(table)))
-    sizes = np.bincount(component)
-    # A set's smallest hash tends to be small if the set is large, so it is hashed again.
-    smallest = np.full(len(sizes), np.iinfo(np.uint64).max, dtype=np.uint64)
-    np.minimum.at(smallest, component, hashes)
-    order = np.argsort(np.array([_hash(str(value)) for value in smallest.tolist()], dtype=np.uint64))
-    chosen = _cut(sizes, order, np.array(shares))[component]
-    if sizes.max() > max(len(table) * min(shares), 10):
-        log.warning(
-            "%s: %d of %d rows are linked by patients or equal sources, and share a split, "
-            "so the splits may be uneven. Add a 'split' column to choose them yourself.",
-            table.name,
-            sizes.max(),
-            len(table),
-        )
-    return [SPLITS[index] for index in chosen]
+    component, sizes, order = _linked_sets(table, seed, min(shares))
+    return [SPLITS[index] for index in _cut(sizes, order, np.array(shares))[component]]
+
+
+def assign_fold(table: Table, fold: FoldSettings, seed: int = 0) -> list[str]:
+    """As `assign_splits`, for one fold. Over all its indexes, each row is in the test split exactly once."""
+    component, sizes, order = _linked_sets(table, seed, 1 / fold.count)
+    folds_ahead = (_cut(sizes, order, np.full(fold.count, 1 / fold.count)) - fold.index) % fold.count
+    # Validation comes from the next folds in turn, so that the folds validate on different rows.
+    rest = order[np.argsort(folds_ahead[order], kind="stable")][np.count_nonzero(folds_ahead == 0) :]
+    shares = np.array([fold.validation_share, 1 - fold.validation_share])
+    chosen = np.full(len(sizes), "test", dtype=object)
+    chosen[rest] = np.where(_cut(sizes[rest], np.arange(len(rest)), shares), "train", "validation").tolist()
+    return list(chosen[component])
 
 
 def leaks(table: Table) -> Leaks:
@@ -76,6 +73,29 @@ def leaks(table: Table) -> Leaks:
         patients=shared(patient_ids(table, patient_column(table))),
         sources=shared([source.strip() and _source_hash(source, 0) for source in _sources(table)]),
     )
+
+
+def _linked_sets(
+    table: Table, seed: int, smallest_share: float
+) -> tuple[NDArray[np.int32], NDArray[np.intp], NDArray[np.intp]]:
+    """Each row's set of rows linked by patients or sources, each set's size, and the sets in seeded order."""
+    hashes = np.array([_source_hash(source, seed) for source in _lasting_sources(table)], dtype=np.uint64)
+    sources = np.unique(hashes, return_inverse=True)[1]
+    component = _components(sources.tolist(), patient_ids(table, patient_column(table)))
+    sizes = np.bincount(component)
+    # A set's smallest hash tends to be small if the set is large, so it is hashed again.
+    smallest = np.full(len(sizes), np.iinfo(np.uint64).max, dtype=np.uint64)
+    np.minimum.at(smallest, component, hashes)
+    order = np.argsort(np.array([_hash(str(value)) for value in smallest.tolist()], dtype=np.uint64))
+    if sizes.max() > max(len(table) * smallest_share, 10):
+        log.warning(
+            "%s: %d of %d rows are linked by patients or equal sources, and share a split, "
+            "so the splits may be uneven. Add a 'split' column to choose them yourself.",
+            table.name,
+            sizes.max(),
+            len(table),
+        )
+    return component, sizes, order
 
 
 def _sources(table: Table) -> list[str]:

@@ -1,7 +1,7 @@
 """Scores and groups to MFD, intervals and verdicts. Arrays in, results out. See docs/statistics.md."""
 
 from genfair.fairness.audit import audit_gaps
-from genfair.fairness.compare import compare_systems
+from genfair.fairness.compare import compare_systems, compare_uncorrected, correct_together
 from genfair.fairness.inputs import Groups, Inference, Measure
 from genfair.fairness.results import (
     AttributeAudit,
@@ -45,6 +45,8 @@ __all__ = [
     "WorstGroupChange",
     "audit_gaps",
     "compare_systems",
+    "compare_uncorrected",
+    "correct_together",
     "group_rates",
     "macro_scores",
 ]

@@ -1,5 +1,6 @@
 """The comparison of two systems, each with one or more seeds: did the gap narrow, and who paid?"""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from operator import itemgetter
@@ -39,6 +40,41 @@ def compare_systems(
     strata: ArrayLike | None = None,
 ) -> SystemComparison:
     """Compare two systems on the same rows. Each side has one mapping of measures for each seed."""
+    comparison = compare_uncorrected(baseline, treated, attributes, clusters, inference, strata)
+    return correct_together({"": comparison}, inference.alpha)[""]
+
+
+def correct_together(
+    comparisons: Mapping[str, SystemComparison], alpha: float, primary: tuple[str, str, str] | None = None
+) -> dict[str, SystemComparison]:
+    """Holm's correction over every attribute and metric of these uncorrected comparisons.
+
+    `primary` is a comparison's name, an attribute and a metric. Named beforehand, that test stands alone.
+    """
+    p_values = {
+        (system, name, metric): result.p
+        for system, comparison in comparisons.items()
+        for name, attribute in comparison.attributes.items()
+        for metric, result in attribute.metrics.items()
+    }
+    alone = {primary: p_values.pop(primary)} if primary in p_values else {}
+    corrected = copy.deepcopy(dict(comparisons))
+    for (system, name, metric), p_holm in (holm(p_values) | holm(alone)).items():
+        results = corrected[system].attributes[name].metrics
+        verdict = results[metric].verdict if p_holm < alpha else "inconclusive"
+        results[metric] = replace(results[metric], p_holm=p_holm, verdict=verdict)
+    return corrected
+
+
+def compare_uncorrected(
+    baseline: Sequence[Mapping[str, Measure]],
+    treated: Sequence[Mapping[str, Measure]],
+    attributes: Mapping[str, Groups],
+    clusters: ArrayLike,
+    inference: Inference,
+    strata: ArrayLike | None = None,
+) -> SystemComparison:
+    """As `compare_systems`, with each verdict as it would stand alone."""
     runs = [*baseline, *treated]
     if not baseline or not treated:
         raise InputError("A comparison needs at least one run on each side.")
@@ -57,9 +93,6 @@ def compare_systems(
         for name, attribute in laid.items():
             tallies = [[Tally.of(measure, attribute.layout) for measure in side] for side in sides]
             table[name, metric] = _compare_metric(tallies, attribute, stratum, inference)
-    for key, p_holm in holm({key: result.p for key, result in table.items()}).items():
-        verdict = table[key].verdict if p_holm < inference.alpha else "inconclusive"
-        table[key] = replace(table[key], p_holm=p_holm, verdict=verdict)
     comparisons = {
         name: AttributeComparison(
             each.unknown, each.overlap, each.sizes, {metric: table[name, metric] for metric in overall}

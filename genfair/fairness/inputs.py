@@ -51,6 +51,14 @@ class Measure:
             raise InputError(f"Row {bad[0] + 1} of a ratio must have 0 <= numerator <= denominator.")
         return cls(part, whole, pooled=True)
 
+    def take(self, rows: Ints | Bools) -> Self:
+        return type(self)(self.numerator[rows], self.denominator[rows], self.pooled)
+
+    @property
+    def by_row(self) -> Floats:
+        """Each row's own score, and NaN where it has none."""
+        return self.numerator / np.where(self.denominator > 0, self.denominator, np.nan)
+
     @cached_property
     def scored(self) -> Bools:
         """The rows that this metric has seen. A row with no counts is still one of a ratio's rows."""

@@ -73,7 +73,7 @@ def audit(table: Sources, **options: Unpack[AuditOptions]) -> Audit:
     }
     if suppression:
         redact(data, suppression)
-    return Audit(data, request.paths, None if suppression else _score_table(cohort, scores.measures))
+    return Audit(data, request.paths, None if suppression else score_table(cohort, scores.measures))
 
 
 def check_auditable(table: Table, settings: AuditSettings) -> None:
@@ -92,13 +92,9 @@ def check_auditable(table: Table, settings: AuditSettings) -> None:
         bert_scores(["trial"], ["trial"], scorer.bertscore_model)
 
 
-def _row_scores(measure: Measure) -> np.ndarray:
-    return measure.numerator / np.where(measure.denominator > 0, measure.denominator, np.nan)
-
-
 def _worst_cases(cohort: Cohort, measures: dict[str, Measure]) -> dict[str, Any]:
     metric = lead_metrics(measures)[0]
-    scores, ids = _row_scores(measures[metric]), cohort.table.text("id")
+    scores, ids = measures[metric].by_row, cohort.table.text("id")
     limit = np.sort(np.nan_to_num(scores, nan=np.inf))[:WORST_CASES][-1]
     worst = sorted(np.flatnonzero(scores <= limit), key=lambda row: (scores[row], ids[row]))[:WORST_CASES]
     cases = [
@@ -115,7 +111,7 @@ def _worst_cases(cohort: Cohort, measures: dict[str, Measure]) -> dict[str, Any]
     return {"metric": metric, "cases": cases, "tied": int(np.count_nonzero(scores <= limit)) - len(cases)}
 
 
-def _score_table(cohort: Cohort, measures: dict[str, Measure]) -> pd.DataFrame:
+def score_table(cohort: Cohort, measures: dict[str, Measure]) -> pd.DataFrame:
     columns: dict[str, Any] = {"id": cohort.table.text("id")}
     if column := cohort.cluster_column:
         # Any other column may hold text, such as the dialogue that several summaries share.
@@ -125,4 +121,4 @@ def _score_table(cohort: Cohort, measures: dict[str, Measure]) -> pd.DataFrame:
             columns["cluster"] = cohort.clusters + 1
     for name in cohort.groupings:
         columns[f"{name}_group" if name in columns or name in measures else name] = cohort.labels(name)
-    return pd.DataFrame(columns | {name: _row_scores(measure) for name, measure in measures.items()})
+    return pd.DataFrame(columns | {name: measure.by_row for name, measure in measures.items()})

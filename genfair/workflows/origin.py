@@ -42,6 +42,18 @@ class Origin:
         recipe, adapter = map(Repository(model, revision).file, (MODEL_RECIPE, ADAPTER_CONFIG))
         return cls(model, load_recipe(recipe) if recipe else None, adapter is not None, data_hash)
 
+    def with_own_split(self, table: Table, data: Source) -> Table:
+        """A model of one fold has seen the other folds, so its own table is split as it was in training."""
+        if self.recipe is None or self.recipe.data.fold is None:
+            return table
+        path = Path(self.recipe.data.path).expanduser().resolve()
+        with suppress(InputError):
+            own = recipe_examples(self.recipe, data)
+            is_in_place = isinstance(data, str | Path) and Path(data).expanduser().resolve() == path
+            if is_in_place or table_hash(own) == self.data_hash:
+                return table.with_columns({"split": own.text("split")})
+        return table
+
     def overlap(self, examples: Table, data: Source) -> Leaks | None:
         """What `examples` share with the training rows, if those are `data` or still where they were."""
         if self.recipe is None or self.data_hash is None:

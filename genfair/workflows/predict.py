@@ -21,6 +21,8 @@ from genfair.workflows.audit import audit, check_auditable
 from genfair.workflows.run_folder import RunFolder
 
 PREDICTIONS = "predictions.jsonl"
+# For each split that a run may predict: the stage, and its file.
+STAGES = {"test": ("predict", PREDICTIONS), "validation": ("predict_validation", "validation.jsonl")}
 
 
 def check_predictable(examples: Table, settings: AuditSettings) -> None:
@@ -42,8 +44,10 @@ def predict(
     examples: Table,
     sources: Mapping[str, Encoded],
     settings: GenerationSettings,
+    split: str = "test",
 ) -> str:
     """Write `examples` with a prediction in place of each source, and return the model's hash."""
+    stage, file = STAGES[split]
 
     def work(unfinished: Path) -> dict[str, Any]:
         decoding = start()
@@ -51,11 +55,11 @@ def predict(
         texts = decoding.run("predict", lambda _, batch: model.generate(batch, settings), sources, unfinished)
         stale = filter(None, map(examples.find, ("source", "images", DIGESTS, "prediction")))
         table = examples.with_columns({"prediction": texts}, drop=list(stale))
-        ranks.on_main(lambda: write_table(table.frame, folder.path / PREDICTIONS))
+        ranks.on_main(lambda: write_table(table.frame, folder.path / file))
         return {"model_hash": ranks.on_main(model.fingerprint)}
 
     inputs = [model_key, table_hash(examples), settings.model_dump(exclude=FREE_GENERATION_KEYS)]
-    return str(folder.stage("predict", inputs, PREDICTIONS, work)["model_hash"])
+    return str(folder.stage(stage, inputs, file, work)["model_hash"])
 
 
 def audit_predictions(out: Path, ranks: Ranks, settings: AuditSettings) -> Audit:
@@ -74,17 +78,18 @@ def describe_predictions(
     recipe: Recipe | None,
     generation: GenerationSettings,
     overlap: Leaks | None,
+    file: str = PREDICTIONS,
 ) -> None:
     """Write the file from which any later audit of these predictions takes its provenance."""
     description = {
         "format": 1,
-        "predictions_sha256": file_hash(out / PREDICTIONS),
+        "predictions_sha256": file_hash(out / file),
         "model": model,
         "training": recipe and _describe_training(recipe),
         "generation": generation.model_dump(),
         "overlap": overlap and asdict(overlap),
     }
-    write_json(out / "predictions.meta.json", description)
+    write_json((out / file).with_suffix(".meta.json"), description)
 
 
 def _describe_training(recipe: Recipe) -> dict[str, Any]:

@@ -31,6 +31,8 @@ _MODEL_LABELS = (MODEL_RECIPE, "generation_config.json", "generation.json")
 # Which images have been checked, and their hashes.
 _CHECKED_IMAGES = "images.json"
 _OUR_FOLDERS = ("stages", "checkpoints", "warm_model", "model")
+# Nothing is made from these stages, and either may come first.
+_LAST_STAGES = ("predict", "predict_validation")
 # A folder that has any of these, but not the record that we expect, is someone else's.
 _OUR_NAMES = (
     *("run.json", "evaluation.json", "recipe.yaml", "metrics.jsonl", "candidates.jsonl"),
@@ -39,8 +41,9 @@ _OUR_NAMES = (
 
 
 class RunFolder:
-    def __init__(self, path: Path, ranks: Ranks, cache: Path | None = None) -> None:
-        self.path, self._ranks, self._cache = path, ranks, cache
+    def __init__(self, path: Path, ranks: Ranks, cache: Path | None = None, *, link: bool = False) -> None:
+        """With `link`, this folder and the cache share one copy of a model's weights on disk."""
+        self.path, self._ranks, self._cache, self._link = path, ranks, cache, link
         self._passed: set[str] = set()
         self._checked: dict[str, str] = {}
 
@@ -93,8 +96,27 @@ class RunFolder:
         `inputs` is all that the artifact depends on. `work` runs on every rank, and is given a folder for
         what it needs to resume.
         """
-        key, unfinished = content_hash([name, inputs]), self.unfinished(name)
+        key = content_hash([name, inputs])
         self._passed.add(name)
+        with ExitStack() as held:
+            self._ranks.on_main(lambda: self._wait_for_turn(name, key, held))
+            return self._stage(name, key, artifact, work)
+
+    def unfinished(self, name: str) -> Path:
+        return self.path / "checkpoints" / name
+
+    def _wait_for_turn(self, name: str, key: str, held: ExitStack) -> None:
+        """Of runs side by side that need one stage, the first makes it, and the rest find it in the cache."""
+        if (entry := self._entry(name, key)) and not self._record(name).is_file():
+            lock = FileLock(entry.with_name(f".{entry.name}.lock"))
+            try:
+                held.enter_context(lock.acquire(timeout=0))
+            except Timeout:
+                log.info("%s: waiting for another job that is making it", name)
+                held.enter_context(lock)
+
+    def _stage(self, name: str, key: str, artifact: str, work: Callable[[Path], dict[str, Any]]) -> Stage:
+        unfinished = self.unfinished(name)
         if not self._ranks.on_main(lambda: self._recall(name, key, artifact)):
             started = time.perf_counter()
             made = {"format": 1, "key": key, **work(unfinished), **self._conditions()}
@@ -104,9 +126,6 @@ class RunFolder:
             )
             log.info("%s: done in %.0f s", name, made["seconds"])
         return self._ranks.on_main(lambda: self._close(name, artifact, unfinished))
-
-    def unfinished(self, name: str) -> Path:
-        return self.path / "checkpoints" / name
 
     def _conditions(self) -> dict[str, Any]:
         return {"versions": versions(), **self._ranks.describe()}
@@ -126,13 +145,13 @@ class RunFolder:
             return True
         # Whatever was made from an earlier version of this artifact is out of date.
         for later in [*self.path.glob("stages/*.json"), *self.path.glob("checkpoints/*")]:
-            if later.stem not in self._passed:
+            if later.stem not in self._passed and name not in _LAST_STAGES:
                 remove(later)
         entry = self._entry(name, key)
         if entry is None or not _is_intact(entry / "stage.json", entry / artifact):
             return False
         with atomic(self.path / artifact) as scratch:
-            _copy(entry / artifact, scratch)
+            _copy(entry / artifact, scratch, self._link)
         write_json(record, read_json(entry / "stage.json"))
         log.info("%s: taken from the cache", name)
         return True
@@ -149,7 +168,7 @@ class RunFolder:
                 if not _is_intact(entry / "stage.json", entry / artifact):
                     with atomic(entry) as scratch:
                         write_json(scratch / "stage.json", stage)
-                        _copy(self.path / artifact, scratch / artifact)
+                        _copy(self.path / artifact, scratch / artifact, self._link)
         return stage
 
     def _entry(self, name: str, key: str) -> Path | None:
@@ -224,8 +243,16 @@ def flatten(values: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
     return flat
 
 
-def _copy(source: Path, target: Path) -> None:
+def _copy(source: Path, target: Path, link: bool) -> None:
     if source.is_dir():
-        shutil.copytree(source, target)
+        shutil.copytree(source, target, copy_function=_link_weights if link else shutil.copy2)
     else:
         shutil.copyfile(source, target)
+
+
+def _link_weights(source: str, target: str) -> None:
+    if source.endswith(".safetensors"):
+        with suppress(OSError):  # As across two disks.
+            os.link(source, target)
+            return
+    shutil.copy2(source, target)

@@ -64,12 +64,7 @@ class Scorer:
             measures |= {kind: Measure.mean(values) for kind, values in scores.items()}
         if any(name in CHEXPERT_METRICS for name in metrics):
             found = self._observations(predictions)
-            hits, said, true = (each.sum(axis=1) for each in (found & self.stated, found, self.stated))
-            measures = {
-                "chexpert_precision": Measure.ratio(hits, said),
-                "chexpert_recall": Measure.ratio(hits, true),
-                "chexpert_f1": Measure.ratio(2 * hits, said + true),
-            } | measures
+            measures = chexpert_measures(found, self.stated) | measures
         return Scores({name: measures[name] for name in self.settings.all_metrics}, found)
 
     def strata(self) -> Ints | None:
@@ -105,6 +100,15 @@ class Scorer:
             lengths = rouge.token_counts(self.references)
             return np.searchsorted(np.quantile(lengths, [0.25, 0.5, 0.75], method="inverted_cdf"), lengths)
         return column_levels(self.table, name)
+
+
+def chexpert_measures(found: Bools, stated: Bools) -> dict[str, Measure]:
+    hits, said, true = (each.sum(axis=1) for each in (found & stated, found, stated))
+    return {
+        "chexpert_precision": Measure.ratio(hits, said),
+        "chexpert_recall": Measure.ratio(hits, true),
+        "chexpert_f1": Measure.ratio(2 * hits, said + true),
+    }
 
 
 def reference_column(table: Table, settings: AuditSettings) -> str:

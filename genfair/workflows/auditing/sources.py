@@ -63,7 +63,10 @@ def listed(sources: Sources, name: str) -> list[Source]:
 
 def origin(sources: Sequence[Source]) -> dict[str, Any]:
     """Each input with the record of its making, and at the top what all of them agree on."""
-    inputs = [_describe(_path(_file(source))) for source in sources]
+    return agreed_origin([_describe(_path(_file(source))) for source in sources])
+
+
+def agreed_origin(inputs: list[dict[str, Any]]) -> dict[str, Any]:
     agreed = {
         key: inputs[0][key] if all(each[key] == inputs[0][key] for each in inputs) else None
         for key in _RECORDED

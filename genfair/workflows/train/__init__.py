@@ -1,6 +1,8 @@
 """`genfair train`: warm-up, candidates, training, prediction and audit, in one folder."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from genfair.report.results import Audit
 from genfair.training.faults import guarded
 from genfair.training.ranks import Ranks
 from genfair.training.zero import check_shardable
-from genfair.workflows.predict import audit_predictions, describe_predictions, predict
+from genfair.workflows.predict import STAGES, audit_predictions, describe_predictions, predict
 from genfair.workflows.run_folder import RunFolder
 from genfair.workflows.train.inputs import Inputs, warn_of_overlap
 from genfair.workflows.train.stages import MODEL, WARM_MODEL, Stages
@@ -40,10 +42,42 @@ def train(
         The audit of the trained model, which is also saved in `out`.
     """
     settings, out = load_recipe(recipe, overrides), Path(out).expanduser()
+    with trained(settings, out, Path(cache).expanduser() if cache else None) as run:
+        run.predict("test")
+        return audit_predictions(out, run.ranks, settings.audit)
+
+
+@dataclass(frozen=True)
+class TrainedRun:
+    """A run whose model is trained, while its folder is still held."""
+
+    settings: Recipe
+    recorded: Recipe
+    folder: RunFolder
+    stages: Stages
+    ranks: Ranks
+
+    def predict(self, split: str) -> Path:
+        """Predict the test or the validation split, unless that is done, and return the file."""
+        stages, out, file = self.stages, self.folder.path, STAGES[split][1]
+        rows, sources = stages.inputs.splits[split], stages.encoded[split].sources
+        generation, recorded = self.settings.generation, self.recorded
+        model_hash = predict(self.folder, stages.decoding, stages.key, rows, sources, generation, split)
+        model = {"name": recorded.model.name, "hash": model_hash}
+        overlap = stages.inputs.overlap if split == "test" else None
+        self.ranks.on_main(
+            lambda: describe_predictions(out, model, recorded, recorded.generation, overlap, file)
+        )
+        return out / file
+
+
+@contextmanager
+def trained(settings: Recipe, out: Path, cache: Path | None, *, link: bool = False) -> Iterator[TrainedRun]:
+    """Take a run as far as its trained model. `link` is as in RunFolder."""
     with quiet_transformers(), guarded(out) as signals:
         ranks = Ranks(settings.training.precision)
         check_shardable(settings.training, ranks)
-        folder = RunFolder(out, ranks, Path(cache).expanduser() if cache else None)
+        folder = RunFolder(out, ranks, cache, link=link)
         stages = Stages(settings, Inputs.load(settings), folder, ranks, signals)
         inputs = stages.inputs
         with folder.claimed("run.json", _describe_run(settings, inputs, stages), _identity) as record:
@@ -58,13 +92,7 @@ def train(
                     stages.make_candidates()
                 stages.train(track)
             stages.label_model(MODEL, recorded)
-            test, sources = inputs.splits["test"], stages.encoded["test"].sources
-            model_hash = predict(folder, stages.decoding, stages.key, test, sources, settings.generation)
-            model = {"name": recorded.model.name, "hash": model_hash}
-            ranks.on_main(
-                lambda: describe_predictions(out, model, recorded, recorded.generation, inputs.overlap)
-            )
-            return audit_predictions(out, ranks, settings.audit)
+            yield TrainedRun(settings, recorded, folder, stages, ranks)
 
 
 def _describe_run(recipe: Recipe, inputs: Inputs, stages: Stages) -> dict[str, Any]:
@@ -81,9 +109,8 @@ def _describe_run(recipe: Recipe, inputs: Inputs, stages: Stages) -> dict[str, A
     }
 
 
-def _identity(record: dict[str, Any]) -> dict[str, Any]:
-    """What makes two runs the same run: contents in place of paths, and no key that only suits hardware."""
-    recipe = Recipe.model_validate(record["recipe"])
+def essential_settings(recipe: Recipe) -> dict[str, Any]:
+    """A recipe without its paths, and without the keys that only suit hardware."""
     free: dict[str, Any] = {
         "model": PLACES,
         "data": {"path", "image_root"},
@@ -93,7 +120,12 @@ def _identity(record: dict[str, Any]) -> dict[str, Any]:
     }
     if recipe.objective.selects_by_micro_batch:
         free["training"] = FREE_TRAINING_KEYS - {"micro_batch_size"}
-    identity = recipe.model_dump(exclude=free)
+    return recipe.model_dump(exclude=free)
+
+
+def _identity(record: dict[str, Any]) -> dict[str, Any]:
+    """What makes two runs the same run: its essential settings, and contents in place of paths."""
+    identity = essential_settings(Recipe.model_validate(record["recipe"]))
     for section in ("data", "model", "candidates"):
         identity[section]["contents"] = record[f"{section}_hash"]
     return identity | {"images": {"contents": record["images_hash"]}}

@@ -90,12 +90,20 @@ class EncodedSplit:
 
 
 def recipe_examples(recipe: Recipe, data: Source) -> Table:
-    titles = {name: [title] for name, title in recipe.data.columns}
-    return load_examples(data, recipe.data.seed, titles=titles, image_root=recipe.data.image_root)
+    settings = recipe.data
+    titles = {name: [title] for name, title in settings.columns}
+    return load_examples(
+        data, settings.seed, titles=titles, image_root=settings.image_root, fold=settings.fold
+    )
 
 
 def take_split(table: Table, name: str, settings: DataSettings) -> Table:
     split = table.take([value == name for value in table.text("split")])
+    if len(split) == 0 and settings.fold:
+        raise InputError(
+            f"{table.name} has too few distinct patients and sources for {settings.fold.count} folds: the "
+            f"{name} split of fold {settings.fold.index} is empty. Use fewer folds, or more rows."
+        )
     if len(split) == 0:
         raise InputError(
             f"{table.name} has no rows in the {name} split. Training needs train, validation and test rows: "

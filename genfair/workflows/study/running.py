@@ -1,0 +1,183 @@
+"""One job: train its trials, choose among them on validation data, then predict and score."""
+
+import gc
+import traceback
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from genfair.config.recipe import Recipe
+from genfair.data.predictions import load_predictions
+from genfair.data.tables import Table, write_table
+from genfair.errors import InputError, SharedError
+from genfair.files import file_hash, read_json, write_text
+from genfair.progress import log
+from genfair.training.quality import Quality
+from genfair.training.ranks import Ranks
+from genfair.workflows.auditing.sources import origin
+from genfair.workflows.study.folder import Record, StudyFolder
+from genfair.workflows.study.plan import Job
+from genfair.workflows.study.scores import RowScores, as_frame, instruments, read_scores, score_predictions
+from genfair.workflows.train import trained
+from genfair.workflows.train.metrics_log import known_groupings
+
+
+class Runner:
+    def __init__(self, folder: StudyFolder, cache: Path, ranks: Ranks) -> None:
+        self._folder, self._cache, self._ranks = folder, cache, ranks
+        self._plan, self._sample = folder.plan, folder.sample
+
+    def needs_model(self, job: Job) -> bool:
+        """False once the job has its scores, or the predictions from which a new metric can be had."""
+        record = self._folder.finished(job)
+        return record is None or bool(self._missing(record) and not self._predictions(record).is_file())
+
+    def attempt(self, job: Job) -> None:
+        """Run the job. If it fails, record why and return, so that the study goes on."""
+        try:
+            self._ranks.on_main(lambda: self._folder.forget_failure(job))
+            record = self._train(job)
+            self._ranks.on_main(lambda: self._score(job, record))
+        except Exception as error:
+            if self._ranks.count > 1 and not isinstance(error, SharedError):
+                raise  # The other ranks know nothing of it, and cannot go on with this one.
+            cause = self._ranks.on_main(partial(self._record_failure, job, error))
+            log.warning("%s failed, and the study goes on: %s", job.name, cause)
+        gc.collect()  # A cycle of references may still hold the model.
+
+    def refresh(self, job: Job) -> None:
+        """Bring a finished job's scores up to the study's `audit` settings."""
+        record = self._folder.finished(job)
+        if (
+            record
+            and not self.needs_model(job)
+            and (self._missing(record) or record["groups"] != self._groups)
+        ):
+            self._score(job, record)
+
+    @property
+    def _groups(self) -> dict[str, Any]:
+        return self._plan.audit.model_dump(include={"by", "cluster", "adjust"})
+
+    def _missing(self, record: Record) -> list[str]:
+        stored = record["metrics"].items()
+        return [metric for metric, tool in instruments(self._sample).items() if (metric, tool) not in stored]
+
+    def _predictions(self, record: Record) -> Path:
+        return self._folder.path / str(record["origin"]["file"])
+
+    def _train(self, job: Job) -> Record:
+        recipes, names = self._plan.trials(job), self._plan.trial_names(job)
+        quality: list[float | None] = [None]
+        chosen = 0
+        if len(recipes) > 1:
+            means = [self._validate(recipe, name) for recipe, name in zip(recipes, names, strict=True)]
+            quality, chosen = [*means], int(np.argmax(means))
+            log.info("%s: validation chose %s", job.name, self._plan.grid[chosen])
+        path = self._predict(recipes[chosen], names[chosen], self._sample.split)
+        trials = [
+            {
+                "run": f"runs/{name}",
+                "recipe": recipe.model_dump(mode="json", exclude_defaults=True),
+                "validation_quality": mean,
+                "stages": _costs(self._folder.runs / name),
+            }
+            for recipe, name, mean in zip(recipes, names, quality, strict=True)
+        ]
+        (made_by,), run = origin([path])["inputs"], read_json(path.parent / "run.json")
+        return {
+            "data_hash": self._sample.content_hash(job.fold),
+            "trials": trials,
+            "chosen": chosen,
+            "origin": made_by | {"file": path.relative_to(self._folder.path).as_posix()},
+            "group_labels": run.get("group_labels"),
+            "metrics": {},
+            "selection": {},
+            "warnings": [],
+        }
+
+    def _predict(self, recipe: Recipe, name: str, split: str) -> Path:
+        with trained(recipe, self._folder.runs / name, self._cache, link=True) as run:
+            return run.predict(split)
+
+    def _validate(self, recipe: Recipe, name: str) -> float:
+        path = self._predict(recipe, name, "validation")
+
+        def mean_quality() -> float:
+            # By the study's own recipe, so that every arm is held to one standard.
+            outputs, quality = load_predictions([path]), Quality(self._plan.base.candidates)
+            return float(quality(outputs.text("prediction"), outputs.text("reference"))["quality"].mean())
+
+        return self._ranks.on_main(mean_quality)
+
+    def _score(self, job: Job, record: Record) -> None:
+        sample, file, path = self._sample, self._folder.scores_file(job), self._predictions(record)
+        examples = sample.table.take(sample.rows(job.fold))
+        scores = (
+            read_scores(file, examples, list(record["metrics"])) if record["metrics"] else RowScores({}, [])
+        )
+        doubts: list[str] = []
+        if missing := self._missing(record):
+            settings = self._plan.audit.model_copy(update={"metric": missing})
+            new, doubts = score_predictions(path, examples, settings, record["origin"])
+            scores |= new
+        self._folder.freeze_primary()
+        write_table(as_frame(scores, sample, job.fold), file)
+        training = sample.splits[job.fold]["train"]
+        update = {
+            "scores_sha256": file_hash(file),
+            "metrics": record["metrics"] | instruments(sample),
+            "groups": self._groups,
+            "selection": _selection(path.parent, training, self._plan.audit.by) or record["selection"],
+            "warnings": list(dict.fromkeys([*record["warnings"], *doubts])),
+        }
+        self._folder.write_record(job, record | update)
+
+    def _record_failure(self, job: Job, error: Exception) -> str:
+        cause = str(error)
+        if not isinstance(error, InputError):
+            # Another library's message may quote a patient's text, so it stays with the runs.
+            details = f"runs/{job.name}.error.txt"
+            write_text(self._folder.path / details, "".join(traceback.format_exception(error)))
+            cause = f"{type(error).__name__}. Its traceback is in {details}."
+        if not self._folder.finished(job):
+            self._folder.write_record(job, {"error": cause})
+        return cause
+
+
+def _costs(run: Path) -> dict[str, Any]:
+    costs = {}
+    for path in sorted(run.glob("stages/*.json")):
+        stage = read_json(path)
+        steps = stage.get("records", [])
+        costs[path.stem] = {
+            "key": stage["key"][:32],
+            "hash": stage["hash"][:32],
+            # A stage that was resumed has timed only its last part.
+            "seconds": max(stage["seconds"], sum(step["seconds"] for step in steps)),
+            "steps": len(steps),
+            "peak_memory_gb": max((step["peak_memory_gb"] for step in steps), default=None),
+            "device": stage["hardware"]["device"],
+            "world_size": stage["world_size"],
+        }
+    return costs
+
+
+def _selection(run: Path, training: Table, by: list[str]) -> dict[str, Any]:
+    """For each group of each `by`: its share of the training rows, and of the rows that steps were taken on."""
+    if not (run / "stages/train.json").is_file():
+        return {}
+    place = {id_: row for row, id_ in enumerate(training.text("id"))}
+    rows = [
+        place[id_] for step in read_json(run / "stages/train.json")["records"] for id_ in step["selected"]
+    ]
+    return {
+        spec: {
+            label: {"training": float(members.mean()), "selected": float(members[rows].mean())}
+            for label, members in zip(grouping.labels, grouping.members.T, strict=True)
+        }
+        for spec in by
+        for grouping in known_groupings(training, [spec])
+    }
