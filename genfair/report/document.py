@@ -87,6 +87,27 @@ class Sheet:
 
 
 @dataclass(frozen=True)
+class Point:
+    label: str
+    x: float
+    y: float
+    tone: Tone = "neutral"
+    x_ci: Sequence[float] | None = None
+    y_ci: Sequence[float] | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Points on two axes, which the page alone draws. With `steps`, a curve over those named values of x."""
+
+    title: str
+    x_title: str
+    y_title: str
+    points: Sequence[Point]
+    steps: Sequence[tuple[float, str]] = ()
+
+
+@dataclass(frozen=True)
 class Statement:
     """One verdict, for the metrics that share it. `detail` backs up the `claim`."""
 
@@ -111,6 +132,8 @@ class Section:
     intro: str = ""
     sheets: Sequence[Sheet] = ()
     facts: Sequence[tuple[str, str]] = ()
+    charts: Sequence[Chart] = ()
+    folded: bool = False  # Its tables are for looking up, and open on a click.
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """A document as one HTML file that needs no script, font or network."""
 
-import math
 from dataclasses import dataclass
 from functools import cache
 from typing import Self
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from genfair.report.charts import Layout, round_ticks
 from genfair.report.document import Document, Sheet
 from genfair.report.exports import signature
 
@@ -30,11 +30,7 @@ class Axis:
         # Both sides of zero are labelled, so each keeps some room.
         least = max(max(map(abs, values)) / 2, sheet.margin or 0) or 0.01
         low, high = min(*values, -least), max(*values, least)
-        power = 10.0 ** math.floor(math.log10((high - low) / 5))
-        step = next(power * factor for factor in (1, 2, 5, 10, 20) if (high - low) / (power * factor) <= 5)
-        return cls(
-            low, high, [step * index for index in range(math.ceil(low / step), math.floor(high / step) + 1)]
-        )
+        return cls(low, high, round_ticks(low, high))
 
     def at(self, value: float) -> str:
         return f"{_PADDING + self._share(value - self.low):.2f}%"
@@ -67,4 +63,5 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals["axis_of"] = Axis.of
+    environment.globals["layout_of"] = Layout
     return environment

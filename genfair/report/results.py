@@ -46,20 +46,12 @@ class Result(ABC):
         return list(self._data["warnings"])
 
     def to_dict(self) -> dict[str, Any]:
-        """The content of audit.json or compare.json."""
+        """The content of its JSON file, such as audit.json."""
         return copy.deepcopy(self._data)
 
+    @abstractmethod
     def to_frame(self) -> pd.DataFrame:
-        """A row for each attribute and metric. With no attributes, a row for each metric's overall score."""
-        attributes = self._data["attributes"]
-        rows = [
-            {"attribute": name, "metric": metric, **self._overall(metric), **self._figures(result)}
-            for name, attribute in attributes.items()
-            for metric, result in attribute["metrics"].items()
-        ]
-        return pd.DataFrame(
-            rows or [{"metric": metric, **self._overall(metric)} for metric in self._data["overall"]]
-        )
+        """The main figures as a table."""
 
     def to_markdown(self) -> str:
         """The page's tables as Markdown."""
@@ -154,6 +146,20 @@ class Result(ABC):
     @abstractmethod
     def _document(self) -> Document: ...
 
+
+class _ByAttribute(Result):
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each attribute and metric. With no attributes, a row for each metric's overall score."""
+        attributes = self._data["attributes"]
+        rows = [
+            {"attribute": name, "metric": metric, **self._overall(metric), **self._figures(result)}
+            for name, attribute in attributes.items()
+            for metric, result in attribute["metrics"].items()
+        ]
+        return pd.DataFrame(
+            rows or [{"metric": metric, **self._overall(metric)} for metric in self._data["overall"]]
+        )
+
     @abstractmethod
     def _overall(self, metric: str) -> dict[str, Any]: ...
 
@@ -161,7 +167,7 @@ class Result(ABC):
     def _figures(self, result: dict[str, Any]) -> dict[str, Any]: ...
 
 
-class Audit(Result):
+class Audit(_ByAttribute):
     """The result of `genfair.audit`. `scores` has a row for each example, and is None if shareable."""
 
     kind = "audit"
@@ -224,7 +230,7 @@ class Audit(Result):
         return {"mfd": result["mfd"], "mfd_low": low, "mfd_high": high} | {key: result[key] for key in flat}
 
 
-class Comparison(Result):
+class Comparison(_ByAttribute):
     """The result of `genfair.compare`."""
 
     kind = "compare"
