@@ -108,6 +108,9 @@ def random_model(shape: Shape, recipe: Recipe, device: str) -> Any:
         # These start at zero, which would leave the layers before them with no gradient to compare.
         if "lora_B" in name:
             torch.nn.init.normal_(parameter, std=0.002)
+        elif ".memory." in name:
+            # As it starts, R2Gen's memory is chaotic: in bfloat16 its gradient is noise, in either form.
+            parameter.data.mul_(0.5)
         elif name.endswith("layer.2.normalization.weight"):
             torch.nn.init.constant_(parameter, 0.2)
     return model
