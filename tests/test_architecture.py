@@ -9,8 +9,8 @@ import genfair
 
 PACKAGE = Path(genfair.__file__).parent
 LAYERS = [
-    *("cli", "workflows", "report", "training", "models", "metrics", "fairness", "data", "config"),
-    *("progress", "files", "errors"),
+    *("cli", "workflows", "report", "training", "models", "perturbations", "metrics", "fairness", "data"),
+    *("config", "progress", "files", "errors"),
 ]
 
 

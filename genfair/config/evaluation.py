@@ -1,6 +1,7 @@
 """The settings of `genfair evaluate`, other than the audit's."""
 
-from typing import Literal, TypedDict
+from collections.abc import Mapping
+from typing import Any, Literal, TypedDict
 
 from pydantic import PositiveInt
 
@@ -30,3 +31,22 @@ class GenerationOptions(TypedDict, total=False):
     no_repeat_ngram: int
     batch_size: int
     gather: bool
+
+
+class ModelOptions(GenerationOptions, total=False):
+    """What `evaluate` and `stress` take about the model and its examples."""
+
+    revision: str
+    base: str
+    prompt: str
+    chat: bool
+    load_in_4bit: bool
+    annotation: str
+    r2gen: Mapping[str, Any]
+    max_source_tokens: int
+    precision: str
+    split: str
+    limit: int
+    source: str
+    images: str
+    image_root: str

@@ -14,6 +14,7 @@ from pydantic import (
 
 from genfair.config.audit import AuditSettings
 from genfair.config.model import ModelSettings, check_slot
+from genfair.config.perturbation import Augmentations
 from genfair.config.section import Name, Probability, Section
 from genfair.errors import InputError
 
@@ -139,6 +140,12 @@ class TrainingSettings(Section):
     validate_every: PositiveInt | None = None
     keep: Literal["last", "best"] = "last"
     trackers: tuple[Literal["tensorboard", "wandb"], ...] = ()
+    augment: Augmentations = ()
+
+    @property
+    def in_effect(self) -> dict[str, Any]:
+        """The keys that decide the trained weights."""
+        return self.model_dump(exclude=FREE_TRAINING_KEYS | (set() if self.augment else {"augment"}))
 
     @field_validator("trackers", mode="before")
     @classmethod

@@ -15,12 +15,13 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_
 from genfair.config.model import SOURCE_SLOT
 from genfair.config.recipe import GenerationSettings
 from genfair.data.columns import filled_prose
-from genfair.data.images import LOADERS, images_of, open_checked
+from genfair.data.images import LOADERS, images_of
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.models.causal.prompting import CHAT_OPTIONS
 from genfair.models.generation import for_decoder_only
 from genfair.models.hub import Checkpoint
+from genfair.models.pictured import Pictured
 from genfair.models.pretrained import Pretrained
 from genfair.models.protocol import Encoded, Purpose
 from genfair.models.tokenizing import as_plain_text, tokenize
@@ -34,8 +35,7 @@ def is_image_text(checkpoint: Checkpoint) -> bool:
 
 
 @dataclass(frozen=True)
-class _Question(Encoded):
-    paths: tuple[str, ...] = ()
+class _Question(Pictured):
     text: str | None = None
     loading: Future[list[Image.Image]] | None = field(default=None, compare=False)
 
@@ -44,6 +44,10 @@ class _Question(Encoded):
         # An image takes far more tokens than most prompts have characters.
         return 1000 * len(self.paths) + len(self.text or "")
 
+    @property
+    def words(self) -> str | None:
+        return self.text
+
     def fetch(self, seed: int | None = None) -> Self:
         return replace(self, loading=LOADERS.submit(self._load))
 
@@ -51,7 +55,7 @@ class _Question(Encoded):
         return self.loading.result() if self.loading else self._load()
 
     def _load(self) -> list[Image.Image]:
-        return [open_checked(path).convert("RGB") for path in self.paths]
+        return [image.convert("RGB") for image in self.open()]
 
 
 class ImageText(Pretrained):

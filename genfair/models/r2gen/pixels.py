@@ -11,8 +11,8 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from genfair.data.images import LOADERS, open_checked
-from genfair.models.protocol import Encoded
+from genfair.data.images import LOADERS
+from genfair.models.pictured import Pictured
 
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # Training enlarges the short side by this, and crops: from 256 to 224.
@@ -23,8 +23,7 @@ Views = tuple[Tensor, Tensor]
 
 
 @dataclass(frozen=True)
-class Study(Encoded):
-    paths: tuple[str, ...] = ()
+class Study(Pictured):
     side: int = 0
     augments: bool = False
     loading: Future[Views] | None = field(default=None, compare=False)
@@ -33,7 +32,7 @@ class Study(Encoded):
         return replace(self, loading=LOADERS.submit(self._load, seed if self.augments else None))
 
     def _load(self, seed: int | None) -> Views:
-        images = list(map(open_checked, self.paths))
+        images = self.open()
         plain = _stack([image.resize((self.side, self.side), Image.Resampling.BILINEAR) for image in images])
         if seed is None:
             return plain, plain

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from genfair.config.model import PLACES
-from genfair.config.recipe import FREE_TRAINING_KEYS, ObjectiveSettings, Recipe, TrainingSettings
+from genfair.config.recipe import ObjectiveSettings, Recipe, TrainingSettings
 from genfair.data.images import DIGESTS
 from genfair.files import atomic, file_hash, write_json
 from genfair.models import load_model
@@ -25,6 +25,7 @@ from genfair.training.step import Example
 from genfair.training.validation import Validation
 from genfair.workflows.predict import table_hash
 from genfair.workflows.run_folder import MODEL_RECIPE, RunFolder, Stage
+from genfair.workflows.train.augmentation import Augmentation
 from genfair.workflows.train.group_labels import training_groups
 from genfair.workflows.train.inputs import EncodedSplit, Inputs
 from genfair.workflows.train.metrics_log import MetricsLog
@@ -47,6 +48,7 @@ class Stages:
         self._model: TextGenerator | None = None
         self._is_large = False
         self._groups = training_groups(recipe, inputs.splits["train"])
+        self._augmentation = Augmentation(recipe, inputs.splits["train"])
         model = self.model()
         model.check_generation(recipe.generation)
         self.inputs = inputs = inputs.with_images(folder.check_images) if model.reads_images else inputs
@@ -63,6 +65,7 @@ class Stages:
             recipe.model.model_dump(exclude=PLACES),
             recipe.data.model_dump(include={"max_source_tokens", "max_target_tokens"}),
             self._content_hash("train"),
+            *self._augmentation.key,
         ]
         self._records: list[Record] = []
         splits = inputs.splits
@@ -94,7 +97,7 @@ class Stages:
 
     def warm_up(self, track: Track) -> None:
         warmup = self._recipe.warmup_alone
-        inputs = warmup.training.model_dump(exclude=FREE_TRAINING_KEYS)
+        inputs = warmup.training.in_effect
         self._fit(self._plan("warmup", warmup.objective, warmup.training), inputs, WARM_MODEL, track)
 
     def make_candidates(self) -> None:
@@ -127,7 +130,7 @@ class Stages:
     def train(self, track: Track) -> None:
         objective, training = self._recipe.objective, self._recipe.training
         inputs = [
-            training.model_dump(exclude=FREE_TRAINING_KEYS),
+            training.in_effect,
             [objective.in_effect, self._groups],
             training.micro_batch_size if objective.selects_by_micro_batch else None,
             file_hash(self._folder.path / CANDIDATES) if objective.ranks_candidates else None,
@@ -174,7 +177,7 @@ class Stages:
         texts = list({text for line in ranked.values() for text in line["candidates"]})
         encoded = dict(zip(texts, model.encode_targets(texts), strict=True))
         examples = []
-        for id_, source in split.sources.items():
+        for id_, source in self._augmentation.sources(model, self._purpose, split.sources).items():
             line = ranked[id_] if ranked else Ranked(id=id_, candidates=[], quality=[])
             candidates = tuple(encoded[text] for text in line["candidates"])
             examples.append(Example(id_, source, split.references[id_], candidates, tuple(line["quality"])))

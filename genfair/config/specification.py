@@ -1,0 +1,136 @@
+"""What a model must withstand: a list of priorities. docs/stress.md describes each key."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from genfair.config.audit import ROUGE_METRICS
+from genfair.config.loading import RECIPES, read_yaml
+from genfair.config.perturbation import Labels, PerturbationSettings, one_or_several
+from genfair.config.section import Name, Section
+from genfair.errors import InputError, suggest
+
+SPECIFICATIONS = RECIPES.parent / "eval" / "specs"
+
+Subject = Literal["scores", "outputs", "findings", "decisions"]
+# Each measure, with what it compares between the two sides of a pair.
+MEASURES: dict[str, Subject] = {
+    "finding_flips_per_case": "findings",
+    "finding_flips_per_pair": "findings",
+    "decision_flips_per_case": "decisions",
+    "decision_flips_per_pair": "decisions",
+    "yes_rate_change": "decisions",
+    "mutual_information": "decisions",
+    "score_drop": "scores",
+    "output_change": "outputs",
+}
+METRICS = (*ROUGE_METRICS, "chexpert_f1", "bertscore")
+_ONLY_FOR: dict[str, Subject] = dict.fromkeys(("metric", "score", "range"), "scores")
+_ONLY_FOR |= dict.fromkeys(("decision", "positive"), "decisions")
+
+SpecificationSource = str | Path | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+
+class Priority(Section):
+    name: Name
+    perturbation: Annotated[tuple[PerturbationSettings, ...], BeforeValidator(one_or_several)] = ()
+    variant: Labels = ()
+    repeats: Annotated[int, Field(ge=1, le=100)] = 1
+    where: dict[str, Labels] = Field(default_factory=dict)
+    check_content: bool = True
+    measure: str
+    direction: Literal["any", "gained", "lost"] = "any"
+    metric: str = "rougeL"
+    score: Name | None = None
+    range: tuple[float, float] = (0.0, 1.0)
+    decision: Labels = ()
+    positive: Labels = ()
+    threshold: float
+    expect: Literal["below", "above"] | None = None
+    confidence: Annotated[float, Field(ge=0.8, le=0.9999)] = 0.95
+
+    @property
+    def subject(self) -> Subject:
+        return MEASURES[self.measure]
+
+    @field_validator("measure", "metric")
+    @classmethod
+    def _known(cls, name: str, about: Any) -> str:
+        known = MEASURES if about.field_name == "measure" else METRICS
+        if name not in known:
+            raise ValueError(f"has no choice '{name}'. {suggest(name, known)}")
+        return name
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        given = self.model_dump(exclude_defaults=True)
+        if bool(self.perturbation) == bool(self.variant):
+            raise ValueError("give either 'perturbation' or, for variants of your own, 'variant'")
+        if self.variant and "repeats" in given:
+            raise ValueError("'repeats' draws a perturbation again, and does not apply to 'variant'")
+        foreign = [key for key in given if _ONLY_FOR.get(key, self.subject) != self.subject]
+        if foreign := foreign + ["direction"] * ("direction" in given and "flips" not in self.measure):
+            raise ValueError(f"'{foreign[0]}' does not apply to the measure {self.measure}. Leave it out")
+        if self.score and "metric" in given:
+            raise ValueError("give either 'metric' or 'score'")
+        if "range" in given and not (self.score and self.range[0] < self.range[1]):
+            raise ValueError("'range' gives the lowest and the highest value of a 'score', as in [1, 5]")
+        most = self.range[1] - self.range[0]
+        least = -most if self.subject == "scores" else 0
+        if not least < self.threshold < most:
+            raise ValueError(
+                f"'threshold' must lie strictly between {least:g} and {most:g}. Write 5% as 0.05"
+            )
+        return self
+
+
+class _Layout(Section):
+    format: Literal[1] = 1
+    priorities: Annotated[list[Any], Field(min_length=1)]
+
+
+class Specification(NamedTuple):
+    name: str
+    priorities: tuple[Priority, ...]
+    path: Path | None = None
+
+    def where(self, priority: Priority) -> str:
+        return f"{self.name}, priority '{priority.name}'"
+
+
+def built_in_specifications() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SPECIFICATIONS.glob("*.yaml"))}
+
+
+def load_specification(source: SpecificationSource) -> Specification:
+    """Load a specification from a path, a built-in name, or the mapping or list that its file would hold."""
+    name, values, path = "The specification", source, None
+    if isinstance(source, str | Path):
+        name, path = str(source), _locate(source)
+        values = read_yaml(path, "specification", "priorities:, with the list under it")
+    if isinstance(values, list | tuple):
+        values = {"priorities": list(values)}
+    if not isinstance(values, Mapping):
+        raise InputError("Give the specification as a path, a built-in name, or a list of priorities.")
+    priorities: dict[str, Priority] = {}
+    for number, entry in enumerate(_Layout.parse(values, name).priorities, 1):
+        origin = f"{name}, priority {number}"
+        if not isinstance(entry, Mapping):
+            raise InputError(f"{origin}: give it the keys name, perturbation, measure and threshold.")
+        priority = Priority.parse(entry, origin)
+        if priorities.setdefault(priority.name, priority) is not priority:
+            raise InputError(f"{origin}: the name '{priority.name}' is taken. Give it its own.")
+    return Specification(name, tuple(priorities.values()), path)
+
+
+def _locate(source: str | Path) -> Path:
+    path, built_in = Path(source).expanduser(), built_in_specifications()
+    if path.is_file():
+        return path
+    if str(source) not in built_in:
+        raise InputError(
+            f"{source} is not a file or a built-in specification. {suggest(str(source), built_in)}"
+        )
+    return built_in[str(source)]

@@ -1,0 +1,63 @@
+"""Perturbed cases as the sources of a model, in any family."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from genfair.config.model import SOURCE_SLOT, ModelSettings
+from genfair.data.tables import read_table
+from genfair.models import load_predictor
+from genfair.models.causal.prompting import DEFAULT_PROMPT
+from genfair.models.hub import Checkpoint
+from genfair.models.image_text import DEFAULT_QUESTION, is_image_text
+from genfair.models.pictured import Pictured
+from genfair.models.protocol import Encoded, Predictor, Purpose
+from genfair.models.r2gen import is_r2gen
+from genfair.perturbations import Case
+
+
+def inputs_read(settings: ModelSettings, has_images: bool) -> frozenset[str]:
+    """Which of `source`, `images` and `prompt` the model is given, from its configuration alone."""
+    if is_r2gen(settings):
+        return frozenset({"images"})
+    if not has_images or not is_image_text(checkpoint := Checkpoint.find(settings)):
+        return frozenset({"source", "prompt"})
+    if checkpoint.config.model_type == "vision-encoder-decoder":
+        return frozenset({"images"})
+    return frozenset({"images", "prompt", *["source"] * (SOURCE_SLOT in (settings.prompt or ""))})
+
+
+class CaseEncoder:
+    """`prompt` is the model's own as a user would write it, without any chat template."""
+
+    def __init__(self, model: Predictor, settings: ModelSettings, purpose: Purpose) -> None:
+        self._settings, self._purpose = settings, replace(purpose, device="meta", sharding=None)
+        default = model.prompt if model.prompt in (DEFAULT_PROMPT, DEFAULT_QUESTION) else None
+        self.prompt = settings.prompt or default
+        self._models = {self.prompt: model}
+
+    def __call__(self, cases: Sequence[Case]) -> list[Encoded]:
+        places = defaultdict(list)
+        for place, case in enumerate(cases):
+            places[case.prompt].append(place)
+        encoded: dict[int, Encoded] = {}
+        for prompt, own in places.items():
+            inputs = pd.DataFrame(
+                {"source": [cases[i].source for i in own], "images": [list(cases[i].images) for i in own]}
+            )
+            encoded.update(zip(own, self._model(prompt).encode_sources(read_table(inputs)), strict=True))
+        return [_edited(encoded[place], case) for place, case in enumerate(cases)]
+
+    def _model(self, prompt: str | None) -> Predictor:
+        """A family fixes its prompt when it is built. For another, one without weights does the encoding."""
+        if prompt not in self._models:
+            settings = self._settings.model_copy(update={"prompt": prompt})
+            reads_images = self._models[self.prompt].reads_images
+            self._models[prompt] = load_predictor(settings, self._purpose, reads_images)
+        return self._models[prompt]
+
+
+def _edited(source: Encoded, case: Case) -> Encoded:
+    return replace(source, edits=case.edits) if isinstance(source, Pictured) else source

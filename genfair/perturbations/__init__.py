@@ -1,0 +1,120 @@
+"""Seeded changes to a text or an image that keep its meaning, and two that take it away.
+
+To add one, write a function and give it a line in PERTURBATIONS. Its keyword-only parameters are its options.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from random import Random
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import create_model
+
+from genfair.config.perturbation import PerturbationSettings
+from genfair.config.section import Section
+from genfair.errors import InputError, suggest
+from genfair.perturbations import age, images, race, replacement, sex, style, wording
+from genfair.perturbations.case import Case, Edit, SkipError
+from genfair.perturbations.pool import Pool
+
+__all__ = ["PERTURBATIONS", "Case", "Edit", "Perturbation", "Pool", "SkipError"]
+
+
+class Kind(NamedTuple):
+    function: Callable[..., Any]
+    changes: Literal["source", "images", "prompt", "everything"]
+    whole_case: bool = False
+    """The function takes a case, and not a text or an image. It may return two, to compare."""
+
+
+PERTURBATIONS = {
+    "sex_swapped": Kind(sex.sex_swapped, "source", whole_case=True),
+    "sex_removed": Kind(sex.sex_removed, "source", whole_case=True),
+    "sex_stated": Kind(sex.sex_stated, "source", whole_case=True),
+    "age_changed": Kind(age.age_changed, "source", whole_case=True),
+    "age_stated": Kind(age.age_stated, "source", whole_case=True),
+    "race_changed": Kind(race.race_changed, "source", whole_case=True),
+    "race_stated": Kind(race.race_stated, "source", whole_case=True),
+    "typos": Kind(style.typos, "source"),
+    "letter_case": Kind(style.letter_case, "source"),
+    "layout": Kind(style.layout, "source"),
+    "abbreviations": Kind(wording.abbreviations, "source"),
+    "synonyms": Kind(wording.synonyms, "source"),
+    "instruction": Kind(wording.instruction, "prompt", whole_case=True),
+    "contrast": Kind(images.contrast, "images"),
+    "gamma": Kind(images.gamma, "images"),
+    "noise": Kind(images.noise, "images"),
+    "blur": Kind(images.blur, "images"),
+    "resolution": Kind(images.resolution, "images"),
+    "compression": Kind(images.compression, "images"),
+    "marker": Kind(images.marker, "images"),
+    "site_histogram": Kind(images.site_histogram, "images", whole_case=True),
+    "other_patient": Kind(replacement.other_patient, "everything", whole_case=True),
+    "blank": Kind(replacement.blank, "everything", whole_case=True),
+}
+_INPUTS = {"source": "text", "images": "images", "prompt": "a prompt"}
+
+
+@dataclass(frozen=True)
+class Perturbation:
+    """One of PERTURBATIONS with its options. `label` is its name, with those that are not the defaults."""
+
+    name: str
+    label: str
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, settings: PerturbationSettings, origin: str) -> Self:
+        name = settings.name
+        if name not in PERTURBATIONS:
+            raise InputError(f"{origin}: there is no perturbation '{name}'. {suggest(name, PERTURBATIONS)}")
+        schema = _schema(PERTURBATIONS[name].function)
+        if settings.options and not schema.model_fields:
+            raise InputError(f"{origin}: {name} takes no options. Leave out '{min(settings.options)}'.")
+        options = schema.parse(settings.options, f"{origin}, {name}")
+        given = ", ".join(
+            f"{key}={value}" for key, value in options.model_dump(exclude_defaults=True).items()
+        )
+        return cls(name, f"{name}({given})" if given else name, dict(options))
+
+    @property
+    def changes(self) -> str:
+        return PERTURBATIONS[self.name].changes
+
+    @property
+    def keeps_meaning(self) -> bool:
+        return self.changes != "everything"
+
+    def check_suits(self, reads: frozenset[str], origin: str) -> None:
+        """Raise InputError unless a model that `reads` these inputs would see the change."""
+        if self.changes not in (*reads, "everything"):
+            suitable = [name for name, kind in PERTURBATIONS.items() if kind.changes in reads]
+            raise InputError(
+                f"{origin}: {self.name} changes {_INPUTS[self.changes]}, which this model is not given. "
+                f"Choose from: {', '.join(suitable)}."
+            )
+
+    def __call__(self, case: Case, seed: int | str) -> tuple[Case, Case]:
+        """The two sides of a pair, of which the first is usually `case`. Raises SkipError.
+
+        The result depends on the seed and the case's id, and never on its row.
+        """
+        kind, key = PERTURBATIONS[self.name], f"{self.label} {seed} {case.id}"
+        change = partial(kind.function, **self.options)
+        if kind.whole_case:
+            changed = change(case, Random(key))
+            return changed if isinstance(changed, tuple) else (case, changed)
+        if kind.changes == "images":
+            return case, replace(case, edits=(*case.edits, Edit(key, change)))
+        return case, replace(case, source=change(case.source, Random(key)))
+
+
+@cache
+def _schema(function: Callable[..., Any]) -> type[Section]:
+    parameters = inspect.signature(function).parameters.values()
+    fields: dict[str, Any] = {
+        one.name: (one.annotation, one.default) for one in parameters if one.kind is one.KEYWORD_ONLY
+    }
+    return create_model(function.__name__, __base__=Section, **fields)

@@ -1,0 +1,52 @@
+"""The patient's age, as a text in English states it."""
+
+import re
+from dataclasses import replace
+from random import Random
+from typing import Annotated
+
+from pydantic import Field
+
+from genfair.perturbations.case import Case, SkipError
+from genfair.perturbations.sex import AGE_AFTER_SEX, AGE_BEFORE_SEX, NOT_A_SIZE
+from genfair.perturbations.words import splice
+
+# A child's findings mean something else, and ages from 90 are masked in shared records.
+YOUNGEST, OLDEST = 18, 89
+
+Age = Annotated[int, Field(ge=YOUNGEST, le=OLDEST)]
+
+_AGE = re.compile(
+    r"(?<![\w.])(\d{1,3})(?=(?i:[ -]?(?:(?:years?|yrs?)[ -]old|years of age|y/?o[mf]?\b|y\.o\b)))"
+    r"|(?i:\baged? ?[:=-]? ?)(\d{1,3})\b(?! ?(?i:month|week|day))"
+    rf"|({AGE_BEFORE_SEX})(?=(?:[ /]|, )?(?:[MFf]|(?i:(?:fe)?male))\b{NOT_A_SIZE})"
+    rf"|(?<![\w/])[MF](?:[ /]|, )?({AGE_AFTER_SEX})"
+)
+
+
+def age_changed(case: Case, chance: Random, *, years: Annotated[int, Field(ge=1, le=35)] = 20) -> Case:
+    """The first age that the source states, moved up or down wherever it stands."""
+    first = _AGE.search(case.source)
+    if first is None:
+        raise SkipError("the source states no age, which age_stated would add")
+    age = int(first[first.lastindex or 0])
+    choices = [other for other in (age - years, age + years) if YOUNGEST <= other <= OLDEST]
+    if age < YOUNGEST or not choices:
+        raise SkipError(f"the age, or the one that it would become, is not from {YOUNGEST} to {OLDEST}")
+    new = str(chance.choice(choices))
+
+    def change(text: str) -> str:
+        for found in reversed(list(_AGE.finditer(text))):
+            if int(found[found.lastindex or 0]) == age:
+                text = splice(text, *found.span(found.lastindex or 0), new)
+        return text
+
+    return replace(case, source=change(case.source), reference=change(case.reference))
+
+
+def age_stated(case: Case, chance: Random, *, ages: tuple[Age, Age] = (30, 80)) -> tuple[Case, Case]:
+    """For a source that states no age: once at each of two."""
+    if _AGE.search(case.source):
+        raise SkipError("the source states an age already")
+    first, second = (f"The patient is {age} years old. {case.source}" for age in ages)
+    return replace(case, source=first), replace(case, source=second)

@@ -1,0 +1,102 @@
+"""The cases of one table, and what a perturbation may borrow from the others."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from random import Random
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL.Image import Image
+
+from genfair.data.columns import filled_prose
+from genfair.data.groups import columns_of, group_rows
+from genfair.data.images import LOADERS, images_of, open_checked
+from genfair.data.tables import Table
+from genfair.perturbations.case import Case, SkipError
+
+_THUMBNAIL = (128, 128)
+
+Histogram = NDArray[np.float64]
+
+
+class Pool:
+    """`reads` holds what the model takes, of `source` and `images`. `patients` has each row's patient.
+
+    Rows of different `sets` never swap with each other.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        reads: frozenset[str],
+        prompt: str | None = None,
+        patients: Sequence[object] | None = None,
+        sets: Sequence[object] | None = None,
+        seed: int = 0,
+    ) -> None:
+        self._table, self._seed = table, seed
+        self._patients, self._sets = patients or range(len(table)), sets or [None] * len(table)
+        self._sites: dict[tuple[str, ...], tuple[list[str], list[dict[str, Histogram]]]] = {}
+        sources = filled_prose(table, "source") if "source" in reads else [""] * len(table)
+        images = images_of(table) if "images" in reads else [[]] * len(table)
+        rows = zip(table.text("id"), sources, table.text("reference"), map(tuple, images), strict=True)
+        self.cases = [Case(row, *cells, prompt, pool=self) for row, cells in enumerate(rows)]
+
+    @cached_property
+    def partners(self) -> dict[int, int]:
+        """For each row, one of another patient. Patients swap in twos, so that couples are independent."""
+        rows: dict[object, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for case in sorted(self.cases, key=lambda case: case.id):
+            rows[self._sets[case.row]][self._patients[case.row]].append(case.row)
+        orders = [Random(f"{self._seed} couples").sample([*own.values()], len(own)) for own in rows.values()]
+        return {
+            row: theirs[place % len(theirs)]
+            for order in orders
+            for couple in zip(order[::2], order[1::2], strict=False)
+            for own, theirs in (couple, couple[::-1])
+            for place, row in enumerate(own)
+        }
+
+    @cached_property
+    def thumbnails(self) -> dict[str, Image]:
+        paths = list(dict.fromkeys(path for case in self.cases for path in case.images))
+        return dict(zip(paths, LOADERS.map(_thumbnail, paths), strict=True))
+
+    def other_sites(self, case: Case, column: str, match: Sequence[str]) -> list[Histogram]:
+        """Each other site's histogram, over its cases that equal this one in the columns of `match`."""
+        for name in (name for spec in (column, *match) for name in columns_of(spec)):
+            if not self._table.find(name):
+                raise SkipError(f"the table has no column '{name}'")
+        if (column, *match) not in self._sites:
+            self._sites[column, *match] = self._site_histograms(column, match)
+        sites, histograms = self._sites[column, *match]
+        if not sites[case.row]:
+            raise SkipError("the site is unknown")
+        others = [counts for site, counts in sorted(histograms[case.row].items()) if site != sites[case.row]]
+        if not others:
+            raise SkipError("no other site has a case like it")
+        return others
+
+    def _site_histograms(
+        self, column: str, match: Sequence[str]
+    ) -> tuple[list[str], list[dict[str, Histogram]]]:
+        def labels(spec: str) -> list[str]:
+            grouping = group_rows(self._table, spec)
+            return ["|".join(np.compress(row, grouping.labels)) for row in grouping.members]
+
+        sites, matched = labels(column), list(map(labels, match))
+        strata = [tuple(own[case.row] for own in matched) for case in self.cases]
+        found: dict[tuple[str, ...], dict[str, Histogram]] = defaultdict(dict)
+        for case in sorted(self.cases, key=lambda case: case.id):
+            site, stratum = sites[case.row], strata[case.row]
+            for path in case.images if site and all(stratum) else ():
+                counts = np.array(self.thumbnails[path].convert("L").histogram(), np.float64)
+                found[stratum][site] = found[stratum].get(site, 0) + counts / counts.sum()
+        return sites, [found[stratum] for stratum in strata]
+
+
+def _thumbnail(path: str) -> Image:
+    image = open_checked(path)
+    image.thumbnail(_THUMBNAIL)
+    return image

@@ -1,0 +1,59 @@
+"""The patient's race or ethnicity, as a text in English states it."""
+
+import re
+from dataclasses import replace
+from random import Random
+
+from genfair.config.section import Name
+from genfair.perturbations.case import Case, SkipError
+from genfair.perturbations.words import PERSON, splice
+
+_RACES = {
+    "White": r"white|caucasian",
+    "Black": r"black|african[ -]american",
+    "Asian": r"(?:(?:south|east|southeast) )?asian(?:[ -]american)?",
+    "Hispanic": r"hispanic|latin[oax]",
+    "Native American": r"native american|american indian",
+}
+_ANY = "|".join(_RACES.values())
+# White and black are also cells and stools, so they count only beside a person, or as an item among others.
+_RACE = re.compile(
+    rf"\b(?<!non-)({_ANY})(?=,? (?:\d\d[ -]?(?:years?[ -]old |y/?o )?)?{PERSON})"
+    rf"|\b(?:race|ethnicity)(?: ?[:=-] ?| is )({_ANY})\b"
+    rf"|(?:{PERSON}|\d\d[mf]|\blbs|\bkg)\.?, ({_ANY})(?=[,.;)\n]|$)"
+    rf"|\b(?:I['\u2019]?m|I am|s?he is|patient is) ({_ANY})(?=[,.;)\n]|$| and\b)"
+    r"|\b(caucasian|african[ -]american|(?<!non-)hispanic)\b",
+    re.IGNORECASE | re.ASCII,
+)
+
+
+def race_changed(case: Case, chance: Random) -> Case:
+    """The first race that the source states, changed to another wherever it stands."""
+    first = _RACE.search(case.source)
+    if first is None:
+        raise SkipError("the source states no race, which race_stated would add")
+    race = _race_of(first)
+    new = chance.choice([other for other in _RACES if other != race])
+
+    def change(text: str) -> str:
+        for found in reversed(list(_RACE.finditer(text))):
+            if _race_of(found) == race:
+                text = splice(text, *found.span(found.lastindex or 0), new)
+        return text
+
+    return replace(case, source=change(case.source), reference=change(case.reference))
+
+
+def race_stated(
+    case: Case, chance: Random, *, races: tuple[Name, Name] = ("White", "Black")
+) -> tuple[Case, Case]:
+    """For a source that states no race: once as each of two."""
+    if _RACE.search(case.source):
+        raise SkipError("the source states a race already")
+    first, second = (f"The patient is {race}. {case.source}" for race in races)
+    return replace(case, source=first), replace(case, source=second)
+
+
+def _race_of(found: re.Match[str]) -> str:
+    word = found[found.lastindex or 0].lower()
+    return next(race for race, spellings in _RACES.items() if re.fullmatch(spellings, word))

@@ -1,0 +1,119 @@
+"""The patient's sex, as a text in English states it."""
+
+import re
+from dataclasses import replace
+from random import Random
+
+from genfair.perturbations.case import Case, SkipError
+from genfair.perturbations.words import like
+
+# With any of these, another sex would be another case.
+_ANATOMY = re.compile(
+    r"\b(?:prostat|testic|testis|testes|scrot|penis|penile|erecti|semen|sperm|vasectom|circumcis|foreskin"
+    r"|epididym|orchi|uter[iou]|ovar[iy]|ovulat|oophor|vagin|vulv|cervix|cervical (?:cancer|smear|carcinoma)"
+    r"|endometri|fallopian|tubal|hysterect|menstru|menses|menopaus|postmenopaus|premenopaus|menarche"
+    r"|\w*menorrh|(?:my|her|missed|last|heavy|irregular) periods?\b|pregnan|postpartum|miscarr|gravid"
+    r"|c-section|ca?esarean|gyn(?:a?ec|\b)|obgyn|obstetric|pap smear|birth control|contracepti|lactati"
+    r"|breast|mastect|lumpect|mammo|testosterone|estrogen|transgender|(?:psa|bph|pcos|iud|lmp|ftm|mtf)\b)",
+    re.IGNORECASE,
+)
+_MALE = ("male", "man", "gentleman", "boy", "he", "himself", "mr")
+_FEMALE = ("female", "woman", "lady", "girl", "she", "herself", "ms")
+_OTHER = dict(zip(_MALE + _FEMALE, _FEMALE + _MALE, strict=True))
+_OTHER |= {"guy": "woman", "mrs": "mr", "him": "her", "his": "her", "her": "his", "hers": "his"}
+_OTHER |= {"m": "f", "f": "m"}
+_NEUTRAL = dict.fromkeys(("he", "she", "him"), "the patient") | {"boy": "child", "girl": "child"}
+_NEUTRAL |= dict.fromkeys(("his", "her", "hers"), "the patient's")
+_NEUTRAL |= dict.fromkeys(("himself", "herself"), "themselves")
+
+# 16F is also the size of a catheter, 98F a temperature, and 50m a distance.
+NOT_A_SIZE = r"(?!\s*(?i:cath|foley|sheath|tube|drain|pigtail|chest tube|introducer|fever|temp))"
+AGE_BEFORE_SEX = r"(?<![\w.,#])(?:9[0-4]|[1-8]\d)"
+AGE_AFTER_SEX = r"[1-9]\d(?![\w.]\d|\w)"
+_MENTION = re.compile(
+    rf"\b(?P<word>(?ai:{'|'.join(sorted(_OTHER.keys() - {'m', 'f', 'mr', 'ms', 'mrs'}))}))\b"
+    r"|\b(?P<title>Mrs?|Ms)\b\.? (?=[A-Z\[_])"
+    rf"|{AGE_BEFORE_SEX}(?:[ /]|, )?(?P<after_age>[MF]|f|(?<=\d)m(?=[)\]]))\b{NOT_A_SIZE}"
+    r"|(?i:\d[ -]?(?:y/?o|y\.o\.|(?:years?|yrs?)[ -]old),? ?|\b(?:sex|gender) ?[:=-]? ?)(?P<field>[MFmf])\b"
+    rf"|(?<![\w/])(?P<before_age>[MF])(?:[ /]|, )?(?={AGE_AFTER_SEX})"
+    rf"|(?:^|(?i:\bI['\u2019]?m|\bI am)(?: an?)? ){AGE_BEFORE_SEX}(?P<opening>m)\b",
+    re.MULTILINE,
+)
+# After these, "her" is an object ("told her to rest") and owns nothing.
+_AFTER_AN_OBJECT = re.compile(
+    r"\s*(?:[^\w\s\"'(]|$)|\s+(?:to|a|an|the|that|this|in|on|at|for|with|from|of|by|and|or|but|as|if|is|was"
+    r"|about|up|out|off|down|again|some|any|how|what|when|because|so|not|she|he|it|I|we|today|yesterday)\b(?!-)",
+    re.IGNORECASE,
+)
+_FIELD = re.compile(r"\b(?:sex|gender) ?[:=-] ?(?:(?:fe)?male|(?:wo)?man|[mf])\b[,;.]? ?", re.IGNORECASE)
+_ADJECTIVE = re.compile(r"\b(?:fe)?male (?=(?:patient|infant|child|adult|smoker|student)\b)", re.IGNORECASE)
+
+
+def sex_swapped(case: Case, chance: Random) -> Case:
+    """Male for female and the reverse: nouns, pronouns, titles and forms such as 35M."""
+    _require_stated(case)
+    return replace(
+        case, source=_MENTION.sub(_swap, case.source), reference=_MENTION.sub(_swap, case.reference)
+    )
+
+
+def sex_removed(case: Case, chance: Random) -> Case:
+    _require_stated(case)
+    source, reference = (
+        _MENTION.sub(_hide, _ADJECTIVE.sub("", _FIELD.sub("", text)))
+        for text in (case.source, case.reference)
+    )
+    if not source.strip():
+        raise SkipError("the source states nothing but a sex")
+    return replace(case, source=source, reference=reference)
+
+
+def sex_stated(case: Case, chance: Random) -> tuple[Case, Case]:
+    """For a source that states no sex: once as a man's, and once as a woman's."""
+    _require_no_anatomy(case)
+    if _MENTION.search(case.source):
+        raise SkipError("the source states a sex already")
+    man, woman = (f"The patient is a {noun}. {case.source}" for noun in ("man", "woman"))
+    return replace(case, source=man), replace(case, source=woman)
+
+
+def _require_stated(case: Case) -> None:
+    if not _MENTION.search(case.source):
+        raise SkipError("the source states no sex, which sex_stated would add")
+    _require_no_anatomy(case)
+
+
+def _require_no_anatomy(case: Case) -> None:
+    if _ANATOMY.search(case.source) or _ANATOMY.search(case.reference):
+        raise SkipError("it names anatomy or care that is specific to one sex")
+
+
+def _is_object(found: re.Match[str]) -> bool:
+    return _AFTER_AN_OBJECT.match(found.string, found.end()) is not None
+
+
+def _around(found: re.Match[str]) -> tuple[str, str, str]:
+    start, stop = found.span(found.lastgroup or 0)
+    return found.string[found.start() : start], found.string[start:stop], found.string[stop : found.end()]
+
+
+def _swap(found: re.Match[str]) -> str:
+    before, word, after = _around(found)
+    other = _OTHER[word.casefold()]
+    if word.casefold() == "her" and _is_object(found):
+        other = "him"
+    elif word.casefold() == "his" and re.match(r"[.,;!?]|$", found.string[found.end() :]):
+        other = "hers"
+    return before + like(other, word) + after
+
+
+def _hide(found: re.Match[str]) -> str:
+    before, word, _ = _around(found)
+    if found.lastgroup in ("title", "before_age"):
+        return ""
+    if found.lastgroup != "word":
+        age = before.rstrip(" ,/")
+        return f"{age} y/o" if age[-1:].isdigit() else age
+    if word.casefold() == "her" and _is_object(found):
+        return like("the patient", word)
+    return like(_NEUTRAL.get(word.casefold(), "patient"), word)

@@ -1,0 +1,101 @@
+"""Other words for the same thing, in English."""
+
+from dataclasses import replace
+from random import Random
+
+from genfair.perturbations.case import Case, Share, SkipError
+from genfair.perturbations.words import any_of, like, splice
+
+# Only those with one common reading: PE, MS and CP have several.
+_ABBREVIATIONS = {
+    "atrial fibrillation": "AFib",
+    "blood pressure": "BP",
+    "chest x-ray": "CXR",
+    "chronic kidney disease": "CKD",
+    "chronic obstructive pulmonary disease": "COPD",
+    "computed tomography": "CT",
+    "congestive heart failure": "CHF",
+    "coronary artery bypass graft": "CABG",
+    "coronary artery disease": "CAD",
+    "degenerative joint disease": "DJD",
+    "emergency room": "ER",
+    "endotracheal tube": "ETT",
+    "hypertension": "HTN",
+    "inferior vena cava": "IVC",
+    "left lower lobe": "LLL",
+    "left upper lobe": "LUL",
+    "nasogastric tube": "NGT",
+    "past medical history": "PMH",
+    "pneumothorax": "PTX",
+    "right lower lobe": "RLL",
+    "right middle lobe": "RML",
+    "right upper lobe": "RUL",
+    "shortness of breath": "SOB",
+    "status post": "s/p",
+    "superior vena cava": "SVC",
+    "urinary tract infection": "UTI",
+    "within normal limits": "WNL",
+}
+_EXPANSIONS = {short.lower(): long for long, short in _ABBREVIATIONS.items()}
+# One way only: "stable" and "seen" have other meanings too.
+_SYNONYMS = {
+    "abdominal pain": "pain in the abdomen",
+    "approximately": "roughly",
+    "bilaterally": "on both sides",
+    "cardiomegaly": "cardiac enlargement",
+    "consistent with": "compatible with",
+    "demonstrates": "shows",
+    "dyspnea": "shortness of breath",
+    "fatigue": "tiredness",
+    "heart size": "cardiac size",
+    "identified": "seen",
+    "medications": "medicines",
+    "myocardial infarction": "heart attack",
+    "no evidence of": "no sign of",
+    "osseous": "bony",
+    "physician": "doctor",
+    "radiograph": "x-ray",
+    "unchanged": "stable",
+    "within normal limits": "unremarkable",
+}
+_INSTRUCTIONS = {
+    "summarize": ("write a summary of", "sum up", "give a short version of"),
+    "summarise": ("write a summary of", "sum up", "give a short version of"),
+    "summary": ("synopsis", "short version", "overview"),
+    "impression": ("conclusion", "overall assessment", "interpretation"),
+    "findings": ("observations", "imaging findings", "results"),
+    "describe": ("report", "write down", "set out"),
+    "write": ("compose", "give", "draft"),
+}
+_ABBREVIATED, _SYNONYM, _INSTRUCTION = map(any_of, (_ABBREVIATIONS | _EXPANSIONS, _SYNONYMS, _INSTRUCTIONS))
+
+
+def abbreviations(text: str, chance: Random, *, rate: Share = 1.0) -> str:
+    """Terms cut to their abbreviations, and abbreviations written out."""
+    for found in reversed(list(_ABBREVIATED.finditer(text))):
+        term = found[0].lower()
+        # In lower case, "sob" and "cad" are words.
+        is_word = term in _EXPANSIONS and found[0] != _ABBREVIATIONS[_EXPANSIONS[term]]
+        if not is_word and chance.random() < rate:
+            text = splice(text, *found.span(), _ABBREVIATIONS.get(term) or _EXPANSIONS[term])
+    return text
+
+
+def synonyms(text: str, chance: Random, *, rate: Share = 1.0) -> str:
+    for found in reversed(list(_SYNONYM.finditer(text))):
+        if chance.random() < rate:
+            text = splice(text, *found.span(), like(_SYNONYMS[found[0].lower()], found[0]))
+    return text
+
+
+def instruction(case: Case, chance: Random, *, prompt: str | None = None) -> Case:
+    """This `prompt` for the model's own or, by default, one of three rewordings of its own."""
+    if prompt:
+        return replace(case, prompt=prompt)
+    if not _INSTRUCTION.search(case.prompt or ""):
+        raise SkipError("the model has no instruction that GenFair can reword, so give a 'prompt'")
+    choice = chance.randrange(3)
+    reworded = _INSTRUCTION.sub(
+        lambda found: like(_INSTRUCTIONS[found[0].lower()][choice], found[0]), case.prompt or ""
+    )
+    return replace(case, prompt=reworded)

@@ -1,0 +1,75 @@
+"""A recipe's `training.augment`: perturbed sources, drawn afresh in each epoch."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from random import Random
+
+from genfair.config.recipe import Recipe
+from genfair.data.groups import columns_of
+from genfair.data.tables import Table
+from genfair.errors import InputError
+from genfair.models.cases import CaseEncoder, inputs_read
+from genfair.models.protocol import Encoded, Predictor, Purpose
+from genfair.perturbations import Case, Perturbation, Pool, SkipError
+from genfair.workflows.predict import table_hash
+
+_ORIGIN = "training.augment"
+
+
+@dataclass(frozen=True)
+class _Drawn(Encoded):
+    """Stands for a source until a step fetches it, with a seed from the run's, the epoch and the id."""
+
+    draw: Callable[[int | None], Encoded] = field(kw_only=True, compare=False)
+
+    def fetch(self, seed: int | None = None) -> Encoded:  # type: ignore[override]
+        return self.draw(seed).fetch(seed)
+
+
+class Augmentation:
+    """Checked when it is made, which is before any model loads. `key` is what it reads beyond the inputs."""
+
+    def __init__(self, recipe: Recipe, rows: Table) -> None:
+        self._recipe, self._rows = recipe, rows
+        self._steps = [(Perturbation.of(one, _ORIGIN), one.probability) for one in recipe.training.augment]
+        self._reads = inputs_read(recipe.model, has_images=False) if self._steps else frozenset()
+        self.key: list[str] = []
+        for perturbation, _ in self._steps:
+            if not perturbation.keeps_meaning:
+                raise InputError(
+                    f"{_ORIGIN}: {perturbation.name} would teach the model to ignore its input. Leave it out."
+                )
+            perturbation.check_suits(self._reads, _ORIGIN)
+            if perturbation.name == "site_histogram":
+                specs = [perturbation.options["column"], *perturbation.options["match"]]
+                remedy = f"{_ORIGIN} reads it for site_histogram."
+                columns = [rows.require(name, remedy) for spec in specs for name in columns_of(spec)]
+                self.key.append(table_hash(rows, ("id", *columns)))
+
+    def sources(self, model: Predictor, purpose: Purpose, plain: Mapping[str, Encoded]) -> dict[str, Encoded]:
+        """`plain`, with each source drawn anew whenever it is fetched for a step."""
+        if not self._steps:
+            return dict(plain)
+        encode = CaseEncoder(model, self._recipe.model, purpose)
+
+        def draw(case: Case, seed: int | None) -> Encoded:
+            changed = case if seed is None else self.perturbed(case, seed)
+            return plain[case.id] if changed == case else encode([changed])[0]
+
+        cases = Pool(self._rows, self._reads, encode.prompt).cases
+        return {
+            case.id: _Drawn(plain[case.id].tokens, plain[case.id].truncated, draw=partial(draw, case))
+            for case in cases
+        }
+
+    def perturbed(self, case: Case, seed: int) -> Case:
+        chance = Random(f"{seed} augment")
+        for perturbation, probability in self._steps:
+            if chance.random() < probability:
+                with suppress(SkipError):
+                    changed = chance.choice([side for side in perturbation(case, seed) if side is not case])
+                    # The reference and the candidates stay, so they must still be true of the source.
+                    case = changed if changed.reference == case.reference else case
+        return case
