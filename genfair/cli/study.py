@@ -4,12 +4,14 @@ from pathlib import Path
 
 import typer
 
+from genfair.cli.audit_flags import show_result
+from genfair.errors import InputError
 from genfair.progress import is_main_process
 
 
 def study(
     file: Path = typer.Argument(metavar="STUDY", help="The study's YAML file."),
-    out: Path = typer.Option(metavar="DIR", help="The study's folder."),
+    out: Path | None = typer.Option(None, metavar="DIR", help="The study's folder. A dry run needs none."),
     cache: Path | None = typer.Option(
         None, metavar="PATH", help="Where runs share their stages. By default, cache/ in the study's folder."
     ),
@@ -22,16 +24,50 @@ def study(
     report_only: bool = typer.Option(
         False, "--report-only", help="Train nothing, and report on the runs that have finished."
     ),
+    dry_run: bool = typer.Option(
+        False, "--dry-run", help="Check every arm, and estimate the time from a few steps. Keeps nothing."
+    ),
 ) -> None:
     """Train several methods over seeds and folds, and compare them. Run again, it resumes.
 
-    Example: genfair study eval/studies/paper/pubmed-bart-large.yaml --out studies/pubmed
+    Example: genfair study eval/studies/paper-pubmed.yaml --out runs/pubmed
     """
-    from genfair.report.results import Comparison
+    from genfair.config.study import StudySettings
+
+    # Read before torch is imported, so that a mistake in it shows at once.
+    StudySettings.read(file.expanduser())
+    if dry_run:
+        _show_estimate(file.expanduser(), out and out.expanduser(), validation_only, shard)
+        return
+    if out is None:
+        raise InputError("A study needs a folder. Add --out DIR, or --dry-run to estimate its time.")
+
     from genfair.workflows.study import study as run
 
     result = run(
         file, out, cache=cache, validation_only=validation_only, shard=shard, report_only=report_only
     )
-    if result and is_main_process():
-        Comparison(result).show()
+    if is_main_process():
+        show_result(result, out / "validation" if validation_only else out)
+        if result.failed_runs:
+            raise typer.Exit(1)
+
+
+def _show_estimate(file: Path, out: Path | None, validation_only: bool, shard: str | None) -> None:
+    from genfair.report.wording import duration
+    from genfair.workflows.study.dry_run import PILOT_STEPS, estimate
+
+    arms = estimate(file, out, validation_only, shard)
+    if not arms:
+        typer.echo("Every run is finished.")
+        return
+    figures = {name: (arm.runs, arm.models, arm.seconds, arm.disk) for name, arm in arms.items()}
+    width = max(map(len, [*arms, "In all"]))
+    lines = [f"{'Arm':<{width}}{'Runs':>8}{'Models':>8}{'Time':>10}{'Disk':>11}"]
+    for name, (runs, models, seconds, disk) in [
+        *figures.items(),
+        ("In all", map(sum, zip(*figures.values(), strict=True))),
+    ]:
+        lines.append(f"{name:<{width}}{runs:>8,}{models:>8,}{duration(seconds):>10}{disk / 1e9:>8.1f} GB")
+    note = f"A rough estimate of what is left, from {PILOT_STEPS} steps of each arm on this device."
+    typer.echo("\n".join([*lines, "", note, "A stage that arms share counts for the first."]))

@@ -17,7 +17,7 @@ from genfair.report.wording import (
     span,
 )
 
-_CLAIMS = {
+CLAIMS = {
     "less_fair": "The gap widened on {}.",
     "levelled_down": "The gap narrowed on {}, but a group got worse.",
     "fairer": "The gap narrowed on {}, and the worst served group gained.",
@@ -51,7 +51,7 @@ def _statements(data: Json, attribute: Json) -> Iterator[Statement]:
     results, by_verdict = attribute["metrics"], defaultdict(list)
     for metric, result in results.items():
         by_verdict[result["verdict"] if result["mfd"]["ci"] else "untested"].append(metric)
-    for verdict, claim in _CLAIMS.items():
+    for verdict, claim in CLAIMS.items():
         if metrics := by_verdict[verdict]:
             lead = lead_metrics(metrics)[0]
             detail = _detail(data, lead, results[lead])

@@ -4,39 +4,57 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from genfair.files import write_json
-from genfair.progress import log
+from genfair.report.study.result import Study
 from genfair.training.ranks import Ranks
+from genfair.workflows.study.dry_run import check_trainable
 from genfair.workflows.study.folder import StudyFolder
-from genfair.workflows.study.plan import Plan
 from genfair.workflows.study.running import Runner
-from genfair.workflows.study.sample import Sample
 from genfair.workflows.study.shards import read_shard, share_of
 from genfair.workflows.study.summary import Summary
 
 
-def study(file, out, *, cache=None, validation_only=False, shard=None, report_only=False):  # type: ignore
-    """Train a study's arms over its seeds and folds, and compare them. Called again, it resumes."""
-    plan, (index, count), out = Plan(Path(file).expanduser()), read_shard(shard), Path(out).expanduser()
-    folder = StudyFolder(out, plan, Sample(plan, "validation" if validation_only else "test"))
-    folder.check()
-    folder.sample.check()
-    ranks = Ranks()
+def study(
+    file: str | Path,
+    out: str | Path,
+    *,
+    cache: str | Path | None = None,
+    validation_only: bool = False,
+    shard: str | None = None,
+    report_only: bool = False,
+) -> Study:
+    """Train a study's arms over its seeds and folds, and compare them. Called again, it resumes.
+
+    Args:
+        file: the study's YAML file.
+        out: the study's folder.
+        cache: where the runs share their stages. By default, `cache` in `out`.
+        validation_only: compare on the validation split, and predict no test row.
+        shard: `"I/N"` runs only share I of N, from 0. By default, this task's share of a Slurm array.
+        report_only: train nothing.
+
+    Returns:
+        The result of all runs that have finished, which is also saved in `out`, or in `validation` there.
+        Input that cannot be used raises InputError. A run that fails does not: see `failed_runs`.
+    """
+    place = read_shard(shard)
+    folder = StudyFolder.open(Path(file).expanduser(), Path(out).expanduser(), validation_only)
+    ranks, plan = Ranks(), folder.plan
+    runner = Runner(folder, Path(cache).expanduser() if cache else folder.path / "cache", ranks)
+    # From one rank, since another shard may finish a job while the ranks are looking.
+    names = ranks.on_main(lambda: {job.name for job in plan.jobs if runner.needs_model(job)})
+    jobs = [] if report_only else [job for job in share_of(plan.jobs, *place) if job.name in names]
+    check_trainable(plan, jobs)
     ranks.on_main(folder.create)
-    runner = Runner(folder, Path(cache).expanduser() if cache else out / "cache", ranks)
-    jobs = [job for job in share_of(plan.jobs, index, count) if runner.needs_model(job) and not report_only]
-    for number, job in enumerate(jobs, 1):
-        log.info("Run %d of %d: %s", number, len(jobs), job.name)
-        runner.attempt(job)
+    runner.run(jobs)
+    return ranks.on_main(lambda: _report(folder, runner))
 
-    def report():  # type: ignore
-        with FileLock(out / ".report.lock"):
-            for job in plan.jobs:
-                runner.refresh(job)
-            summary = Summary(folder, [job for job in plan.jobs if not runner.needs_model(job)])
-            write_json(folder.results / "study.json", summary.study())
-            if primary := summary.primary():
-                write_json(folder.results / "compare.json", primary)
-            return primary
 
-    return ranks.on_main(report)
+def _report(folder: StudyFolder, runner: Runner) -> Study:
+    # Shards take turns, so the last to write has seen every run.
+    with FileLock(folder.path / ".report.lock"):
+        finished = [job for job in folder.plan.jobs if not runner.needs_model(job)]
+        for job in finished:
+            runner.refresh(job)
+        result = Study(Summary(folder, finished).study())
+        result.save(folder.results)
+        return result

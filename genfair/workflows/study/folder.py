@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from genfair.config.recipe import Recipe
 from genfair.errors import InputError
 from genfair.files import file_hash, read_json, write_json, write_text
 from genfair.report.results import FORMAT
+from genfair.report.study.result import Study
 from genfair.workflows.run_folder import flatten
 from genfair.workflows.study.plan import Job, Plan
 from genfair.workflows.study.sample import Sample
@@ -27,6 +28,15 @@ class StudyFolder:
         self.runs = path / "runs"
         self.results = path if sample.split == "test" else path / sample.split
         self._primary = path / "primary.json"
+
+    @classmethod
+    def open(cls, file: Path, path: Path, validation_only: bool) -> Self:
+        """Read the study and its examples, and check both against the folder. Nothing is written."""
+        plan = Plan(file)
+        folder = cls(path, plan, Sample(plan, "validation" if validation_only else "test"))
+        folder._check()
+        folder.sample.check()
+        return folder
 
     def create(self) -> None:
         if not (self.path / ".gitignore").exists():
@@ -48,6 +58,9 @@ class StudyFolder:
                 return record
         return None
 
+    def is_altered(self, job: Job) -> bool:
+        return self._record_file(job).exists() and self.record(job) is None
+
     def finished(self, job: Job) -> Record | None:
         record = self.record(job)
         return None if record is None or "error" in record else record
@@ -60,12 +73,13 @@ class StudyFolder:
         if not self.finished(job):
             self._record_file(job).unlink(missing_ok=True)
 
-    def check(self) -> None:
+    def _check(self) -> None:
         """Raise InputError if the file now asks for something else than what is already scored here."""
+        Study.check_folder(self.results)
         for key, was, now in self._primary_changes("primary"):
             raise InputError(
-                f"{self.plan.path}: 'primary.{key}' is '{now}', but was '{was}' when {self.path} got its first "
-                "test scores. The primary comparison is named beforehand: restore it. Every other "
+                f"{self.plan.path}: 'primary.{key}' is '{now}', but was '{was}' when {self.path} got its "
+                "first test scores. The primary comparison is named beforehand: restore it. Every other "
                 "comparison is on the page too."
             )
         for job in self.plan.jobs:
@@ -122,10 +136,9 @@ class StudyFolder:
         if len(trials) != len(record["trials"]):
             return "'tune' had other values then"
         for trial, stored in zip(trials, record["trials"], strict=True):
-            was, now = (
-                _settings(Recipe.parse(stored["recipe"], str(self._record_file(job)))),
-                _settings(trial),
-            )
+            # Through today's schema, so that a key which is newer than the run reads as its default.
+            was = _settings(Recipe.parse(stored["recipe"], str(self._record_file(job))))
+            now = _settings(trial)
             for key in was | now:
                 if was.get(key) != now.get(key):
                     return f"'{key}' was {was.get(key)}, not {now.get(key)}"

@@ -1,40 +1,51 @@
 """One job: train its trials, choose among them on validation data, then predict and score."""
 
 import gc
+import time
 import traceback
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from genfair.config.recipe import Recipe
 from genfair.data.predictions import load_predictions
-from genfair.data.tables import Table, write_table
+from genfair.data.tables import write_table
 from genfair.errors import InputError, SharedError
 from genfair.files import file_hash, read_json, write_text
 from genfair.progress import log
+from genfair.report.wording import duration
 from genfair.training.quality import Quality
 from genfair.training.ranks import Ranks
 from genfair.workflows.auditing.sources import origin
 from genfair.workflows.study.folder import Record, StudyFolder
 from genfair.workflows.study.plan import Job
 from genfair.workflows.study.scores import RowScores, as_frame, instruments, read_scores, score_predictions
+from genfair.workflows.study.stage_records import costs, selection
 from genfair.workflows.train import trained
-from genfair.workflows.train.metrics_log import known_groupings
 
 
 class Runner:
     def __init__(self, folder: StudyFolder, cache: Path, ranks: Ranks) -> None:
         self._folder, self._cache, self._ranks = folder, cache, ranks
         self._plan, self._sample = folder.plan, folder.sample
+        self._groups = self._sample.groups_hash()
 
     def needs_model(self, job: Job) -> bool:
         """False once the job has its scores, or the predictions from which a new metric can be had."""
         record = self._folder.finished(job)
         return record is None or bool(self._missing(record) and not self._predictions(record).is_file())
 
-    def attempt(self, job: Job) -> None:
+    def run(self, jobs: Sequence[Job]) -> None:
+        started = time.monotonic()
+        for done, job in enumerate(jobs):
+            spent = time.monotonic() - started
+            left = f" (at this pace, {duration(spent / done * (len(jobs) - done))} left)" if done else ""
+            log.info("Run %d of %d: %s%s", done + 1, len(jobs), job.name, left)
+            self._attempt(job)
+
+    def _attempt(self, job: Job) -> None:
         """Run the job. If it fails, record why and return, so that the study goes on."""
         try:
             self._ranks.on_main(lambda: self._folder.forget_failure(job))
@@ -50,16 +61,8 @@ class Runner:
     def refresh(self, job: Job) -> None:
         """Bring a finished job's scores up to the study's `audit` settings."""
         record = self._folder.finished(job)
-        if (
-            record
-            and not self.needs_model(job)
-            and (self._missing(record) or record["groups"] != self._groups)
-        ):
+        if record and (self._missing(record) or record["groups"] != self._groups):
             self._score(job, record)
-
-    @property
-    def _groups(self) -> dict[str, Any]:
-        return self._plan.audit.model_dump(include={"by", "cluster", "adjust"})
 
     def _missing(self, record: Record) -> list[str]:
         stored = record["metrics"].items()
@@ -82,7 +85,7 @@ class Runner:
                 "run": f"runs/{name}",
                 "recipe": recipe.model_dump(mode="json", exclude_defaults=True),
                 "validation_quality": mean,
-                "stages": _costs(self._folder.runs / name),
+                "stages": costs(self._folder.runs / name),
             }
             for recipe, name, mean in zip(recipes, names, quality, strict=True)
         ]
@@ -130,7 +133,7 @@ class Runner:
             "scores_sha256": file_hash(file),
             "metrics": record["metrics"] | instruments(sample),
             "groups": self._groups,
-            "selection": _selection(path.parent, training, self._plan.audit.by) or record["selection"],
+            "selection": selection(path.parent, training, self._plan.audit.by) or record["selection"],
             "warnings": list(dict.fromkeys([*record["warnings"], *doubts])),
         }
         self._folder.write_record(job, record | update)
@@ -145,39 +148,3 @@ class Runner:
         if not self._folder.finished(job):
             self._folder.write_record(job, {"error": cause})
         return cause
-
-
-def _costs(run: Path) -> dict[str, Any]:
-    costs = {}
-    for path in sorted(run.glob("stages/*.json")):
-        stage = read_json(path)
-        steps = stage.get("records", [])
-        costs[path.stem] = {
-            "key": stage["key"][:32],
-            "hash": stage["hash"][:32],
-            # A stage that was resumed has timed only its last part.
-            "seconds": max(stage["seconds"], sum(step["seconds"] for step in steps)),
-            "steps": len(steps),
-            "peak_memory_gb": max((step["peak_memory_gb"] for step in steps), default=None),
-            "device": stage["hardware"]["device"],
-            "world_size": stage["world_size"],
-        }
-    return costs
-
-
-def _selection(run: Path, training: Table, by: list[str]) -> dict[str, Any]:
-    """For each group of each `by`: its share of the training rows, and of the rows that steps were taken on."""
-    if not (run / "stages/train.json").is_file():
-        return {}
-    place = {id_: row for row, id_ in enumerate(training.text("id"))}
-    rows = [
-        place[id_] for step in read_json(run / "stages/train.json")["records"] for id_ in step["selected"]
-    ]
-    return {
-        spec: {
-            label: {"training": float(members.mean()), "selected": float(members[rows].mean())}
-            for label, members in zip(grouping.labels, grouping.members.T, strict=True)
-        }
-        for spec in by
-        for grouping in known_groupings(training, [spec])
-    }

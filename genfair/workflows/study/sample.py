@@ -7,6 +7,7 @@ import numpy as np
 from genfair.data.splits import SPLITS
 from genfair.data.tables import Table, concat
 from genfair.errors import InputError, suggest
+from genfair.files import content_hash
 from genfair.workflows.audit import check_auditable
 from genfair.workflows.auditing.cohort import Cohort
 from genfair.workflows.auditing.scoring import Bools, Ints, Scorer
@@ -49,6 +50,12 @@ class Sample:
 
     def rows(self, *folds: Fold) -> Bools:
         return np.array([fold in folds for fold in self._folds])
+
+    def groups_hash(self) -> str:
+        """Of the columns that stand beside a run's scores."""
+        strata = None if self.strata is None else self.strata.tolist()
+        labels = {name: self.cohort.labels(name) for name in self.cohort.groupings}
+        return content_hash([self.cohort.cluster_column, self.cohort.clusters.tolist(), labels, strata])
 
     def content_hash(self, fold: Fold) -> str:
         """Of all that a model of this fold reads, and is judged against."""

@@ -27,9 +27,8 @@ def share_of(jobs: Sequence[Job], index: int, count: int) -> list[Job]:
         pieces = [1] * len(starts)
         for _ in range(count - len(starts)):
             pieces[max(range(len(starts)), key=lambda at: len(starts[at]) / pieces[at])] += 1
-        return [each[at::parts] for each, parts in zip(starts, pieces, strict=True) for at in range(parts)][
-            index
-        ]
+        split = [each[at::parts] for each, parts in zip(starts, pieces, strict=True) for at in range(parts)]
+        return split[index]
     shards: list[list[Job]] = [[] for _ in range(count)]
     for each in sorted(starts, key=len, reverse=True):
         min(shards, key=len).extend(each)

@@ -1,4 +1,4 @@
-"""study.json and compare.json, from the scores and records of the finished jobs."""
+"""study.json, from the scores and records of the finished jobs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -14,9 +14,11 @@ from genfair.workflows.study.folder import Record, StudyFolder
 from genfair.workflows.study.plan import Arm, Job
 
 _FOLDS_SHARE_ROWS = (
-    "One fold's validation rows are another's test rows. An idea that is chosen on this page has met them, so "
-    "its later test over these folds is somewhat flattered."
+    "One fold's validation rows are another's test rows. An idea that is chosen on this page has met them, "
+    "so its later test over these folds is somewhat flattered."
 )
+_ALTERED = "The files under scores/ are no longer as they were written, and are left out. Restore them."
+_OWN_START = "The warm model is not the baseline's, so a difference may come from the warm-up."
 
 
 class Summary:
@@ -37,8 +39,11 @@ class Summary:
         # An arm of fewer runs is shown beside the baseline on those same runs.
         baselines = {
             block: self._analysis.audit(self._analysis.baseline, block)
-            for block in set(self._blocks.values())
+            for block in dict.fromkeys(self._blocks.values())
         }
+        of_statistics = [
+            doubt for audit in baselines.values() for doubt in warnings.about_statistics(audit, plan.audit)
+        ]
         return {
             "format": FORMAT,
             "name": plan.path.stem,
@@ -48,43 +53,37 @@ class Summary:
             "folds": plan.settings.folds and plan.settings.folds.count,
             "seeds": list(plan.seeds),
             "tune": plan.grid if len(plan.grid) > 1 else [],
-            "primary": plan.settings.primary.model_dump() | {"by_fold": self._primary_by_fold()},
+            "primary": self._primary(),
             "attributes": dict(zip(cohort.groupings, plan.audit.by, strict=True)),
             "arms": {name: self._arm(arm, baselines) for name, arm in plan.arms.items()},
             "runs": [self._run(job) for job in plan.jobs],
             "constant_output": self._constant,
             "failed_gates": [],
-            "warnings": self._warnings(list(self._blocks)),
+            "warnings": list(dict.fromkeys([*self._warnings(list(plan.arms.values())), *of_statistics])),
             "settings": self._settings,
             "provenance": software() | self._sample.scorer.tools(),
         }
 
-    def primary(self) -> dict[str, Any] | None:
-        """As `genfair compare` writes it. None until both arms have a run in common."""
+    def _primary(self) -> dict[str, Any]:
         primary = self._plan.settings.primary
         sides = {"baseline": self._analysis.baseline, "treated": self._plan.arms[primary.treated]}
         if (block := self._blocks.get(sides["treated"])) is None:
-            return None
+            return primary.model_dump() | {"by_fold": [], "made_by": None, "warnings": []}
+        by_fold = []
+        for fold in block.folds if len(block.folds) > 1 else ():
+            result = self._analysis.compare(sides["treated"], Block((fold,), block.seeds))
+            change = result.attributes[primary.attribute].metrics[primary.metric].mfd
+            by_fold.append({"fold": fold, "rows": result.rows, "mfd": asdict(change)})
         made_by = {
             side: agreed_origin([self._records[job]["origin"] for job in block.jobs(arm)])
             for side, arm in sides.items()
         }
-        return {
-            "format": FORMAT,
-            **self._comparisons[primary.treated],
-            "primary": primary.model_dump() | {"split": self._sample.split},
-            "seeds": dict.fromkeys(sides, len(block.seeds)),
-            "constant_output": self._constant if block.folds == self._plan.folds else {},
-            "dropped": None,
-            "failed_gates": [],
-            "warnings": self._warnings(list(sides.values())),
-            "settings": self._settings | {"common": False},
-            "provenance": software() | self._sample.scorer.tools() | made_by,
-        }
+        doubts = self._warnings(list(sides.values()))
+        return primary.model_dump() | {"by_fold": by_fold, "made_by": made_by, "warnings": doubts}
 
     def _arm(self, arm: Arm, baselines: Mapping[Block, dict[str, Any]]) -> dict[str, Any]:
         block, is_baseline = self._blocks.get(arm), arm is self._analysis.baseline
-        labels = [record["group_labels"] for job, record in self._records.items() if job.arm is arm]
+        seen = [record["group_labels"] for job, record in self._records.items() if job.arm is arm]
         recipe = flatten(arm.trials[0].model_dump(mode="json", exclude={"audit", "format"}))
         set_by_study = {
             "training.seed",
@@ -97,7 +96,7 @@ class Summary:
             "folds": list(block.folds) if block else [],
             "seeds": list(block.seeds) if block else [],
             "sweep": arm.sweep,
-            "group_labels": labels[0] if labels else None,
+            "group_labels": seen[0] if seen else arm.trials[0].group_labels,
             "settings": {key: value for key, value in recipe.items() if key not in set_by_study},
             "audit": block and (baselines[block] if is_baseline else self._analysis.audit(arm, block)),
             "baseline_audit": baselines[block] if block and not is_baseline else None,
@@ -113,30 +112,32 @@ class Summary:
         trials = [{key: trial[key] for key in ("validation_quality", "stages")} for trial in record["trials"]]
         return run | {"trials": trials, "chosen": record["chosen"], "selection": record["selection"]}
 
-    def _primary_by_fold(self) -> list[dict[str, Any]]:
-        primary = self._plan.settings.primary
-        block = self._blocks.get(arm := self._plan.arms[primary.treated])
-        by_fold = []
-        for fold in block.folds if block and len(block.folds) > 1 else ():
-            assert block
-            result = self._analysis.compare(arm, Block((fold,), block.seeds))
-            change = result.attributes[primary.attribute].metrics[primary.metric].mfd
-            by_fold.append({"fold": fold, "rows": result.rows, "mfd": asdict(change)})
-        return by_fold
-
     def _warnings(self, arms: Sequence[Arm]) -> list[str]:
-        sample, doubts = self._sample, self._folder.doubts()
-        if lacking := [job for job in self._plan.jobs if job.arm in arms and job not in self._records]:
+        sample, jobs = self._sample, [job for job in self._plan.jobs if job.arm in arms]
+        by_run = {job.name: self._run_warnings(job) for job in jobs}
+        doubts = self._folder.doubts()
+        if lacking := sum(job not in self._records for job in jobs):
             doubts.append(
-                f"{len(lacking)} of the runs have failed or are not finished, so these results are "
-                "provisional. The same command runs them."
+                f"These results are provisional: {lacking} of {len(jobs)} runs have failed or are not "
+                "finished. The same command, without --report-only, runs them."
             )
         if sample.split == "validation" and self._plan.settings.folds:
             doubts.append(_FOLDS_SHARE_ROWS)
-        by_run = {job.name: record["warnings"] for job, record in self._records.items() if job.arm in arms}
         for arm in arms:
-            block = self._blocks[arm]
-            names = [f"{arm.name} with seed {seed}" for seed in block.seeds]
-            doubts += warnings.about_seeds(dict(zip(names, self._analysis.runs(arm, block), strict=True)))
+            if block := self._blocks.get(arm):
+                names = [f"{arm.name} with seed {seed}" for seed in block.seeds]
+                doubts += warnings.about_seeds(dict(zip(names, self._analysis.runs(arm, block), strict=True)))
         about_cohort = warnings.about_cohort(sample.cohort, sample.scorer, None)
         return [*doubts, *warnings.of_runs(by_run), *sample.warnings, *about_cohort]
+
+    def _run_warnings(self, job: Job) -> list[str]:
+        if (record := self._folder.record(job)) is None:
+            return [_ALTERED] if self._folder.is_altered(job) else []
+        if "error" in record:
+            return [f"Failed. {record['error']}"]
+        baseline = self._records.get(Job(self._analysis.baseline, job.fold, job.seed), record)
+        return [*record["warnings"], *[_OWN_START] * (_warm_models(record) != _warm_models(baseline))]
+
+
+def _warm_models(record: Record) -> list[str | None]:
+    return [trial["stages"].get("warmup", {}).get("hash") for trial in record["trials"]]
