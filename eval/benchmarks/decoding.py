@@ -1,89 +1,76 @@
-"""Time GenFair's beam search and sampler beside transformers' `generate`, on the same batches.
+"""Time GenFair's candidates and beam search beside transformers' batched `generate`.
 
-    python -m eval.benchmarks.decoding RUN [RUN...] --out eval/results/decoding.json
+    python -m eval.benchmarks.decoding RUN [RUN...] --precision bf16 --out eval/results/decoding.json
 
-Each RUN is a finished run, which gives the warm model, the validation sources and the settings.
+Both get the same batches of training sources: sorted by length as a run sorts them, and taken at evenly spaced
+ranks. Both go from tokens to text with the recipe's settings, so ranking the candidates is not timed. They take
+turns, each in a fresh process that has decoded one source. In bf16 `generate` has its weights in bfloat16.
 """
 
-import argparse
-import time
-from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-import torch
-
-from eval.benchmarks.step import load_warm
-from genfair.config.loading import load_recipe
-from genfair.config.recipe import GenerationSettings
-from genfair.files import write_json
-from genfair.models.hub import quiet_transformers
-from genfair.models.sampling import Sampler
+from eval.benchmarks import peers
+from eval.benchmarks.finished_run import Run, in_fresh_process, measure_runs, parser_of, typical
+from eval.benchmarks.timing import Seconds, show, summarise, timed
+from genfair.models.protocol import Encoded
+from genfair.training.candidates import sample_candidates
+from genfair.training.decoding import Decoding
+from genfair.training.faults import Signals
 from genfair.training.ranks import Ranks
-from genfair.workflows.run_folder import versions
-from genfair.workflows.train.inputs import recipe_examples, take_split
 
 
-@torch.no_grad()
-def measure(run: Path, count: int) -> dict[str, Any]:
-    recipe, ranks = load_recipe(run / "recipe.yaml"), Ranks()
-    model, candidates, size = load_warm(run, recipe, ranks), recipe.candidates, recipe.generation.batch_size
-    table = take_split(recipe_examples(recipe, recipe.data.path), "validation", recipe.data)
-    sources = sorted(model.encode_sources(table)[:count], key=lambda source: source.size)
+def ours(run: Run, sources: list[Encoded], samples: bool) -> tuple[Seconds, list[str]]:
+    recipe, ranks = run.recipe, Ranks(run.recipe.training.precision)
+    model = run.load(ranks, trains=samples)
+    decoding = Decoding(model, recipe.generation, ranks, Signals())
+
+    def decode(batch: list[Encoded]) -> list[str]:
+        by_id = {str(place): source for place, source in enumerate(batch)}
+        if samples:
+            return [text for own in sample_candidates(model, decoding, by_id, recipe, None) for text in own]
+        return decoding.run("beams", lambda _, part: model.generate(part, recipe.generation), by_id)
+
+    decode(sources[:1])
+    return timed(decode, sources)
+
+
+def compare(run: Run, batches: list[list[Encoded]], config: Any) -> dict[str, Any]:
+    found: dict[str, list[tuple[Seconds, list[str]]]] = {"genfair": [], "generate": []}
+    for batch in batches:
+        found["genfair"].append(in_fresh_process(ours, run, batch, config.do_sample))
+        found["generate"].append(in_fresh_process(peers.generate, run, batch, config))
+    summary = summarise({name: [took for took, _ in own] for name, own in found.items()}, "genfair")
+    show(summary, "wall", "cpu")
+    texts = {name: [text for _, batch in own for text in batch] for name, own in found.items()}
+    # Samples differ by chance, but outputs of unlike length would be unlike work.
+    outputs: dict[str, Any] = {"mean_characters": {name: fmean(map(len, own)) for name, own in texts.items()}}
+    if not config.do_sample:
+        outputs["share_equal"] = fmean(a == b for a, b in zip(*texts.values(), strict=True))
+    print(f"  {outputs}", flush=True)
+    return summary | outputs
+
+
+def measure(run: Run, count: int) -> dict[str, Any]:
+    recipe, model, size = run.recipe, run.load(None), run.recipe.generation.batch_size
+    # A model of shapes alone has the checkpoint's decoding settings, and its special tokens.
     searching = model._generation_config(recipe.generation)
-    sampling = model._generation_config(GenerationSettings())
-    sampling.do_sample, sampling.num_return_sequences = True, candidates.count
-    sampling.temperature, sampling.top_k = candidates.temperature, candidates.top_k
-
-    def sample(batch: list[Any]) -> list[list[str]]:
-        steps = model.max_target_tokens
-        return model.sample(
-            batch,
-            Sampler(range(len(batch)), candidates.count, steps, candidates.temperature, candidates.top_k),
-        )
-
-    forms = {
-        "beam_search": lambda batch: model.generate(batch, recipe.generation),
-        "generate_beams": lambda batch: model._to_text(model._generate(batch, searching)),
-        "sampler": sample,
-        "generate_samples": lambda batch: model._to_text(model._generate(batch, sampling)),
-    }
-    torch.manual_seed(0)
-    sample(sources[:2])  # Brings the weights into memory.
-    seconds, outputs = dict.fromkeys(forms, 0.0), {name: [] for name in forms}
-    for first in range(0, len(sources), size):
-        for name, form in forms.items():
-            started = time.perf_counter()
-            outputs[name] += form(sources[first : first + size])
-            seconds[name] += time.perf_counter() - started
-    pairs = zip(outputs["beam_search"], outputs["generate_beams"], strict=True)
-    return {
-        "model": recipe.model.name,
-        "sources": len(sources),
-        "beams": recipe.generation.beams,
-        "samples": candidates.count,
-        "seconds": seconds,
-        "same_beam_output": sum(ours == theirs for ours, theirs in pairs),
-        "hardware": ranks.describe()["hardware"],
-        "versions": versions(),
-    }
+    sampling = peers.sampling_config(model, recipe.candidates, model.max_target_tokens)
+    sources = sorted((one.source for one in run.examples()), key=lambda source: -source.size)
+    batches = [sources[first : first + size] for first in range(0, len(sources), size)]
+    batches = typical(batches, lambda batch: batch[0].size, count)
+    found = {"batch_size": size, "samples": recipe.candidates.count, "beams": recipe.generation.beams}
+    for name, config in (("candidates", sampling), ("beam_search", searching)):
+        print(f" {name}", flush=True)
+        found[name] = compare(run, batches, config)
+    return found
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("runs", nargs="+", type=Path)
-    parser.add_argument("--sources", type=int, default=64)
-    parser.add_argument("--out", type=Path)
-    arguments = parser.parse_args()
-    with quiet_transformers():
-        results = [measure(run, arguments.sources) for run in arguments.runs]
-    for result in results:
-        print(f"{result['model']}: {result['same_beam_output']} of {result['sources']} beam outputs equal")
-        for name, seconds in result["seconds"].items():
-            print(f"  {name:17} {seconds:6.1f} s")
-    if arguments.out:
-        write_json(arguments.out, results)
+    parser = parser_of(__doc__)
+    parser.add_argument("--batches", type=int, default=3)
+    given = parser.parse_args()
+    measure_runs(lambda run: measure(run, given.batches), given)
 
 
 if __name__ == "__main__":

@@ -24,10 +24,11 @@ from typing import Any
 import torch
 
 from eval.benchmarks import agreement
+from eval.benchmarks.peers import sampling_config
 from eval.benchmarks.random_models import SHAPES, TINY, Shape, made_up_examples, random_model, recipe_for
 from eval.benchmarks.timing import show, summarise, take_turns, timed
 from genfair.config.loading import parse_overrides
-from genfair.config.recipe import GenerationSettings, ObjectiveSettings, Recipe
+from genfair.config.recipe import ObjectiveSettings, Recipe
 from genfair.files import write_text
 from genfair.models.hub import quiet_transformers
 from genfair.models.sampling import Sampler
@@ -107,11 +108,7 @@ def sampling_forms(model: Any, case: Case) -> dict[str, Form]:
         return model.sample(sources, sampler)
 
     def generate(sources: list[Any]) -> Any:
-        # The sampler's last step is the end token's, which needs no pass.
-        config = model._generation_config(GenerationSettings(max_tokens=steps - 1))
-        config.do_sample, config.num_return_sequences = True, settings.count
-        config.temperature, config.top_k = settings.temperature, settings.top_k
-        return model._to_text(model._generate(sources, config))
+        return model._to_text(model._generate(sources, sampling_config(model, settings, steps)))
 
     def decoding(form: Form) -> Form:
         def run(batch: list[Example]) -> None:
@@ -137,7 +134,7 @@ def measure_cost(case: Case) -> dict[str, Any]:
     found = {"peak_bytes": {"allocated": case.ranks.peak_memory(), "reserved": reserved}}
     for name in list(steps)[1:]:
         take_turns({name: steps[name]}, batches if on_gpu else [])
-    found["step"] = summarise(take_turns(steps, batches), "selective")
+    found["step"] = summarise(take_turns(steps, batches), "selective", "ce")
     found["sampling"] = summarise(take_turns(sampling, decoded[:4]), "candidates")
     show(found["step"] | found["sampling"], "wall")
     print(f"  peak bytes {found['peak_bytes']}", flush=True)

@@ -1,193 +1,136 @@
-"""Time the forms of the training step side by side, on the same batches and the same weights.
+"""Time an epoch of GenFair's loop beside transformers' `Seq2SeqTrainer`, and beside the plain selective loss.
 
-    python -m eval.benchmarks.step RUN [RUN...] --out eval/results/step.json
+    python -m eval.benchmarks.step RUN [RUN...] --precision bf16 --out eval/results/step.json
 
-Each RUN is a finished selective run, which gives the warm model and the recipe. A step
-is the forward and backward passes, clipping and AdamW, with the model's own dropout.
+    selective, ce    GenFair's loop
+    trainer          the trainer's padded cross-entropy, on the same batches
+    trainer_grouped  the same, on batches of its length-grouped sampler
+    plain_selective  BRIO's form in that trainer. A decoder-only model repeats its prompt for each candidate
+
+All have the same warm weights, tokens, dropout, batch size, clipping and fused AdamW. They take turns, each in
+a fresh process, and the peers run without any of GenFair's settings or kernels unless --tune-peers is given.
+
+A short epoch is made of whole batches of a full one, at evenly spaced ranks of their padded size: grouping
+within a small subset would save the trainer little padding. One more step goes first, and is not timed.
 """
 
-import argparse
-import statistics
-import time
-from collections.abc import Callable, Sequence
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from genfair.config.loading import load_recipe, parse_overrides
-from genfair.config.recipe import ObjectiveSettings, Recipe
-from genfair.files import write_json
-from genfair.models import load_model
-from genfair.models.hub import quiet_transformers
-from genfair.training.candidates import rank_candidates, sample_candidates
-from genfair.training.decoding import Decoding
-from genfair.training.engine import Engine
-from genfair.training.faults import Signals
-from genfair.training.optimizers import build_optimizer
+from eval.benchmarks import peers
+from eval.benchmarks.arithmetic import Call, multiply_rate, useful_operations
+from eval.benchmarks.finished_run import Run, in_fresh_process, measure_runs, parser_of, typical
+from eval.benchmarks.timing import Seconds, show, spread, summarise
+from genfair.training.loop import Loop, Plan, batches
+from genfair.training.objectives import Objective
 from genfair.training.ranks import Ranks
-from genfair.training.seeds import shuffled
-from genfair.training.step import Example, Step
-from genfair.workflows.run_folder import versions
-from genfair.workflows.train.inputs import EncodedSplit, Inputs
-from tests.plain_step import IGNORED, pad, plain_logits, plain_loss
+from genfair.training.step import Example
 
-Form = Callable[[Sequence[Example]], float]
+OURS = ("selective", "ce")
+CONTENDERS = (*OURS, "trainer", "trainer_grouped", "plain_selective")
+Batches = list[list[Example]]
 
 
-def make_batches(recipe: Recipe, model: Any, ranks: Ranks, count: int) -> list[list[Example]]:
-    """Training examples, with the candidates that a run of this recipe would draw from the warm model."""
-    inputs, size = Inputs.load(recipe), recipe.training.batch_size
-    table = inputs.splits["train"]
-    table = table.take(shuffled(table.text("id"), "benchmark")[: count * size])
-    split, ids = EncodedSplit.of(table, model), table.text("id")
-    decoding = Decoding(model, recipe.generation, ranks, Signals())
-    texts = sample_candidates(model, decoding, split.sources, recipe, saved=None)
-    examples = []
-    for line in rank_candidates(ids, texts, table.text("reference"), inputs.quality):
-        id_, candidates = line["id"], tuple(model.encode_targets(line["candidates"]))
-        examples.append(
-            Example(id_, split.sources[id_], split.references[id_], candidates, tuple(line["quality"]))
-        )
-    return [examples[first : first + size] for first in range(0, len(examples), size)]
+def our_epoch(run: Run, examples: list[Example], method: str, seed: int) -> tuple[list[Seconds], int]:
+    """The time at which each step ended, and the useful operations of all but the first."""
+    ranks, ends, calls = Ranks(run.recipe.training.precision), [], [[]]
+    model = run.load(ranks)
+    model.register_forward_pre_hook(
+        lambda _, given: calls[-1].append(Call(torch.is_grad_enabled(), *given[:2]))
+    )
+
+    def on_step(_: Any) -> None:
+        ends.append(Seconds.now())
+        calls.append([])
+
+    objective = run.recipe.objective.model_copy(update={"method": method})
+    training = run.recipe.training.model_copy(update={"seed": seed})
+    with tempfile.TemporaryDirectory() as scratch:
+        Loop(model, examples, Plan("train", objective, training, Path(scratch)), ranks).run(on_step)
+    return ends, sum(useful_operations(model.network, step) for step in calls[1:])
 
 
-def build_forms(model: Any, recipe: Recipe, ranks: Ranks) -> dict[str, Form]:
-    def backward(loss_of: Callable[[Sequence[Example]], torch.Tensor]) -> Form:
-        def step(batch: Sequence[Example]) -> float:
-            model.train()
-            with ranks.autocast():
-                loss = loss_of(batch)
-            loss.backward()
-            return loss.item()
-
-        return step
-
-    def padded_cross_entropy(batch: Sequence[Example]) -> torch.Tensor:
-        labels = pad([example.reference for example in batch], IGNORED, ranks.device)
-        logits = plain_logits(model, [example.source for example in batch], list(range(len(batch))), labels)
-        return torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten())
-
-    objective, engine = recipe.objective, Engine(model, recipe.training, ranks)
-    tuned = Step(engine, objective, recipe.training)
-    tuned_cross_entropy = Step(engine, ObjectiveSettings(method="ce"), recipe.training)
-    forms = {
-        "repeated_source": backward(lambda batch: plain_loss(model, batch, objective)),
-        "brio": backward(lambda batch: plain_loss(model, batch, objective, share_source=True)),
-        "genfair": lambda batch: tuned(batch).loss,
-        "padded_cross_entropy": backward(padded_cross_entropy),
-        "genfair_cross_entropy": lambda batch: tuned_cross_entropy(batch).loss,
-    }
-    if not model.reads_images and not model.network.config.is_encoder_decoder:
-        del forms["brio"]  # There is no encoder to share.
-    return forms
+def padded_tokens(batch: list[Example]) -> int:
+    return len(batch) * (max(one.source.size for one in batch) + max(one.reference.size for one in batch))
 
 
-def time_forms(
-    model: Any, recipe: Recipe, ranks: Ranks, batches: list[list[Example]]
-) -> dict[str, list[float]]:
-    forms, optimizer = build_forms(model, recipe, ranks), build_optimizer(model, recipe.training)
-    for group in optimizer.param_groups:
-        group["lr"] = 0.0  # The same arithmetic, but every form meets the same weights.
-    seconds: dict[str, list[float]] = {name: [] for name in forms}
-    # Forms take turns on each batch, so that a slow spell of the machine hits all alike.
-    for batch in batches:
-        for name, form in forms.items():
-            started = time.perf_counter()
-            form(batch)
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-            optimizer.step()
-            optimizer.zero_grad()
-            if ranks.device.type == "cuda":
-                torch.cuda.synchronize()
-            seconds[name].append(time.perf_counter() - started)
-    return seconds
+def short_epoch(full: Batches, steps: int) -> Batches:
+    # Batches keep their order, so that GenFair's own shuffle of these examples forms them again.
+    first, *rest = (batch for batch in full if len(batch) == len(full[0]))
+    return [first, *typical(rest, padded_tokens, steps)]
 
 
-def check_agreement(run: Path, recipe: Recipe, ranks: Ranks, batch: list[Example]) -> dict[str, float]:
-    """How far the tuned step's loss and gradient lie from the plain form's, with dropout off."""
-    model = load_warm(run, recipe, ranks, dropout=0.0)
-    forms, found = build_forms(model, recipe, ranks), []
-    for name in ("repeated_source", "genfair"):
-        loss = forms[name](batch)
-        found.append(
-            (
-                loss,
-                torch.cat(
-                    [parameter.grad.flatten() for parameter in model.parameters() if parameter.requires_grad]
-                ),
-            )
-        )
-        model.zero_grad()
-    (plain, plain_gradient), (tuned, tuned_gradient) = found
+def count_tokens(timed_batches: Batches) -> dict[str, float]:
+    examples = [one for batch in timed_batches for one in batch]
     return {
-        "loss_difference": abs(tuned - plain),
-        "relative_gradient_difference": (
-            (tuned_gradient - plain_gradient).norm() / plain_gradient.norm()
-        ).item(),
+        "reports": len(examples),
+        "real_tokens": sum(one.source.size + one.reference.size for one in examples),
+        "padded_tokens": sum(map(padded_tokens, timed_batches)),
+        "distinct_candidates": sum(len(one.candidates) for one in examples) / len(examples),
     }
 
 
-def load_warm(run: Path, recipe: Recipe, ranks: Ranks, dropout: float | None = None) -> Any:
-    settings = recipe.model.model_copy(update={"name": str(run / "warm_model"), "dropout": dropout})
-    return load_model(settings, Inputs.load(recipe).purpose(recipe, ranks))
+def measure(run: Run, names: list[str], reports: int, rounds: int, plain_rounds: int) -> dict[str, Any]:
+    examples, training = run.examples(), run.recipe.training
+    steps, has_encoder = -(-reports // training.batch_size), run.load(None).network.config.is_encoder_decoder
+    seconds: dict[str, list[Seconds]] = {name: [] for name in names}
+    useful: dict[str, list[int]] = {name: [] for name in names if name in OURS}
+    tokens, rates = [], []
+    for seed in range(rounds):
+        shuffled = batches(examples, Objective(), training.model_copy(update={"seed": seed}), "train")
+        usual = short_epoch(list(shuffled), steps)
+        grouped = short_epoch(peers.grouped_epoch(examples, training.batch_size, has_encoder, seed), steps)
+        tokens.append({"shuffled": count_tokens(usual[1:]), "grouped": count_tokens(grouped[1:])})
+        rates.append(multiply_rate(training.precision))
+        for name in names[:: -1 if seed % 2 else 1]:
+            if name in OURS:
+                subset = [one for batch in usual for one in batch]
+                ends, operations = in_fresh_process(our_epoch, run, subset, name, seed)
+                useful[name].append(operations)
+            elif name != "plain_selective" or seed < plain_rounds:
+                own = grouped if name == "trainer_grouped" else usual
+                ends = in_fresh_process(peers.train, run, own, name == "plain_selective")
+            else:
+                continue
+            seconds[name].append(ends[-1].since(ends[0]))
+            print(f"  round {seed + 1}: {name} {seconds[name][-1].cpu:.2f} CPU s", flush=True)
+    epoch = summarise(seconds, *useful)
+    show(epoch, "wall", "cpu")
+    rate = {clock: spread([one[clock] for one in rates]) for clock in Seconds._fields}
+    shares = {name: share_of_rate(useful[name], seconds[name], rate) for name in useful}
+    for name, share in shares.items():
+        print(
+            f"  {name}: {share['cpu']['median']:.0%} of {rate['cpu']['median'] / 1e9:.0f} GFLOP a CPU second"
+        )
+    arithmetic = {"multiply_rate": rate, "useful_operations": useful, "share_of_rate": shares}
+    return {"batch_size": training.batch_size, "epoch": epoch, **arithmetic, "timed_batches": tokens}
 
 
-def measure(run: Path, count: int, overrides: dict[str, Any]) -> dict[str, Any]:
-    recipe = load_recipe(run / "recipe.yaml", overrides)
-    ranks = Ranks(recipe.training.precision)
-    model = load_warm(run, recipe, ranks)
-    first, *batches = make_batches(recipe, model, ranks, count + 1)
-    # The first batch pays for the optimizer's state and the kernels' set-up, and is not counted.
-    seconds = {name: times[1:] for name, times in time_forms(model, recipe, ranks, [first, *batches]).items()}
-    forms = {}
-    for name, times in seconds.items():
-        ratios = [theirs / ours for theirs, ours in zip(times, seconds["genfair"], strict=True)]
-        forms[name] = {
-            "seconds": {"median": statistics.median(times), "min": min(times), "max": max(times)},
-            "times_genfair": {
-                "total": sum(times) / sum(seconds["genfair"]),
-                "min": min(ratios),
-                "max": max(ratios),
-            },
-        }
+def share_of_rate(operations: list[int], seconds: list[Seconds], rate: dict[str, Any]) -> dict[str, Any]:
+    rounds = list(zip(operations, seconds, strict=True))
     return {
-        "model": recipe.model.name,
-        "batches": len(batches),
-        "batch_size": recipe.training.batch_size,
-        "precision": recipe.training.precision,
-        "gamma": recipe.objective.gamma,
-        "candidates": recipe.candidates.count,
-        "distinct_candidates": statistics.fmean(len(one.candidates) for batch in batches for one in batch),
-        "forms": forms,
-        "agreement": check_agreement(run, recipe, ranks, first),
-        "hardware": ranks.describe()["hardware"],
-        "versions": versions(),
+        clock: spread([done / getattr(took, clock) / rate[clock]["median"] for done, took in rounds])
+        for clock in Seconds._fields
     }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    parser = parser_of(__doc__)
+    parser.add_argument("--reports", type=int, default=48, help="Timed in each round, in whole batches.")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument(
+        "--plain-rounds", type=int, default=1, help="plain_selective runs in the first so many."
     )
-    parser.add_argument("runs", nargs="+", type=Path)
-    parser.add_argument("--batches", type=int, default=8)
-    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="Overrides of the recipes.")
-    parser.add_argument("--out", type=Path)
-    arguments = parser.parse_args()
-    results = []
-    for run in arguments.runs:
-        with quiet_transformers():
-            results.append(result := measure(run, arguments.batches, parse_overrides(arguments.set)))
-        print(f"{result['model']}, against the plain form: {result['agreement']}")
-        for name, form in result["forms"].items():
-            ratio = form["times_genfair"]
-            print(
-                f"  {name:22} {form['seconds']['median']:7.3f} s   "
-                f"{ratio['total']:.2f} times GenFair's ({ratio['min']:.2f} to {ratio['max']:.2f})"
-            )
-    if arguments.out:
-        write_json(arguments.out, results)
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    given = parser.parse_args()
+    if min(given.reports, given.rounds, given.plain_rounds) < 1:
+        parser.error("--reports, --rounds and --plain-rounds must be at least 1.")
+    measure_runs(
+        lambda run: measure(run, given.contenders, given.reports, given.rounds, given.plain_rounds), given
+    )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Clocks and summaries for the speed benchmarks."""
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -42,22 +43,24 @@ def spread(values: Sequence[float]) -> dict[str, float]:
     return {"median": statistics.median(values), "min": min(values), "max": max(values)}
 
 
-def summarise(seconds: Mapping[str, Sequence[Seconds]], ours: str) -> dict[str, Any]:
-    """Each form's times on both clocks, and their ratios to those of `ours` on the same turn."""
+def summarise(seconds: Mapping[str, Sequence[Seconds]], *ours: str) -> dict[str, Any]:
+    """Each form's times on both clocks, and their ratios to those of each of `ours` on the same turn."""
     summary: dict[str, Any] = {name: {} for name in seconds}
-    for name, times in seconds.items():
-        for clock in Seconds._fields:
-            own, base = ([getattr(one, clock) for one in found] for found in (times, seconds[ours]))
-            ratios = [theirs / mine for theirs, mine in zip(own, base, strict=False)]
-            total = sum(own) / sum(base[: len(own)])
-            summary[name][clock] = {"seconds": spread(own), f"over_{ours}": spread(ratios) | {"total": total}}
+    for clock in Seconds._fields:
+        read = {name: [getattr(one, clock) for one in times] for name, times in seconds.items()}
+        for name, own in read.items():
+            summary[name][clock] = {"seconds": spread(own)}
+            for base in (base for base in ours if base != name):
+                paired = read[base][: len(own)]
+                ratios = spread([theirs / mine for theirs, mine in zip(own, paired, strict=True)])
+                summary[name][clock][f"over_{base}"] = ratios | {"total": sum(own) / sum(paired)}
     return summary
 
 
-def show(summary: Mapping[str, Any], clock: str) -> None:
-    for name, form in summary.items():
+def show(summary: Mapping[str, Any], *clocks: str) -> None:
+    for clock, name in itertools.product(clocks, summary):
         cells = (
             f"{key} {found['median']:.3f} ({found['min']:.3f} to {found['max']:.3f})"
-            for key, found in form[clock].items()
+            for key, found in summary[name][clock].items()
         )
-        print(f"  {name:20} {clock:4}", *cells, sep="  ", flush=True)
+        print(f"  {name:16} {clock:4}", *cells, sep="  ", flush=True)

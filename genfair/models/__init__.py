@@ -5,6 +5,7 @@ from genfair.errors import InputError
 from genfair.models.causal import load_causal
 from genfair.models.hub import Checkpoint
 from genfair.models.image_text import ImageText, is_image_text
+from genfair.models.kernels import replace_dropout
 from genfair.models.protocol import Predictor, Purpose, TextGenerator
 from genfair.models.r2gen import is_r2gen, load_r2gen
 from genfair.models.seq2seq import load_seq2seq
@@ -15,14 +16,18 @@ FAMILIES = (load_seq2seq, load_causal)
 
 def load_model(settings: ModelSettings, purpose: Purpose) -> TextGenerator:
     """Load a hub id, a folder, an adapter or an R2Gen, in eval mode."""
-    if is_r2gen(settings):
-        return load_r2gen(settings, purpose).eval()
+    model = load_r2gen(settings, purpose) if is_r2gen(settings) else _load_pretrained(settings, purpose)
+    replace_dropout(model)
+    return model.eval()
+
+
+def _load_pretrained(settings: ModelSettings, purpose: Purpose) -> TextGenerator:
     checkpoint, rows = Checkpoint.find(settings), purpose.training_rows
     # Some of these, such as Gemma 3, are also decoder-only models of text alone.
     if rows is None or rows.find("source") or not is_image_text(checkpoint):
         for load in FAMILIES:
             if (model := load(checkpoint, purpose)) is not None:
-                return model.eval()
+                return model
     if is_image_text(checkpoint):
         raise InputError(
             f"{settings.name} is an image-to-text model, which GenFair can only evaluate, on examples with "

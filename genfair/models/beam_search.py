@@ -6,6 +6,7 @@ import torch
 import transformers
 from torch import Tensor
 
+from genfair.models.kernels import top
 from genfair.models.lockstep import Decoder, take_step, wait_for_other_ranks
 
 # A GenerationConfig that sets anything else asks for more than this search does.
@@ -43,7 +44,7 @@ def beam_search(decoder: Decoder, starts: Tensor, config: Any, refill: bool = Tr
             else rules(sequences, logits).log_softmax(-1)
         )
         totals = (steps + scores[:, None]).view(len(active), -1)
-        best, places = totals.topk(min(wanted, totals.shape[1]))
+        best, places = top(totals, wanted)
         first_rows = torch.arange(0, len(sequences), len(sequences) // len(active), device=device)
         parents, tokens = first_rows[:, None] + places // logits.shape[1], places % logits.shape[1]
         grown = torch.cat([sequences[parents], tokens[..., None]], -1)

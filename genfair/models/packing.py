@@ -1,28 +1,40 @@
 """Layouts that spend no arithmetic on padding, and none twice on a shared prefix."""
 
+import math
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 import torch
 from torch import Tensor
 
 Tokens = tuple[int, ...]
+# A band's longest row is at most this many times its shortest. Shorter rows than these all share one.
+_BAND_RATIO, _SHORT = 1.5, 32
 
 
 def flat_tokens(texts: Iterable[Sequence[int]], device: torch.device) -> Tensor:
-    return torch.tensor([token for text in texts for token in text], dtype=torch.long, device=device)
+    return send(torch.tensor([token for text in texts for token in text], dtype=torch.long), device)
+
+
+def send(values: Tensor, device: torch.device) -> Tensor:
+    """A plain copy would wait until the GPU has finished all its work."""
+    return values.to(device, non_blocking=True)
+
+
+def count_nodes(targets: Sequence[Tokens]) -> int:
+    """The decoder's inputs for these targets, with each shared prefix counted once."""
+    return len(_Tree((0,), targets).tokens)
 
 
 class Rows:
     """Sequences laid end to end, and their places in a padded grid, which only attention needs."""
 
     def __init__(self, lengths: Sequence[int], device: torch.device) -> None:
-        self.count, self.width = len(lengths), max(lengths)
+        self.sizes, self.count, self.width = list(lengths), len(lengths), max(lengths)
         sizes = torch.tensor(lengths)
         filled = torch.arange(self.width) < sizes[:, None]
-        self.lengths = sizes.to(device)
-        self.filled = filled.to(device)
-        self.slots = filled.flatten().nonzero().squeeze(1).to(device)
+        self.lengths, self.filled = send(sizes, device), send(filled, device)
+        self.slots = send(filled.flatten().nonzero().squeeze(1), device)
 
     @property
     def columns(self) -> Tensor:
@@ -35,6 +47,42 @@ class Rows:
 
     def unpad(self, grid: Tensor) -> Tensor:
         return grid.flatten(0, 1).index_select(0, self.slots)
+
+
+class Bands:
+    """Rows in several grids, each padded to its own longest row. `members` lists each grid's rows."""
+
+    def __init__(self, rows: Rows, members: Sequence[Sequence[int]]) -> None:
+        self.members, self.widths = members, [max(rows.sizes[row] for row in band) for band in members]
+        self._cells = [len(band) * width for band, width in zip(members, self.widths, strict=True)]
+        firsts = torch.zeros(rows.count, dtype=torch.long)
+        for band, width, start in zip(members, self.widths, accumulate(self._cells, initial=0), strict=False):
+            firsts[band] = start + width * torch.arange(len(band))
+        self._slots = send(firsts, rows.slots.device)[rows.slots // rows.width] + rows.columns
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Bands":
+        """Attention costs the square of a grid's width. A GPU would lose more on the further calls."""
+        if not rows.slots.is_cpu:
+            return cls(rows, [list(range(rows.count))])
+        kinds = [int(math.log(max(size / _SHORT, 1), _BAND_RATIO)) for size in rows.sizes]
+        order = sorted(range(rows.count), key=kinds.__getitem__)
+        return cls(rows, [list(band) for _, band in groupby(order, kinds.__getitem__)])
+
+    def pad(self, flat: Tensor) -> list[Tensor]:
+        """[tokens, ...] to [rows, width, ...] for each band, with zeros as padding."""
+        cells = flat.new_zeros(sum(self._cells), *flat.shape[1:]).index_copy_(0, self._slots, flat)
+        grids = zip(cells.split(self._cells), self.widths, strict=True)
+        return [grid.unflatten(0, (-1, width)) for grid, width in grids]
+
+    def unpad(self, grids: Sequence[Tensor]) -> Tensor:
+        return torch.cat([grid.flatten(0, 1) for grid in grids]).index_select(0, self._slots)
+
+    def crop(self, mask: Tensor) -> list[Tensor]:
+        """Each band's part of a mask of [rows, queries, keys]."""
+        if len(self.members) == 1:
+            return [mask]
+        return [mask[band, :width, :width] for band, width in zip(self.members, self.widths, strict=True)]
 
 
 class PrefixTrees:

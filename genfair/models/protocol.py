@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from genfair.config.model import ModelSettings
 from genfair.config.recipe import GenerationSettings, Precision
 from genfair.data.tables import Table
+from genfair.models.log_probs import token_log_probs
 from genfair.models.packing import Rows, Tokens, flat_tokens
 from genfair.models.sampling import Sampler
 
@@ -90,12 +91,12 @@ class TargetScores(NamedTuple):
         cls, logits: Tensor, places: Tensor, targets: Sequence[Encoded], label_smoothing: float
     ) -> "TargetScores":
         """`places` names, for each token of each target in turn, the row of `logits` that predicts it."""
-        log_probs = logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
         rows = Rows([target.size for target in targets], logits.device)
         labels = flat_tokens([target.tokens for target in targets], logits.device)
-        log_prob = smoothed = rows.pad(log_probs[places, labels]).sum(1)
+        of_labels, of_all = token_log_probs(logits, places, labels, means=label_smoothing > 0)
+        log_prob = smoothed = rows.pad(of_labels).sum(1)
         if label_smoothing:
-            smoothed = log_prob.lerp(rows.pad(log_probs.mean(-1)[places]).sum(1), label_smoothing)
+            smoothed = log_prob.lerp(rows.pad(of_all).sum(1), label_smoothing)
         return cls(log_prob, -smoothed / rows.lengths, rows.lengths)
 
 

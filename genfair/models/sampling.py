@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessorList
 
+from genfair.models.kernels import top
 from genfair.models.lockstep import Decoder, take_step, wait_for_other_ranks
 
 
@@ -31,11 +32,11 @@ class Sampler:
         shape = (self.steps, self.count)
         return (random.random(shape).argsort(1) + random.random(shape)) / self.count
 
-    def pick(self, logits: Tensor, step: int, rows: Tensor) -> Tensor:
-        """The next token of each of `rows`, from its logits."""
+    def pick(self, logits: Tensor, step: int, rows: Tensor, sequence_of: Tensor) -> Tensor:
+        """The next token of each of `rows`, from the logits of its sequence."""
         self._draws = self._draws.to(logits.device)
-        best, tokens = logits.float().topk(min(self._top_k, logits.shape[-1]))
-        cumulative = (best / self._temperature).softmax(-1).cumsum(-1)
+        best, tokens = (found[sequence_of] for found in top(logits, self._top_k))
+        cumulative = (best.float() / self._temperature).softmax(-1).cumsum(-1)
         draws = self._draws[step, rows, None] * cumulative[:, -1:]
         return tokens.gather(1, (cumulative < draws).sum(-1, keepdim=True)).squeeze(1)
 
@@ -53,7 +54,7 @@ class Sampler:
         # The last step is the end token's.
         for step in range(self.steps - 1):
             logits = take_step(decoder, tokens)
-            picked = self.pick(logits[sequence_of], step, rows)
+            picked = self.pick(logits, step, rows, sequence_of)
             if step == 0 and forced_first is not None:
                 picked.fill_(forced_first)
             drawn[rows, step] = picked
@@ -72,7 +73,8 @@ class Sampler:
         steps = count_from()
 
         def allow_only_the_pick(so_far: Tensor, logits: Tensor) -> Tensor:
-            picked = self.pick(logits, next(steps), torch.arange(len(logits), device=logits.device))
+            rows = torch.arange(len(logits), device=logits.device)
+            picked = self.pick(logits, next(steps), rows, rows)
             return torch.full_like(logits, -torch.inf).scatter(1, picked[:, None], 0.0)
 
         return LogitsProcessorList([allow_only_the_pick])

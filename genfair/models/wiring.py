@@ -39,7 +39,7 @@ class Wiring(ABC):
         return True
 
     def position_bias(self, distances: Tensor, decoder: bool) -> Tensor | None:
-        """[rows, heads, queries, keys] to add to attention scores, from key minus query position."""
+        """[distances, heads] to add to attention scores, for each key minus query position."""
         return None
 
     @abstractmethod

@@ -16,6 +16,7 @@ from genfair.training.loop import batches
 from genfair.training.methods import build_objective
 from genfair.training.objectives import Objective
 from genfair.training.optimizers import STATES
+from genfair.training.passes import Piece, plan_passes
 from genfair.training.step import Example
 
 # Quantised weights have a scale of 8 bits for each 64.
@@ -63,8 +64,9 @@ def estimate_memory(
 def _training_passes(model: TextGenerator, examples: Sequence[Example], recipe: Recipe) -> Iterable[int]:
     settings, objective = recipe.training, recipe.objective
     if recipe.warmup.epochs:
-        parts = _micro_batches(batches(examples, Objective(), settings, "warmup"), settings.micro_batch_size)
-        yield _backward(model, _largest(parts), settings.batch_size > settings.micro_batch_size)
+        yield _backward(
+            model, list(batches(examples, Objective(), settings, "warmup")), settings.micro_batch_size
+        )
     if objective.ranks_candidates:
         examples = [_with_stand_ins(example, recipe.candidates.count) for example in examples]
     # The baselines need the memory of cross-entropy.
@@ -72,7 +74,7 @@ def _training_passes(model: TextGenerator, examples: Sequence[Example], recipe: 
     steps = list(batches(examples, rule, settings, "train"))
     if rule.reads_losses or objective.ranks_candidates:
         with torch.no_grad(), _Peak() as scoring:
-            _forward(model.eval(), _largest(_micro_batches(steps, settings.micro_batch_size)))
+            _forward(model.eval(), _largest(_passes(steps, settings.micro_batch_size)))
         yield scoring.peak
     # Long references tend to have the high losses.
     lengths = (torch.tensor([float(one.reference.size) for one in batch]).double() for batch in steps)
@@ -84,8 +86,7 @@ def _training_passes(model: TextGenerator, examples: Sequence[Example], recipe: 
         [one for one, weight in zip(*pair, strict=True) if weight]
         for pair in zip(steps, weights, strict=True)
     ]
-    accumulates = len(selected[0]) > settings.micro_batch_size
-    yield _backward(model, _largest(_micro_batches(selected, settings.micro_batch_size)), accumulates)
+    yield _backward(model, selected, settings.micro_batch_size)
 
 
 def _with_stand_ins(example: Example, count: int) -> Example:
@@ -94,29 +95,32 @@ def _with_stand_ins(example: Example, count: int) -> Example:
     return replace(example, candidates=tuple(Encoded((first, *tokens)) for first in range(1, count + 1)))
 
 
-def _micro_batches(steps: Iterable[list[Example]], size: int) -> list[list[Example]]:
-    ordered = (sorted(batch, key=lambda example: example.source.size) for batch in steps)
-    return [batch[first : first + size] for batch in ordered for first in range(0, len(batch), size)]
+def _passes(steps: Iterable[list[Example]], size: int) -> list[list[Piece]]:
+    return [
+        part
+        for batch in steps
+        for part in plan_passes(
+            [one.source for one in batch], [[one.reference, *one.candidates] for one in batch], size
+        )
+    ]
 
 
-def _largest(parts: list[list[Example]]) -> list[Example]:
-    def tokens(example: Example) -> int:
-        return sum(text.size for text in (example.source, example.reference, *example.candidates))
-
-    return max(parts, key=lambda part: sum(map(tokens, part)))
+def _largest(parts: list[list[Piece]]) -> list[Piece]:
+    return max(parts, key=lambda part: sum(text.size for one in part for text in (one.source, *one.targets)))
 
 
-def _forward(model: TextGenerator, part: Sequence[Example]) -> Tensor:
-    scores = model([one.source for one in part], [[one.reference, *one.candidates] for one in part])
-    loss: Tensor = scores.cross_entropy.sum()
+def _forward(model: TextGenerator, part: Sequence[Piece]) -> Tensor:
+    loss: Tensor = model([one.source for one in part], [one.targets for one in part]).cross_entropy.sum()
     return loss
 
 
-def _backward(model: TextGenerator, part: Sequence[Example], accumulates: bool) -> int:
+def _backward(model: TextGenerator, steps: list[list[Example]], size: int) -> int:
+    parts = _passes(steps, size)
+    accumulates = len(parts) > len(steps)
     with _Peak() as passes:
         for parameter in model.parameters():
             parameter.grad = torch.zeros_like(parameter) if accumulates and parameter.requires_grad else None
-        _forward(model.train(), part).backward()
+        _forward(model.train(), _largest(parts)).backward()
     model.zero_grad()
     return int(passes.peak)
 
@@ -125,7 +129,9 @@ def _backward(model: TextGenerator, part: Sequence[Example], accumulates: bool) 
 def _decoding(model: TextGenerator, examples: Sequence[Example], recipe: Recipe) -> int:
     batch = sorted(examples, key=lambda example: -example.source.size)[: recipe.generation.batch_size]
     with _Peak() as reading:
-        _forward(model.eval(), [replace(one, reference=Encoded(one.reference.tokens[-1:])) for one in batch])
+        _forward(
+            model.eval(), [Piece(0, 0, one.source, [Encoded(one.reference.tokens[-1:])]) for one in batch]
+        )
     sequences = max(recipe.generation.beams, recipe.candidates.count * recipe.objective.ranks_candidates)
     # Finished sequences leave the batch, so outputs count at the length of their references.
     values = sum(model.cache_values(batch[0].source, sequences, one.reference.size) for one in batch)

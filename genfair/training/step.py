@@ -13,11 +13,13 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
+from genfair.models.packing import send
 from genfair.models.protocol import Encoded, TargetScores
 from genfair.training.baselines import Groups
 from genfair.training.engine import Engine
 from genfair.training.losses import ranking_loss
 from genfair.training.methods import build_objective
+from genfair.training.passes import Piece, plan_passes
 
 # Hinges that cancel leave rounding error. A true coefficient is a sum of fractions, and far larger.
 _CANCELLED = 1e-12
@@ -111,19 +113,20 @@ class Step:
     def _measure(self, sources: list[Encoded], targets: list[list[Encoded]]) -> Tensor:
         """A row an example: its reference's cross-entropy, then its candidates' scores."""
         self._model.eval()
-        by_size = sorted(range(len(sources)), key=lambda i: sources[i].size)
-        rows: list[tuple[int, list[float]]] = []
-        for part in self._ranks.deal(by_size, self._training.micro_batch_size):
-            # A rank with nothing to do must still make the call.
-            run = part or by_size[:1]
-            found = self._forward([sources[i] for i in run], [targets[i] for i in run])
-            scores = found.log_prob / found.length**self._settings.length_penalty
-            pairs = torch.stack([found.cross_entropy, scores]).cpu().split([len(targets[i]) for i in run], 1)
-            rows += [
-                (i, [own[0, 0].item(), *own[1, 1:].tolist()]) for i, own in zip(part, pairs, strict=False)
-            ]
-        gathered = sorted(self._ranks.gather(rows))
-        return pad_sequence([torch.tensor(row, dtype=torch.float64) for _, row in gathered], batch_first=True)
+        passes = self._deal(sources, targets)
+        # Within one autocast, the passes share their casts of the weights.
+        with self._ranks.autocast():
+            found = [self._forward(part, sources, targets) for part in passes]
+        pieces, own = [], []
+        for part, one in zip(passes, found, strict=True):
+            scores = one.log_prob / one.length**self._settings.length_penalty
+            own += [torch.stack([one.cross_entropy, scores], 1)] * bool(part)
+            pieces += [(piece.example, piece.first + j) for piece in part for j in range(len(piece.targets))]
+        values = torch.cat(own).tolist() if own else []
+        measured = torch.zeros(len(sources), max(map(len, targets)), dtype=torch.float64)
+        for (example, target), pair in self._ranks.gather(list(zip(pieces, values, strict=True))):
+            measured[example, target] = pair[target > 0]
+        return measured
 
     def _plan(self, example: Example, weight: float, slopes: list[float]) -> _Work:
         settings = self._settings
@@ -139,28 +142,40 @@ class Step:
     def _backward(self, work: list[_Work]) -> float:
         """Accumulate the gradients, and return the weighted cross-entropy over all ranks."""
         self._model.train()
-        work = sorted(work, key=lambda item: item.source.size)
-        idle = [_Work(work[0].source, work[0].targets[:1], 0.0, [0.0])]
-        parts = self._ranks.deal(work, self._training.micro_batch_size)
+        sources, targets = [item.source for item in work], [item.targets for item in work]
+        passes = self._deal(sources, targets)
         total = torch.zeros((), device=self._ranks.device)
-        for number, part in enumerate(parts, 1):
-            with self._engine.accumulating(last=number == len(parts)):
-                cross_entropy, linear = self._weigh(part or idle)
+        for number, part in enumerate(passes, 1):
+            shares = [
+                (work[piece.example].weight * (target == 0), work[piece.example].coefficients[target])
+                for piece in part
+                for target in range(piece.first, piece.first + len(piece.targets))
+            ]
+            with self._engine.accumulating(last=number == len(passes)):
+                found = self._forward(part, sources, targets)
+                factors = torch.tensor(shares or [(0.0, 0.0)], dtype=found.log_prob.dtype)
+                weights, coefficients = send(factors, self._ranks.device).T
+                cross_entropy, linear = found.cross_entropy @ weights, found.log_prob @ coefficients
                 # Gradients are averaged over ranks, and the weights already sum to 1 over all of them.
                 self._engine.backward((cross_entropy + linear) * self._ranks.count)
             total += cross_entropy.detach()
         return sum(self._ranks.gather([total.item()]))
 
-    def _weigh(self, part: list[_Work]) -> tuple[Tensor, Tensor]:
-        found = self._forward([item.source for item in part], [item.targets for item in part])
-        weights = [item.weight * (place == 0) for item in part for place in range(len(item.targets))]
-        coefficients = [coefficient for item in part for coefficient in item.coefficients]
-        return (
-            found.cross_entropy @ found.cross_entropy.new_tensor(weights),
-            found.log_prob @ found.log_prob.new_tensor(coefficients),
-        )
+    def _deal(self, sources: list[Encoded], targets: list[list[Encoded]]) -> list[list[Piece]]:
+        """This rank's passes. All ranks have as many, so some may be empty."""
+        index, count = self._ranks.index, self._ranks.count
+        rounds = plan_passes(sources, targets, self._training.micro_batch_size, count)
+        return [pieces[index::count] for pieces in rounds]
 
-    def _forward(self, sources: list[Encoded], targets: list[list[Encoded]]) -> TargetScores:
+    def _forward(
+        self, part: list[Piece], sources: list[Encoded], targets: list[list[Encoded]]
+    ) -> TargetScores:
+        # A rank with nothing to do must still make the call.
+        part = part or [Piece(0, 0, sources[0], targets[0][:1])]
         with self._ranks.autocast():
-            scores: TargetScores = self._model(sources, targets, self._training.label_smoothing)
+            scores: TargetScores = self._model(
+                [piece.source for piece in part],
+                [piece.targets for piece in part],
+                self._training.label_smoothing,
+            )
         return scores

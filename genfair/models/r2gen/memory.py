@@ -5,7 +5,10 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, linear
+from torch.nn.functional import linear
+
+from genfair.models.kernels import dropout
+from genfair.models.packing import flat_tokens
 
 Level = tuple[list[int], list[int]]
 """The tokens of one depth, and where each one's parent stands among those of the depth before."""
@@ -29,8 +32,7 @@ class RelationalMemory(nn.Module):
 
         The first level's parents are rows of `before`, or else the memory that every report starts from.
         """
-        order = torch.tensor([token for level, _ in levels for token in level], device=tokens.device)
-        parents = torch.tensor([parent for _, level in levels for parent in level], device=tokens.device)
+        order, parents = (flat_tokens(side, tokens.device) for side in zip(*levels, strict=True))
         sizes = [len(level) for level, _ in levels]
         # What depends on the token alone is computed for all depths at once.
         tokens = tokens[order, None]

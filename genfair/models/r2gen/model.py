@@ -200,7 +200,7 @@ class _Decoding(Decoding):
     def __init__(self, wiring: _Wiring, memory: SourceMemory) -> None:
         super().__init__(wiring, memory)
         self._remembering = wiring
-        wiring.levels = [(list(range(memory.sources)), [0] * memory.sources)]
+        wiring.levels = [(list(range(memory.rows.count)), [0] * memory.rows.count)]
 
     def keep(self, sequences: Tensor) -> None:
         super().keep(sequences)

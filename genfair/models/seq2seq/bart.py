@@ -3,8 +3,8 @@
 from typing import Any
 
 from torch import Tensor
-from torch.nn.functional import dropout
 
+from genfair.models.kernels import dropout, for_products
 from genfair.models.wiring import SelfAttention, SourceAttention, Wiring
 
 
@@ -24,6 +24,7 @@ class BartWiring(Wiring):
         hidden = _embed(encoder, tokens, positions)
         for index, layer in enumerate(encoder.layers):
             hidden = self.run(_encoder_layer, layer, index, hidden, attend)
+        hidden = for_products(hidden)
         readers = [layer.encoder_attn for layer in self.network.model.decoder.layers]
         return [(reader.k_proj(hidden), reader.v_proj(hidden)) for reader in readers]
 
@@ -34,8 +35,8 @@ class BartWiring(Wiring):
         hidden = _embed(decoder, tokens, positions)
         for index, layer in enumerate(decoder.layers):
             hidden = self.run(_decoder_layer, layer, index, hidden, attend, consult)
-        logits: Tensor = self.network.lm_head(hidden) + self.network.final_logits_bias
-        return logits
+        logits: Tensor = self.network.lm_head(hidden)
+        return logits.add(self.network.final_logits_bias.to(logits.dtype))
 
 
 def _encoder_layer(layer: Any, index: int, hidden: Tensor, attend: SelfAttention) -> Any:
@@ -60,8 +61,8 @@ def _embed(stack: Any, tokens: Tensor, positions: Tensor) -> Any:
 
 
 def _attend_to_self(layer: Any, index: int, hidden: Tensor, attend: SelfAttention) -> Any:
-    attention = layer.self_attn
-    attended = attend(index, attention.q_proj(hidden), attention.k_proj(hidden), attention.v_proj(hidden))
+    attention, read = layer.self_attn, for_products(hidden)
+    attended = attend(index, attention.q_proj(read), attention.k_proj(read), attention.v_proj(read))
     return layer.self_attn_layer_norm(hidden + _drop(layer, attention.out_proj(attended)))
 
 

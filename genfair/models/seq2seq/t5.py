@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
+from genfair.models.kernels import for_products
 from genfair.models.wiring import SelfAttention, SourceAttention, Wiring
 
 
@@ -25,14 +26,14 @@ class T5Wiring(Wiring):
             max_distance=attention.relative_attention_max_distance,
         )
         bias: Tensor = attention.relative_attention_bias(buckets)
-        return bias.permute(0, 3, 1, 2)
+        return bias
 
     def encode(self, tokens: Tensor, positions: Tensor, attend: SelfAttention) -> list[tuple[Tensor, Tensor]]:
         encoder = self.network.encoder
         hidden = encoder.dropout(encoder.embed_tokens(tokens))
         for index, block in enumerate(encoder.block):
             hidden = self.run(_encoder_block, block, index, hidden, attend)
-        hidden = encoder.dropout(encoder.final_layer_norm(hidden))
+        hidden = for_products(encoder.dropout(encoder.final_layer_norm(hidden)))
         readers = [block.layer[1].EncDecAttention for block in self.network.decoder.block]
         return [(reader.k(hidden), reader.v(hidden)) for reader in readers]
 
@@ -66,6 +67,6 @@ def _decoder_block(
 
 
 def _attend_to_self(layer: Any, index: int, hidden: Tensor, attend: SelfAttention) -> Any:
-    attention, normed = layer.SelfAttention, layer.layer_norm(hidden)
+    attention, normed = layer.SelfAttention, for_products(layer.layer_norm(hidden))
     attended = attend(index, attention.q(normed), attention.k(normed), attention.v(normed))
     return layer.dropout(attention.o(attended))
