@@ -10,10 +10,22 @@ if TYPE_CHECKING:
     from genfair.workflows.audit import audit
     from genfair.workflows.compare import compare
     from genfair.workflows.evaluate import evaluate
+    from genfair.workflows.stress import stress
+    from genfair.workflows.study import study
     from genfair.workflows.train import train
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "audit", "compare", "evaluate", "ranking_loss", "selective_loss", "train"]
+__all__ = [
+    "InputError",
+    "audit",
+    "compare",
+    "evaluate",
+    "ranking_loss",
+    "selective_loss",
+    "stress",
+    "study",
+    "train",
+]
 
 # Imported on first use, so that an audit never loads torch and `--help` loads almost nothing.
 _HOMES = {
@@ -22,6 +34,8 @@ _HOMES = {
     "evaluate": "genfair.workflows.evaluate",
     "ranking_loss": "genfair.training.losses",
     "selective_loss": "genfair.training.losses",
+    "stress": "genfair.workflows.stress",
+    "study": "genfair.workflows.study",
     "train": "genfair.workflows.train",
 }
 

@@ -54,7 +54,7 @@ def test_statistics_know_no_text_torch_or_files():
     [
         ("genfair.cli", "torch numpy pandas pydantic"),
         ("genfair.workflows.audit, genfair.workflows.compare, genfair.workflows.label", "torch transformers"),
-        ("genfair.workflows.prepare, genfair.config.loading", "torch transformers"),
+        ("genfair.workflows.prepare, genfair.workflows.stress, genfair.config.loading", "torch transformers"),
         ("genfair.training.losses", "transformers accelerate pandas"),
     ],
 )
@@ -67,5 +67,6 @@ def test_nothing_imports_what_it_does_not_need(module, spared):
 
 def test_the_public_names():
     names = {"InputError", "audit", "compare", "evaluate", "ranking_loss", "selective_loss", "train"}
+    names |= {"stress", "study"}
     assert set(genfair.__all__) == names
     assert all(getattr(genfair, name).__doc__ for name in names)

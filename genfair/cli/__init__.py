@@ -6,7 +6,7 @@ import sys
 import typer
 
 from genfair import __version__
-from genfair.cli import audit, compare, download, evaluate, label, merge, prepare, study, train
+from genfair.cli import audit, compare, download, evaluate, label, merge, prepare, stress, study, train
 from genfair.errors import InputError, SharedError
 from genfair.progress import console, is_main_process, log
 
@@ -22,6 +22,7 @@ app.command()(evaluate.evaluate)
 app.command()(audit.audit)
 app.command()(compare.compare)
 app.command()(study.study)
+app.command()(stress.stress)
 app.command()(label.label)
 app.command()(merge.merge)
 app.command()(download.download)

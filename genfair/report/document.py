@@ -14,6 +14,8 @@ TONES: dict[str, Tone] = {
     "narrowed": "good",
     "levelled_down": "caution",
     "less_fair": "bad",
+    "pass": "good",
+    "fail": "bad",
 }
 MOST_COLUMNS = 5
 

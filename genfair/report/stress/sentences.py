@@ -1,0 +1,100 @@
+"""A test's verdict in words."""
+
+from genfair.report.wording import Json, join, metric_name, number, plural
+
+_NAMES = {
+    "finding_flips_per_case": "Finding flips per case",
+    "finding_flips_per_pair": "Finding flips per pair",
+    "decision_flips_per_case": "Decision flips per case",
+    "decision_flips_per_pair": "Decision flips per pair",
+    "gained_per_pair": "Gained, per pair",
+    "lost_per_pair": "Lost, per pair",
+    "yes_rate_before": "Yes before",
+    "yes_rate_after": "Yes after",
+    "yes_rate_change": "Change in the rate of yes",
+    "mutual_information": "Mutual information (bits)",
+    "score_before": "Score before",
+    "score_after": "Score after",
+    "score_drop": "Drop in score",
+    "output_change": "Change in the output's words",
+    "same_words_per_pair": "Same words, per pair",
+}
+_FLIPS = {
+    "finding": {"any": "get a changed finding", "gained": "gain a finding", "lost": "lose a finding"},
+    "decision": {"any": "get a changed decision", "gained": "go from no to yes", "lost": "go from yes to no"},
+}
+
+
+def figure_name(key: str) -> str:
+    return _NAMES[key]
+
+
+def measure_name(test: Json) -> str:
+    if test["measure"] == "score_drop":
+        return f"Drop in {metric_name(test['metric'])}"
+    return _NAMES[test["measure"]] + (f", {test['direction']}" if test["direction"] != "any" else "")
+
+
+def figure(key: str, value: float | None) -> str:
+    is_share = not key.startswith(("score", "mutual"))
+    return f"{value:.1%}" if is_share and value is not None else number(value)
+
+
+def bounds(key: str, found: Json) -> str:
+    return " to ".join(figure(key, end) for end in found["bounds"]) if found["bounds"] else ""
+
+
+def threshold(test: Json, side: str | None = None) -> str:
+    """As in "under 5%"."""
+    value, is_share = test["threshold"], test["measure"] not in ("score_drop", "mutual_information")
+    amount = f"{100 * value:g}%" if is_share else f"{value:g}"
+    return f"{'under' if (side or test['expect']) == 'below' else 'over'} {amount}"
+
+
+def statement(test: Json) -> str:
+    """The guarantee, or its opposite, or what it would take to give either."""
+    confidence = f"{100 * test['confidence']:g}% confidence"
+    if not test["pairs"]:
+        return "No pair was left to test."
+    if test["verdict"] != "inconclusive":
+        holds = test["verdict"] == "pass"
+        side = test["expect"] if holds else {"below": "above", "above": "below"}[test["expect"]]
+        among = "Among cases picked like these, with" if test["curated"] else "With"
+        return f"{among} {confidence}, {_claim(test, side)}."
+    doubt = f"{plural(test['patients'], 'patient')} cannot show with {confidence} whether "
+    doubt += f"{_claim(test, test['expect'])}."
+    if test["patients_needed"] is None:
+        return f"{doubt} The figure is too near the threshold for any sample to settle it."
+    leans = "pass" if (test["estimate"] < test["threshold"]) == (test["expect"] == "below") else "fail"
+    return f"{doubt} At the present figure, it would take {test['patients_needed']:,} to {leans}."
+
+
+def detail(test: Json) -> str:
+    """What was measured, on what, and what was left out."""
+    parts = []
+    if test["pairs"]:
+        key, sizes = test["measure"], [plural(test[f"{noun}s"], noun) for noun in ("pair", "case", "patient")]
+        couples = f", who swap in {test['units']:,} couples" * (test["units"] < test["patients"])
+        parts.append(
+            f"{measure_name(test)}: {figure(key, test['estimate'])} ({bounds(key, test)}), over "
+            f"{' of '.join(sizes)}{couples}, under {join(test['under'])}."
+        )
+    if test["reasons"]:
+        reasons = (f"{each['count']:,} as {each['reason']}" for each in test["reasons"])
+        parts.append(f"Left out: {'; '.join(reasons)}.")
+    return " ".join(parts)
+
+
+def _claim(test: Json, side: str) -> str:
+    amount, measure = threshold(test, side), test["measure"]
+    if "flips" in measure:
+        noun = measure.rpartition("_")[2]
+        # A share of cases is one of patients only where each patient has one.
+        noun = "patient" if noun == "case" and test["cases"] == test["patients"] else noun
+        return f"{amount} of {noun}s {_FLIPS[measure.partition('_')[0]][test['direction']]}"
+    return {
+        "yes_rate_change": f"the rate of yes moves by {amount.replace('%', ' percentage points')}",
+        "mutual_information": f"the two decisions share {amount} bits of information",
+        "score_drop": f"mean {metric_name(test['metric'] or '')} drops by {amount}",
+        "output_change": f"{amount} of an output's words change, on average",
+    }[measure]
