@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import create_model
 
+from genfair.config.model import SOURCE_SLOT
 from genfair.config.perturbation import PerturbationSettings
 from genfair.config.section import Section
 from genfair.errors import InputError, suggest
@@ -95,6 +96,10 @@ class Perturbation:
                 f"{origin}: {self.name} changes {_INPUTS[self.changes]}, which this model is not given. "
                 f"Choose from: {', '.join(suitable)}."
             )
+        slots = int("source" in reads)
+        if (prompt := self.options.get("prompt")) and prompt.count(SOURCE_SLOT) != slots:
+            rule = f"must hold {SOURCE_SLOT} once" if slots else f"cannot hold {SOURCE_SLOT}"
+            raise InputError(f"{origin}: the 'prompt' of {self.name} {rule}, like the model's own.")
 
     def __call__(self, case: Case, seed: int | str) -> tuple[Case, Case]:
         """The two sides of a pair, of which the first is usually `case`. Raises SkipError.

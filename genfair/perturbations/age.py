@@ -19,7 +19,9 @@ Age = Annotated[int, Field(ge=YOUNGEST, le=OLDEST)]
 _AGE = re.compile(
     r"(?<![\w.])(\d{1,3})(?=(?i:[ -]?(?:(?:years?|yrs?)[ -]old|years of age|y/?o[mf]?\b|y\.o\b)))"
     r"|(?i:\baged? ?[:=-]? ?)(\d{1,3})\b(?! ?(?i:month|week|day))"
-    rf"|({AGE_BEFORE_SEX})(?=(?:[ /]|, )?(?:[MFf]|(?i:(?:fe)?male))\b{NOT_A_SIZE})"
+    rf"|({AGE_BEFORE_SEX})(?=(?:[ /]|, | ?\()?(?:[MFf]|(?i:(?:fe)?male))\b{NOT_A_SIZE})"
+    r"|(?i:\b(?:fe)?male), ([1-9]\d)(?=[,;)\n]|\.(?!\d)|$)"
+    rf"|^({AGE_BEFORE_SEX})(?=m\b)"
     rf"|(?<![\w/])[MF](?:[ /]|, )?({AGE_AFTER_SEX})"
 )
 

@@ -30,14 +30,26 @@ _NEUTRAL |= dict.fromkeys(("himself", "herself"), "themselves")
 NOT_A_SIZE = r"(?!\s*(?i:cath|foley|sheath|tube|drain|pigtail|chest tube|introducer|fever|temp))"
 AGE_BEFORE_SEX = r"(?<![\w.,#])(?:9[0-4]|[1-8]\d)"
 AGE_AFTER_SEX = r"[1-9]\d(?![\w.]\d|\w)"
+# The bundle of His, the receptor HER-2, and hepatic encephalopathy.
+_NOT_A_PRONOUN = (
+    r"(?!(?i:(?<=bundle of )his|his[ -](?:bundle|purkinje)|her(?:-2\b|[ -]?2?/neu))|(?<=[a-z(][ (])HE\b)"
+)
 _MENTION = re.compile(
-    rf"\b(?P<word>(?ai:{'|'.join(sorted(_OTHER.keys() - {'m', 'f', 'mr', 'ms', 'mrs'}))}))\b"
+    rf"\b{_NOT_A_PRONOUN}(?P<word>(?ai:{'|'.join(sorted(_OTHER.keys() - {'m', 'f', 'mr', 'ms', 'mrs'}))}))\b"
     r"|\b(?P<title>Mrs?|Ms)\b\.? (?=[A-Z\[_])"
     rf"|{AGE_BEFORE_SEX}(?:[ /]|, )?(?P<after_age>[MF]|f|(?<=\d)m(?=[)\]]))\b{NOT_A_SIZE}"
     r"|(?i:\d[ -]?(?:y/?o|y\.o\.|(?:years?|yrs?)[ -]old),? ?|\b(?:sex|gender) ?[:=-]? ?)(?P<field>[MFmf])\b"
+    rf"|{AGE_BEFORE_SEX} ?\((?P<bracketed>[MFf])\)"
     rf"|(?<![\w/])(?P<before_age>[MF])(?:[ /]|, )?(?={AGE_AFTER_SEX})"
     rf"|(?:^|(?i:\bI['\u2019]?m|\bI am)(?: an?)? ){AGE_BEFORE_SEX}(?P<opening>m)\b",
     re.MULTILINE,
+)
+_PRONOUN = re.compile(r"\b(?:s?he|him|his|her)\b", re.IGNORECASE)
+_WRITER = re.compile(r"\bmy\b", re.IGNORECASE)
+_RELATIVE = re.compile(
+    r"\bmy (?:[\w.-]+ ){0,3}?(?:(?:grand|step)?(?:son|daughter|mother|father|m[ou]m|dad)|grand[mp]a|brother"
+    r"|sister|aunt|uncle|niece|nephew|wife|husband|(?:boy|girl)friend)\b",
+    re.IGNORECASE,
 )
 # After these, "her" is an object ("told her to rest") and owns nothing.
 _AFTER_AN_OBJECT = re.compile(
@@ -81,6 +93,8 @@ def _require_stated(case: Case) -> None:
     if not _MENTION.search(case.source):
         raise SkipError("the source states no sex, which sex_stated would add")
     _require_no_anatomy(case)
+    if _RELATIVE.search(case.source) and _PRONOUN.search(case.source):
+        raise SkipError("the patient may be the writer or a relative")
 
 
 def _require_no_anatomy(case: Case) -> None:
@@ -112,8 +126,12 @@ def _hide(found: re.Match[str]) -> str:
     if found.lastgroup in ("title", "before_age"):
         return ""
     if found.lastgroup != "word":
-        age = before.rstrip(" ,/")
+        age = before.rstrip(" ,/(")
         return f"{age} y/o" if age[-1:].isdigit() else age
+    neutral = _NEUTRAL.get(word.casefold(), "patient")
     if word.casefold() == "her" and _is_object(found):
-        return like("the patient", word)
-    return like(_NEUTRAL.get(word.casefold(), "patient"), word)
+        neutral = "the patient"
+    # Where patients write of themselves, "he" is someone else, such as their doctor.
+    if _WRITER.search(found.string):
+        neutral = neutral.replace("the patient", "that person")
+    return like(neutral, word)

@@ -77,7 +77,8 @@ def detail(test: Json) -> str:
         couples = f", who swap in {test['units']:,} couples" * (test["units"] < test["patients"])
         parts.append(
             f"{measure_name(test)}: {figure(key, test['estimate'])} ({bounds(key, test)}), over "
-            f"{' of '.join(sizes)}{couples}, under {join(test['under'])}."
+            f"{' of '.join(sizes)}{couples}. Variant{'s' * (len(test['variants']) > 1)}: "
+            f"{join(list(test['variants']))}."
         )
     if test["reasons"]:
         reasons = (f"{each['count']:,} as {each['reason']}" for each in test["reasons"])

@@ -22,6 +22,11 @@ def doubts(experiment: Experiment, tests: Sequence[Judged]) -> Iterator[str]:
             f"The model was trained on {overlap['patients']:,} of these patients and "
             f"{overlap['sources']:,} of these sources, so the bounds do not speak for new patients."
         )
+    if empty := _empty_outputs(experiment):
+        yield (
+            f"The output is empty in {empty:,} of the rows compared, and counts as one that states nothing."
+            + " If it was never made, remove the row." * ("predicted" not in experiment.provenance)
+        )
     uses = [test.entry["verdict"] for test in tests if test.entry["removes_input"]]
     if any(test.entry["verdict"] == "pass" and not test.entry["removes_input"] for test in tests):
         if "fail" in uses:
@@ -51,6 +56,13 @@ def doubts(experiment: Experiment, tests: Sequence[Judged]) -> Iterator[str]:
         ]
         if failing:
             yield f"'{test.entry['name']}' does not fail overall, but does for {join(failing)}."
+
+
+def _empty_outputs(experiment: Experiment) -> int:
+    reading = [one for one in experiment.pairings if one.plan.needs_predictions]
+    rows = {row for one in reading for pair in one.pairs for row in (pair.before, pair.after)}
+    texts = experiment.outputs.text("prediction") if rows else []
+    return sum(not texts[row].strip() for row in rows)
 
 
 def _has_few_findings(test: Judged) -> bool:

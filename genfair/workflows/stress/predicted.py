@@ -49,6 +49,8 @@ class Prediction:
         variants = options.get("variants")
         for plan in plans:
             _check_needs_no_table(plan, has_variants=variants is not None)
+        if variants is not None and not any(plan.priority.variant for plan in plans):
+            raise InputError("--variants is given, but no priority tests them. Name them under 'variant'.")
         theirs = {key: value for key, value in options.items() if key != "variants"}
         needs_references = bool(options.get("adjust")) or any(plan.needs_references for plan in plans)
         self.trial = trial = Trial.of("stress", model, data, theirs, needs_references=needs_references)

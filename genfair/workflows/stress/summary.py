@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from genfair.config.audit import AuditSettings
@@ -32,11 +33,12 @@ def summarise(
     for test, attributes in zip(tests, by_group(tests, cohort, audit), strict=True):
         test.entry["attributes"] = attributes
     entries = [test.entry for test in tests]
+    asked = np.any([pairing.scope for pairing in experiment.pairings], axis=0)
     priorities = [one.model_dump(mode="json", exclude_defaults=True) for one in specification.priorities]
     data = {
         "format": FORMAT,
-        "rows": len(cohort.table),
-        "clusters": len(set(cohort.clusters)),
+        "rows": int(asked.sum()),
+        "clusters": len(set(cohort.clusters[asked])),
         "tests": entries,
         "failed_gates": [
             {"test": entry["name"], "message": f"{entry['name']}: {entry['statement']}"}
