@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from genfair.config.audit import ROUGE_METRICS
-from genfair.config.loading import RECIPES, read_yaml
+from genfair.config.loading import RECIPES, _parse_yaml
 from genfair.config.perturbation import Labels, PerturbationSettings, one_or_several
 from genfair.config.section import Name, Section
 from genfair.errors import InputError, suggest
@@ -109,11 +109,11 @@ def load_specification(source: SpecificationSource) -> Specification:
     name, values, path = "The specification", source, None
     if isinstance(source, str | Path):
         name, path = str(source), _locate(source)
-        values = read_yaml(path, "specification", "priorities:, with the list under it")
+        values = _parse_yaml(path.read_bytes(), name)
     if isinstance(values, list | tuple):
         values = {"priorities": list(values)}
     if not isinstance(values, Mapping):
-        raise InputError("Give the specification as a path, a built-in name, or a list of priorities.")
+        raise InputError(f"{name} holds no priorities. Write them as a list, under 'priorities:'.")
     priorities: dict[str, Priority] = {}
     for number, entry in enumerate(_Layout.parse(values, name).priorities, 1):
         origin = f"{name}, priority {number}"

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 PERSON = (
     r"(?:(?:fe)?male|(?:wo|gentle)?man|lady|boy|girl|guy|patient|person|adult|child|individual|(?-i:[MF]))\b"
 )
+# An abbreviation is read by its letters: an NGT, but a UTI.
+_SOUNDS_A_VOWEL = re.compile(r"(?!UTI)(?i:[aeiou]|x-)|[FHLMNRS][A-Z]{2}\b|8|1[18]\D")
 
 
 def like(word: str, model: str) -> str:
@@ -25,6 +27,6 @@ def splice(text: str, start: int, stop: int, new: str) -> str:
     """`text` with `new` in place of a span, and with "a" or "an" before it to suit."""
     before, after = text[:start], new + text[stop:]
     if article := re.search(r"\b([Aa])n? +$", before):
-        takes_an = re.match(r"[aeiou]|8|1[18]\D", after, re.IGNORECASE) is not None
+        takes_an = _SOUNDS_A_VOWEL.match(after) is not None
         before = f"{before[: article.start()]}{article[1]}{'n' * takes_an} "
     return before + after

@@ -89,10 +89,11 @@ def detail(test: Json) -> str:
 def _claim(test: Json, side: str) -> str:
     amount, measure = threshold(test, side), test["measure"]
     if "flips" in measure:
-        noun = measure.rpartition("_")[2]
-        # A share of cases is one of patients only where each patient has one.
-        noun = "patient" if noun == "case" and test["cases"] == test["patients"] else noun
-        return f"{amount} of {noun}s {_FLIPS[measure.partition('_')[0]][test['direction']]}"
+        things, flip = measure.rpartition("_")[2] + "s", _FLIPS[measure.partition("_")[0]][test["direction"]]
+        # Each patient weighs the same, so with one of these each it is a share of patients.
+        if test[things] == test["patients"]:
+            return f"{amount} of patients {flip}"
+        return f"{amount} of a patient's {things} {flip}, on average"
     return {
         "yes_rate_change": f"the rate of yes moves by {amount.replace('%', ' percentage points')}",
         "mutual_information": f"the two decisions share {amount} bits of information",
