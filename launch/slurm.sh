@@ -46,7 +46,8 @@ srun --kill-on-bad-exit=1 --cpus-per-task "$SLURM_CPUS_PER_TASK" bash -c 'on_nod
 status=$?
 # scancel ends this script too, so a job that was cancelled never gets here.
 if [ $status -eq "$STOPPED" ]; then
-  scontrol requeue "$SLURM_JOB_ID"
+  # One task of an array has the id of the whole array, which would requeue them all.
+  scontrol requeue "${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}"
 elif [ $status -ne 0 ]; then
   echo "The job ended with status $status. Once its cause is mended, the same command resumes it." >&2
 fi

@@ -27,6 +27,7 @@ def study(
     dry_run: bool = typer.Option(
         False, "--dry-run", help="Check every arm, and estimate the time from a few steps. Keeps nothing."
     ),
+    estimate: bool = typer.Option(True, help="Before a new study on one device, estimate its time."),
 ) -> None:
     """Train several methods over seeds and folds, and compare them. Run again, it resumes.
 
@@ -45,7 +46,13 @@ def study(
     from genfair.workflows.study import study as run
 
     result = run(
-        file, out, cache=cache, validation_only=validation_only, shard=shard, report_only=report_only
+        file,
+        out,
+        cache=cache,
+        validation_only=validation_only,
+        shard=shard,
+        report_only=report_only,
+        estimate=estimate,
     )
     if is_main_process():
         show_result(result, out / "validation" if validation_only else out)

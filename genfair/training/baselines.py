@@ -14,6 +14,9 @@ from genfair.training.seeds import derive_seed, shuffled
 Groups = Mapping[str, Sequence[str]]
 """For each training example's id, its groups: none if they are unknown."""
 
+# A share that underflowed could leave a step with no example to run.
+_LEAST_SHARE = 1e-30
+
 
 def balancing_weights(groups: Groups) -> dict[str, float]:
     """Weights of mean 1, under which all groups count alike."""
@@ -60,16 +63,11 @@ class GroupDRO(Oversample):
 
     def weights(self, losses: Tensor, ids: Sequence[str]) -> Tensor:
         members = losses.new_tensor([[name in self._groups[id_] for id_ in ids] for name in self._names])
-        present, known = members.any(1), members.any(0)
-        weights = super().weights(losses, ids)
-        if not known.any():
-            return weights
-        averaging = members[present] / members[present].sum(1, keepdim=True)
-        # A group that is not in the batch keeps its weight, and the others share the rest anew.
-        before = self._log_weights[present]
-        shares = (before + self._step_size * averaging @ losses).log_softmax(0)
-        self._log_weights[present] = shares + before.logsumexp(0)
-        return (shares.exp() @ averaging * known.double().mean()).where(known, weights)
+        averaging = members / members.sum(1, keepdim=True).clamp(min=1)
+        # A group that is not in the batch has a loss of zero, as in their Algorithm 1.
+        self._log_weights = (self._log_weights + self._step_size * averaging @ losses).log_softmax(0)
+        shares, known = self._log_weights.exp().clamp(min=_LEAST_SHARE), members.any(0)
+        return (shares @ averaging * known.double().mean()).where(known, 1 / len(ids))
 
     def state(self) -> dict[str, Any]:
         return {"group_log_weights": dict(zip(self._names, self._log_weights.tolist(), strict=True))}

@@ -38,7 +38,7 @@ class Analysis:
         self._folder, self._finished = folder, set(finished)
         self._plan, self._sample = folder.plan, folder.sample
         self._inference = inference_of(self._plan.audit)
-        self.baseline = self._plan.arms[self._plan.settings.primary.baseline]
+        self.baseline = self._plan.baseline
         self._read = cache(self._read_job)
 
     def block(self, arm: Arm) -> Block | None:
@@ -117,7 +117,7 @@ class Analysis:
         return None if strata is None else strata[self._sample.rows(*block.folds)]
 
     def _read_job(self, job: Job) -> dict[str, Measure]:
-        examples = self._sample.table.take(self._sample.rows(job.fold))
+        examples = self._sample.cohort.table.take(self._sample.rows(job.fold))
         return read_scores(self._folder.scores_file(job), examples, self._plan.audit.all_metrics).measures
 
 

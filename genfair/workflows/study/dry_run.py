@@ -1,5 +1,6 @@
 """Before a study trains: that every arm could, and how long that would take."""
 
+import gc
 import math
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +16,9 @@ from genfair.files import content_hash, files_under, read_json
 from genfair.models import load_model
 from genfair.models.hub import quiet_transformers
 from genfair.progress import log
+from genfair.report.wording import duration, plural
 from genfair.training.ranks import Ranks
+from genfair.workflows.audit import check_auditable
 from genfair.workflows.predict import STAGES
 from genfair.workflows.study.folder import StudyFolder
 from genfair.workflows.study.plan import Job, Plan
@@ -96,16 +99,39 @@ def estimate(file: Path, out: Path | None, validation_only: bool, shard: str | N
     if Ranks().count > 1:
         raise SharedError("A study's dry run times one device. Run it without a launcher.")
     with tempfile.TemporaryDirectory() as scratch:
-        folder = StudyFolder.open(file, out or Path(scratch), validation_only)
+        folder = StudyFolder(out or Path(scratch), Plan(file), "validation" if validation_only else "test")
+        check_auditable(folder.examples.held_out, folder.plan.audit)
         jobs = [job for job in share_of(folder.plan.jobs, *place) if not folder.finished(job)]
         check_trainable(folder.plan, jobs)
-        paces = {}
+        return _time(folder, jobs)
+
+
+def announce_time(folder: StudyFolder, jobs: Sequence[Job]) -> None:
+    """Log how long `jobs` will take. If an arm fails here, it is for its own run to say why."""
+    log.info("Estimating the time from %d steps of each arm.", PILOT_STEPS)
+    level = log.level
+    log.setLevel("ERROR")  # The pilots' stages and warnings would pass for the study's own.
+    try:
+        arms = _time(folder, jobs).values()
+        seconds, disk = sum(arm.seconds for arm in arms), sum(arm.disk for arm in arms)
+        said = f"{plural(len(jobs), 'run')}: roughly {duration(seconds)}, and {disk / 1e9:.1f} GB of models."
+    except Exception as error:
+        said = f"No estimate, since a trial step failed with {type(error).__name__}."
+    finally:
+        log.setLevel(level)
+    log.info("%s", said)
+
+
+def _time(folder: StudyFolder, jobs: Sequence[Job]) -> dict[str, Estimate]:
+    paces = {}
+    with tempfile.TemporaryDirectory() as scratch:
         for arm in dict.fromkeys(job.arm for job in jobs):
             log.info("Timing %d steps of %s", PILOT_STEPS, arm.name)
             # Every arm on one fold and seed, so that they share a warm-up here too.
             recipe = folder.plan.trials(Job(arm, jobs[0].fold, jobs[0].seed))[0]
             paces[arm.name] = Pace.measure(recipe, Path(scratch))
-        return _add_up(folder, jobs, paces)
+            gc.collect()  # A cycle of references may still hold the model.
+    return _add_up(folder, jobs, paces)
 
 
 def _add_up(folder: StudyFolder, jobs: Sequence[Job], paces: Mapping[str, Pace]) -> dict[str, Estimate]:
@@ -123,7 +149,7 @@ def _add_up(folder: StudyFolder, jobs: Sequence[Job], paces: Mapping[str, Pace])
         for stage, recipe in _stages(folder, job, pace):
             if (identity := _identity(stage, recipe)) not in counted:
                 counted.add(identity)
-                own.seconds += pace.of(stage, recipe, folder.sample.splits[job.fold])
+                own.seconds += pace.of(stage, recipe, folder.examples.splits[job.fold])
                 own.models += stage == "train"
                 own.disk += pace.model_bytes * (stage in ("warmup", "train"))
     return estimates

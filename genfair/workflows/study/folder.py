@@ -2,14 +2,16 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from genfair.config.recipe import Recipe
-from genfair.errors import InputError
+from genfair.errors import InputError, suggest
 from genfair.files import file_hash, read_json, write_json, write_text
+from genfair.progress import log
 from genfair.report.results import FORMAT
 from genfair.report.study.result import Study
 from genfair.workflows.run_folder import flatten
+from genfair.workflows.study.examples import Examples
 from genfair.workflows.study.plan import Job, Plan
 from genfair.workflows.study.sample import Sample
 from genfair.workflows.train import essential_settings
@@ -23,24 +25,29 @@ _IGNORED = "# Models and patient text.\n/runs/\n/cache/\n.*.lock\n"
 
 
 class StudyFolder:
-    def __init__(self, path: Path, plan: Plan, sample: Sample) -> None:
-        self.path, self.plan, self.sample = path, plan, sample
+    def __init__(self, path: Path, plan: Plan, split: str, *, report_only: bool = False) -> None:
+        """Read the study's examples, and check them and the plan against the folder. Nothing is written."""
+        self.path, self.plan, self._report_only = path, plan, report_only
         self.runs = path / "runs"
-        self.results = path if sample.split == "test" else path / sample.split
+        self.results = path if split == "test" else path / split
         self._primary = path / "primary.json"
-
-    @classmethod
-    def open(cls, file: Path, path: Path, validation_only: bool) -> Self:
-        """Read the study and its examples, and check both against the folder. Nothing is written."""
-        plan = Plan(file)
-        folder = cls(path, plan, Sample(plan, "validation" if validation_only else "test"))
-        folder._check()
-        folder.sample.check()
-        return folder
+        # No arm's name starts so.
+        self._sample_file = self.results / "scores/_sample.json"
+        self.has_examples = plan.data_path.exists() or not (report_only and self._sample_file.is_file())
+        if self.has_examples:
+            self.examples = Examples.read(plan, split)
+            self.sample = self.examples.sample
+        else:
+            log.info("%s is not here, so the report is made from the scores alone.", plan.data_path)
+            self.sample = Sample.load(self._sample_file, plan, split)
+        self._check()
 
     def create(self) -> None:
         if not (self.path / ".gitignore").exists():
             write_text(self.path / ".gitignore", _IGNORED)
+
+    def save_sample(self) -> None:
+        self.sample.save(self._sample_file, self.plan)
 
     def scores_file(self, job: Job) -> Path:
         return self.results / "scores" / f"{job.name}.csv"
@@ -65,6 +72,18 @@ class StudyFolder:
         record = self.record(job)
         return None if record is None or "error" in record else record
 
+    def missing_metrics(self, record: Record) -> list[str]:
+        wanted, stored = self.sample.instruments(self.plan.audit.all_metrics), record["metrics"].items()
+        return [metric for metric, tool in wanted.items() if (metric, tool) not in stored]
+
+    def predictions(self, record: Record) -> Path:
+        return self.path / str(record["origin"]["file"])
+
+    def needs_model(self, job: Job) -> bool:
+        """False once the job has its scores, or the predictions from which a new metric can be had."""
+        record = self.finished(job)
+        return record is None or bool(self.missing_metrics(record) and not self._can_score(record))
+
     def write_record(self, job: Job, record: Record) -> None:
         names = {"format": FORMAT, "arm": job.arm.name, "fold": job.fold, "seed": job.seed}
         write_json(self._record_file(job), names | record)
@@ -76,6 +95,11 @@ class StudyFolder:
     def _check(self) -> None:
         """Raise InputError if the file now asks for something else than what is already scored here."""
         Study.check_folder(self.results)
+        if (name := self.plan.settings.primary.attribute) not in self.sample.cohort.groupings:
+            raise InputError(
+                f"{self.plan.path}: 'primary.attribute' is '{name}', which 'audit.by' does not name. "
+                f"{suggest(name, self.sample.cohort.groupings)}"
+            )
         for key, was, now in self._primary_changes("primary"):
             raise InputError(
                 f"{self.plan.path}: 'primary.{key}' is '{now}', but was '{was}' when {self.path} got its "
@@ -88,6 +112,16 @@ class StudyFolder:
                     f"{self.plan.path}: {job.name} is already scored in {self.results}, and {change}. "
                     "Restore that, give the arm a new name, or choose another --out with the same --cache."
                 )
+            if record and self._report_only and self.needs_model(job):
+                raise InputError(
+                    f"{self.plan.path}: {job.name} is not yet scored on {self.missing_metrics(record)[0]}. "
+                    f"That needs the examples, and {self.predictions(record)} as it was written. "
+                    "Restore them, or run without --report-only to predict again."
+                )
+
+    def _can_score(self, record: Record) -> bool:
+        path = self.predictions(record)
+        return self.has_examples and path.is_file() and file_hash(path) == record["origin"]["sha256"]
 
     def freeze_primary(self) -> None:
         if self.sample.split == "test" and not self._primary.is_file():
@@ -137,15 +171,15 @@ class StudyFolder:
             return "'tune' had other values then"
         for trial, stored in zip(trials, record["trials"], strict=True):
             # Through today's schema, so that a key which is newer than the run reads as its default.
-            was = _settings(Recipe.parse(stored["recipe"], str(self._record_file(job))))
-            now = _settings(trial)
+            was = self._settings(Recipe.parse(stored["recipe"], str(self._record_file(job))))
+            now = self._settings(trial)
             for key in was | now:
                 if was.get(key) != now.get(key):
                     return f"'{key}' was {was.get(key)}, not {now.get(key)}"
-        return None if record["data_hash"] == self.sample.content_hash(job.fold) else "its examples differ"
+        return None if record["data_hash"] == self.sample.data_hashes[job.fold] else "its examples differ"
 
-
-def _settings(recipe: Recipe) -> dict[str, Any]:
-    essential = flatten(essential_settings(recipe) | {"audit": None})
-    named = {"model.name": recipe.model.name, "candidates.path": recipe.candidates.path}
-    return essential | named | {"objective.by": recipe.group_labels}
+    def _settings(self, recipe: Recipe) -> dict[str, Any]:
+        essential = flatten(essential_settings(recipe) | {"audit": None})
+        # A report reads neither, and may be made where they have other paths.
+        named = {"model.name": recipe.model.name, "candidates.path": recipe.candidates.path}
+        return essential | ({} if self._report_only else named) | {"objective.by": recipe.group_labels}

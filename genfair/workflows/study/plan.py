@@ -67,6 +67,14 @@ class Plan:
         self._check_equal()
 
     @property
+    def baseline(self) -> Arm:
+        return self.arms[self.settings.primary.baseline]
+
+    @property
+    def data_path(self) -> Path:
+        return Path(self.baseline.trials[0].data.path).expanduser()
+
+    @property
     def jobs(self) -> list[Job]:
         """By seed and fold, whose arms share a warm start. Within each, the primary comparison is first."""
         first = (self.settings.primary.baseline, self.settings.primary.treated)
@@ -149,7 +157,7 @@ class Plan:
             raise self._error(f"'primary.metric' is '{primary.metric}', which is not measured. {advice}")
 
     def _check_equal(self) -> None:
-        baseline = self.arms[self.settings.primary.baseline]
+        baseline = self.baseline
         if any(trial.data != baseline.trials[0].data for trial in baseline.trials):
             raise self._error("'tune' changes the data, so its trials could not be compared. Tune other keys")
         for arm in self.arms.values():

@@ -11,9 +11,8 @@ import numpy as np
 
 from genfair.config.recipe import Recipe
 from genfair.data.predictions import load_predictions
-from genfair.data.tables import write_table
 from genfair.errors import InputError, SharedError
-from genfair.files import file_hash, read_json, write_text
+from genfair.files import read_json, write_text
 from genfair.progress import log
 from genfair.report.wording import duration
 from genfair.training.quality import Quality
@@ -21,8 +20,8 @@ from genfair.training.ranks import Ranks
 from genfair.workflows.auditing.sources import origin
 from genfair.workflows.study.folder import Record, StudyFolder
 from genfair.workflows.study.plan import Job
-from genfair.workflows.study.scores import RowScores, as_frame, instruments, read_scores, score_predictions
-from genfair.workflows.study.stage_records import costs, selection
+from genfair.workflows.study.scoring import JobScorer
+from genfair.workflows.study.stage_records import costs
 from genfair.workflows.train import trained
 
 
@@ -30,12 +29,7 @@ class Runner:
     def __init__(self, folder: StudyFolder, cache: Path, ranks: Ranks) -> None:
         self._folder, self._cache, self._ranks = folder, cache, ranks
         self._plan, self._sample = folder.plan, folder.sample
-        self._groups = self._sample.groups_hash()
-
-    def needs_model(self, job: Job) -> bool:
-        """False once the job has its scores, or the predictions from which a new metric can be had."""
-        record = self._folder.finished(job)
-        return record is None or bool(self._missing(record) and not self._predictions(record).is_file())
+        self._scorer = JobScorer(folder)
 
     def run(self, jobs: Sequence[Job]) -> None:
         started = time.monotonic()
@@ -50,26 +44,13 @@ class Runner:
         try:
             self._ranks.on_main(lambda: self._folder.forget_failure(job))
             record = self._train(job)
-            self._ranks.on_main(lambda: self._score(job, record))
+            self._ranks.on_main(lambda: self._scorer.score(job, record))
         except Exception as error:
             if self._ranks.count > 1 and not isinstance(error, SharedError):
                 raise  # The other ranks know nothing of it, and cannot go on with this one.
             cause = self._ranks.on_main(partial(self._record_failure, job, error))
             log.warning("%s failed, and the study goes on: %s", job.name, cause)
         gc.collect()  # A cycle of references may still hold the model.
-
-    def refresh(self, job: Job) -> None:
-        """Bring a finished job's scores up to the study's `audit` settings."""
-        record = self._folder.finished(job)
-        if record and (self._missing(record) or record["groups"] != self._groups):
-            self._score(job, record)
-
-    def _missing(self, record: Record) -> list[str]:
-        stored = record["metrics"].items()
-        return [metric for metric, tool in instruments(self._sample).items() if (metric, tool) not in stored]
-
-    def _predictions(self, record: Record) -> Path:
-        return self._folder.path / str(record["origin"]["file"])
 
     def _train(self, job: Job) -> Record:
         recipes, names = self._plan.trials(job), self._plan.trial_names(job)
@@ -91,7 +72,7 @@ class Runner:
         ]
         (made_by,), run = origin([path])["inputs"], read_json(path.parent / "run.json")
         return {
-            "data_hash": self._sample.content_hash(job.fold),
+            "data_hash": self._sample.data_hashes[job.fold],
             "trials": trials,
             "chosen": chosen,
             "origin": made_by | {"file": path.relative_to(self._folder.path).as_posix()},
@@ -114,29 +95,6 @@ class Runner:
             return float(quality(outputs.text("prediction"), outputs.text("reference"))["quality"].mean())
 
         return self._ranks.on_main(mean_quality)
-
-    def _score(self, job: Job, record: Record) -> None:
-        sample, file, path = self._sample, self._folder.scores_file(job), self._predictions(record)
-        examples = sample.table.take(sample.rows(job.fold))
-        scores = (
-            read_scores(file, examples, list(record["metrics"])) if record["metrics"] else RowScores({}, [])
-        )
-        doubts: list[str] = []
-        if missing := self._missing(record):
-            settings = self._plan.audit.model_copy(update={"metric": missing})
-            new, doubts = score_predictions(path, examples, settings, record["origin"])
-            scores |= new
-        self._folder.freeze_primary()
-        write_table(as_frame(scores, sample, job.fold), file)
-        training = sample.splits[job.fold]["train"]
-        update = {
-            "scores_sha256": file_hash(file),
-            "metrics": record["metrics"] | instruments(sample),
-            "groups": self._groups,
-            "selection": selection(path.parent, training, self._plan.audit.by) or record["selection"],
-            "warnings": list(dict.fromkeys([*record["warnings"], *doubts])),
-        }
-        self._folder.write_record(job, record | update)
 
     def _record_failure(self, job: Job, error: Exception) -> str:
         cause = str(error)

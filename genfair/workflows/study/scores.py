@@ -36,13 +36,6 @@ class RowScores:
         return RowScores(self.means | newer.means, newer.labels or self.labels)
 
 
-def instruments(sample: Sample) -> dict[str, Any]:
-    """For each metric, what its scores depend on beside the texts."""
-    tools = sample.scorer.tools()
-    special = dict.fromkeys(CHEXPERT_METRICS, tools["labeler"]) | {"bertscore": tools["bertscore_model"]}
-    return {metric: special.get(metric) for metric in sample.scorer.settings.all_metrics}
-
-
 def score_predictions(
     path: Path, examples: Table, settings: AuditSettings, origin: Mapping[str, Any]
 ) -> tuple[RowScores, list[str]]:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from genfair.config.recipe import Recipe
 from genfair.report.results import FORMAT
 from genfair.workflows.auditing import warnings
-from genfair.workflows.auditing.constant import best_constant_scores
 from genfair.workflows.auditing.sources import agreed_origin, software
 from genfair.workflows.run_folder import flatten
 from genfair.workflows.study.analysis import Analysis, Block
@@ -28,10 +28,6 @@ class Summary:
         self._analysis = analysis = Analysis(folder, finished)
         self._blocks = {arm: block for arm in self._plan.arms.values() if (block := analysis.block(arm))}
         self._comparisons = analysis.comparisons(self._blocks)
-        scorer = self._sample.scorer
-        self._constant = (
-            best_constant_scores(scorer.references, scorer.rouge_kinds) if scorer.rouge_kinds else {}
-        )
         self._settings = self._plan.audit.resolved(self._sample.cohort.cluster_column)
 
     def study(self) -> dict[str, Any]:
@@ -57,11 +53,11 @@ class Summary:
             "attributes": dict(zip(cohort.groupings, plan.audit.by, strict=True)),
             "arms": {name: self._arm(arm, baselines) for name, arm in plan.arms.items()},
             "runs": [self._run(job) for job in plan.jobs],
-            "constant_output": self._constant,
+            "constant_output": self._sample.constant_output,
             "failed_gates": [],
             "warnings": list(dict.fromkeys([*self._warnings(list(plan.arms.values())), *of_statistics])),
             "settings": self._settings,
-            "provenance": software() | self._sample.scorer.tools(),
+            "provenance": software() | self._sample.tools,
         }
 
     def _primary(self) -> dict[str, Any]:
@@ -83,8 +79,10 @@ class Summary:
 
     def _arm(self, arm: Arm, baselines: Mapping[Block, dict[str, Any]]) -> dict[str, Any]:
         block, is_baseline = self._blocks.get(arm), arm is self._analysis.baseline
-        seen = [record["group_labels"] for job, record in self._records.items() if job.arm is arm]
-        recipe = flatten(arm.trials[0].model_dump(mode="json", exclude={"audit", "format"}))
+        records = [record for job, record in self._records.items() if job.arm is arm]
+        # The model and the files as they were named where the arm ran.
+        ran = Recipe.model_validate(records[0]["trials"][0]["recipe"]) if records else arm.trials[0]
+        recipe = flatten(ran.model_dump(mode="json", exclude={"audit", "format"}))
         set_by_study = {
             "training.seed",
             "data.fold",
@@ -96,8 +94,8 @@ class Summary:
             "folds": list(block.folds) if block else [],
             "seeds": list(block.seeds) if block else [],
             "sweep": arm.sweep,
-            "group_labels": seen[0] if seen else arm.trials[0].group_labels,
-            "settings": {key: value for key, value in recipe.items() if key not in set_by_study},
+            "group_labels": records[0]["group_labels"] if records else ran.group_labels,
+            "settings": {key: value for key, value in recipe.items() if not _is_under(key, set_by_study)},
             "audit": block and (baselines[block] if is_baseline else self._analysis.audit(arm, block)),
             "baseline_audit": baselines[block] if block and not is_baseline else None,
             "comparison": self._comparisons.get(arm.name),
@@ -127,8 +125,7 @@ class Summary:
             if block := self._blocks.get(arm):
                 names = [f"{arm.name} with seed {seed}" for seed in block.seeds]
                 doubts += warnings.about_seeds(dict(zip(names, self._analysis.runs(arm, block), strict=True)))
-        about_cohort = warnings.about_cohort(sample.cohort, sample.scorer, None)
-        return [*doubts, *warnings.of_runs(by_run), *sample.warnings, *about_cohort]
+        return [*doubts, *warnings.of_runs(by_run), *sample.warnings]
 
     def _run_warnings(self, job: Job) -> list[str]:
         if (record := self._folder.record(job)) is None:
@@ -137,6 +134,10 @@ class Summary:
             return [f"Failed. {record['error']}"]
         baseline = self._records.get(Job(self._analysis.baseline, job.fold, job.seed), record)
         return [*record["warnings"], *[_OWN_START] * (_warm_models(record) != _warm_models(baseline))]
+
+
+def _is_under(key: str, sections: set[str]) -> bool:
+    return any(f"{key}.".startswith(f"{section}.") for section in sections)
 
 
 def _warm_models(record: Record) -> list[str | None]:

@@ -4,6 +4,7 @@ from genfair.config.recipe import Recipe
 from genfair.data.groups import group_rows
 from genfair.data.tables import Table
 from genfair.errors import InputError
+from genfair.progress import log
 from genfair.training.baselines import Groups
 
 
@@ -11,11 +12,24 @@ def training_groups(recipe: Recipe, rows: Table) -> Groups:
     """Empty unless the method is one of the baselines that are defined by groups."""
     if (spec := recipe.group_labels) is None:
         return {}
-    grouping = group_rows(rows, spec)
+    method = recipe.objective.method
+    try:
+        grouping = group_rows(rows, spec)
+    except InputError as error:
+        # Its advice is for the flags of an audit.
+        cause = str(error).replace("--by", "objective.by").replace(", or join it with --examples", "")
+        raise InputError(f"{method} cannot group the training split by '{spec}'. {cause}") from None
     if len(grouping.labels) < 2:
         raise InputError(
-            f"{rows.name}: objective.method={recipe.objective.method} needs two groups or more, and '{spec}' "
-            f"gives {len(grouping.labels)} in the training split. Set objective.by to another attribute."
+            f"{rows.name}: {method} needs two groups or more, and '{spec}' gives {len(grouping.labels)} in "
+            "the training split. Set objective.by to another attribute."
+        )
+    size, smallest = min(zip(grouping.members.sum(0).tolist(), grouping.labels, strict=True))
+    if size < recipe.audit.min_group:
+        log.warning(
+            "%s gives the group '%s' the weight of any other, but it has only %d of the training examples. "
+            "To treat them as unknown, leave their cells empty.",
+            *(method, smallest, size),
         )
     return {
         id_: sorted(label for label, member in zip(grouping.labels, own, strict=True) if member)
