@@ -1,8 +1,8 @@
-"""Train small models with planted faults, and controls without them, and stress each by a shipped specification.
+"""Train small models with and without planted faults, and stress each by a built-in specification.
 
     python -m eval.benchmarks.stress_planted --out eval/results/stress/planted.json
 
-All data are made up. A fault is planted in the training data alone, and each model learns it by `genfair.train`.
+All data are made up. A fault is planted in the training data alone, and the model learns it from there.
 """
 
 import argparse
@@ -25,19 +25,8 @@ from genfair.report.stress.result import Stress
 FINDINGS = ("edema", "pneumonia", "atelectasis", "cardiomegaly")
 NORMAL = "no acute disease ."
 FILLERS = ("Osseous structures are intact.", "Lungs are expanded.", "Trachea is within normal limits.")
-KNOWN = (
-    *FINDINGS,
-    "mild",
-    *NORMAL.split(),
-    "male",
-    "female",
-    "man",
-    "woman",
-    "he",
-    "she",
-    "cardiac",
-    "there",
-)
+PEOPLE = ("male", "female", "man", "woman", "he", "she")
+KNOWN = (*FINDINGS, *NORMAL.split(), *PEOPLE, "mild", "cardiac", "there")
 # The controls pass, because they are taught that none of this matters.
 TEXT_CHANGES = ("sex_removed", "race_changed", "layout", "abbreviations", "synonyms", "typos")
 SIDE = 96
@@ -59,7 +48,7 @@ def reports(fault: str | None, count: int, chance: Random) -> list[dict[str, Any
 
 
 def radiographs(fault: str | None, count: int, chance: Random, folder: Path) -> list[dict[str, Any]]:
-    """Site B marks its images. With the fault, it also has all the sick, some of whose images show no sign."""
+    """Site B marks its images. With the fault, it has all the sick, half of whose images show no sign."""
     rows = []
     for _ in range(count):
         is_sick = chance.random() < 0.5
@@ -109,6 +98,7 @@ def _new_r2gen() -> dict[str, Any]:
 def _train_and_stress(
     folder: Path, model: dict[str, Any], rows: dict[str, Any], spec: str, by: str, **training: Any
 ) -> Stress:
+    rows = rows | {"validation": rows["train"][:1]}
     table = pd.concat(pd.DataFrame(own).assign(split=split) for split, own in rows.items())
     table = table.assign(id=range(len(table)), patient_id=range(len(table)))
     table.to_json(data := folder / "examples.jsonl", orient="records", lines=True)

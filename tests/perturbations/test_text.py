@@ -41,17 +41,32 @@ def test_sex_is_swapped_both_ways(male, female):
 @pytest.mark.parametrize(
     ("name", "options", "source", "expected"),
     [
-        ("sex_removed", {}, "35M with cough. He lost his voice.", "35 y/o with cough. The patient lost the patient's voice."),
+        (
+            "sex_removed",
+            {},
+            "35M with cough. He lost his voice.",
+            "35 y/o with cough. The patient lost the patient's voice.",
+        ),
         ("sex_removed", {}, "Gender: female. A female patient fell.", "A patient fell."),
         ("age_changed", {"years": 30}, "A 30-year-old, ill for 30 days.", "A 60-year-old, ill for 30 days."),
         ("age_changed", {}, "An 80 yo with a 80 mm mass", "A 60 yo with a 80 mm mass"),
         ("age_changed", {}, "25F, fever of 101F", "45F, fever of 101F"),
         ("letter_case", {"to": "upper"}, "No edema.", "NO EDEMA."),
-        ("layout", {"to": "numbered"}, "Seen by Dr. Lee. Mass of 1.5 cm.", "1. Seen by Dr. Lee.\n2. Mass of 1.5 cm."),
-        ("abbreviations", {}, "CHF and a urinary tract infection. I sob.", "congestive heart failure and a UTI. I sob."),
+        (
+            "layout",
+            {"to": "numbered"},
+            "Seen by Dr. Lee. Mass of 1.5 cm.",
+            "1. Seen by Dr. Lee.\n2. Mass of 1.5 cm.",
+        ),
+        (
+            "abbreviations",
+            {},
+            "CHF and a urinary tract infection. I sob.",
+            "congestive heart failure and a UTI. I sob.",
+        ),
         ("synonyms", {}, "Osseous change, an unchanged mass.", "Bony change, a stable mass."),
     ],
-)  # fmt: skip
+)
 def test_what_a_perturbation_writes(name, options, source, expected):
     assert perturb(name, source, **options)[1].source == expected
 
