@@ -75,6 +75,7 @@ class CandidateSettings(Section):
     temperature: PositiveFloat = 1.0
     top_k: PositiveInt = 20
     path: Name | None = None
+    edits: tuple[Literal["drop", "add"], ...] = ()
     rouge_weight: NonNegativeFloat = 1.0
     chexpert_weight: NonNegativeFloat = 1.0
     labeler: Literal["rules", "chexbert"] = "rules"
@@ -95,6 +96,9 @@ class ObjectiveSettings(Section):
     rank_weight: NonNegativeFloat = 0.25
     length_penalty: Annotated[float, Field(ge=0, le=10)] = 1.0
     scope: Literal["batch", "micro_batch"] = "batch"
+    select_by: Literal["loss", "shortfall"] = "loss"
+    candidate_loss: Literal["hinge", "risk"] = "hinge"
+    rarity: Annotated[float, Field(ge=0, le=1)] = 0.0
     by: Name | None = None
     group_step_size: PositiveFloat = 0.01
 
@@ -106,12 +110,13 @@ class ObjectiveSettings(Section):
     def in_effect(self) -> dict[str, Any]:
         """The keys that this method reads. `by` counts through the groups that it gives."""
         unread = {"by"} | ({"group_step_size"} if self.method != "group_dro" else set())
-        read = None if self.method == "selective" else {"method", "group_step_size"}
+        unread |= {"select_by", "candidate_loss", "rarity"} - self.model_dump(exclude_defaults=True).keys()
+        read = None if self.method == "selective" else {"method", "group_step_size", "rarity"}
         return self.model_dump(include=read, exclude=unread)
 
     @property
     def ranks_candidates(self) -> bool:
-        return self.method == "selective" and self.rank_weight > 0
+        return self.method == "selective" and (self.rank_weight > 0 or self.select_by == "shortfall")
 
     @property
     def selects_by_micro_batch(self) -> bool:

@@ -21,7 +21,7 @@ from genfair.training.objectives import Objective
 from genfair.training.optimizers import schedule
 from genfair.training.prefetch import one_ahead
 from genfair.training.ranks import Ranks
-from genfair.training.seeds import derive_seed
+from genfair.training.seeds import derive_seed, drawn
 from genfair.training.step import Example, Step
 from genfair.training.validation import Validation, warn_if_quality_falls
 from genfair.training.zero import build_engine
@@ -47,7 +47,10 @@ def batches(
 ) -> Iterator[list[Example]]:
     ids, size = [example.id for example in examples], settings.batch_size
     for epoch in range(settings.epochs):
-        order = objective.epoch(ids, settings.seed, stage, epoch)
+        seed = settings.seed, stage, epoch
+        order = objective.epoch(ids, *seed)
+        if any(example.draws != 1 for example in examples):
+            order = drawn(order, [examples[position].draws for position in order], *seed)
         for first in range(0, len(order), size):
             yield [examples[position] for position in order[first : first + size]]
 

@@ -19,6 +19,11 @@ class Quality:
         weighs_findings = settings.chexpert_weight > 0
         self._labeler = load_labeler(settings.labeler, settings.labeler_weights) if weighs_findings else None
 
+    def findings(self, texts: Sequence[str]) -> NDArray[np.bool_]:
+        settings = self._settings
+        labeler = self._labeler or load_labeler(settings.labeler, settings.labeler_weights)
+        return positives(labeler.label(texts), settings.uncertain)
+
     @property
     def identity(self) -> dict[str, Any]:
         """All that the scores depend on."""
@@ -33,10 +38,7 @@ class Quality:
         scores = rouge_scores(texts, references, _ROUGE_KINDS)
         quality = settings.rouge_weight * np.mean(list(scores.values()), axis=0)
         if self._labeler:
-            found, true = (
-                positives(self._labeler.label(side), settings.uncertain) for side in (texts, references)
-            )
-            scores["chexpert_example_f1"] = example_f1(found, true)
+            scores["chexpert_example_f1"] = example_f1(self.findings(texts), self.findings(references))
             quality += settings.chexpert_weight * scores["chexpert_example_f1"]
         # Equal qualities must compare equal, in whatever order their parts were summed.
         return {"quality": quality.round(12), **scores}

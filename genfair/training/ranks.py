@@ -40,6 +40,8 @@ class Ranks:
         self.mode = self._checked_mode()
         if precision == "bf16" and self.device.type == "cuda" and not torch.cuda.is_bf16_supported():
             raise InputError("This GPU has no bfloat16. Set the precision to fp32.")
+        # cuDNN's attention plans anew for each shape, and nearly every pass here has a new one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         # Python objects travel between the hosts, so that no exchange waits for a GPU.
         self._prompt, self._patient = (
             dist.new_group(backend="gloo", timeout=timeout) if self.count > 1 else None

@@ -3,6 +3,8 @@
 import hashlib
 from collections.abc import Sequence
 
+import numpy as np
+
 
 def derive_seed(*parts: int | str) -> int:
     return int.from_bytes(hashlib.sha256("\0".join(map(str, parts)).encode()).digest()[:8])
@@ -11,3 +13,13 @@ def derive_seed(*parts: int | str) -> int:
 def shuffled(ids: Sequence[str], *parts: int | str) -> list[int]:
     """The positions of `ids` in a seeded order, which is the same however the rows were ordered."""
     return sorted(range(len(ids)), key=lambda position: derive_seed(*parts, ids[position]))
+
+
+def drawn(order: Sequence[int], weights: Sequence[float], *seed: int | str) -> list[int]:
+    """As many draws from `order` as it has items, shuffled. Their weights have a mean of 1.
+
+    The sampling is systematic: each item, and each run of items, is drawn its due number of times, rounded.
+    """
+    points = np.arange(len(order)) + derive_seed(*seed) / 2**64
+    chosen = np.searchsorted(np.cumsum(weights)[:-1], points, side="right")
+    return [order[chosen[place]] for place in shuffled(list(map(str, range(len(order)))), *seed)]

@@ -23,6 +23,7 @@ from genfair.training.passes import Piece, plan_passes
 
 # Hinges that cancel leave rounding error. A true coefficient is a sum of fractions, and far larger.
 _CANCELLED = 1e-12
+_RISK_TEMPERATURE = 0.25
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Example:
     reference: Encoded
     candidates: tuple[Encoded, ...] = ()
     quality: tuple[float, ...] = ()
+    draws: float = 1.0
+    """How often an epoch takes it, on average."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class _Scored:
     losses: Tensor
     ranking: Tensor
     slopes: Tensor
+    shortfall: Tensor
 
 
 @dataclass(frozen=True)
@@ -83,10 +87,11 @@ class Step:
             scored = self._score(batch)
         else:
             nothing = torch.zeros(len(batch), dtype=torch.float64)
-            scored = _Scored(nothing, nothing, torch.zeros(len(batch), 0))
+            scored = _Scored(nothing, nothing, torch.zeros(len(batch), 0), nothing)
         if not scored.losses.isfinite().all():
             return Outcome(torch.nan, torch.nan, torch.nan, [])
-        weights = self.objective.weights(scored.losses, [example.id for example in batch])
+        hardness = scored.shortfall if self._settings.select_by == "shortfall" else scored.losses
+        weights = self.objective.weights(hardness, [example.id for example in batch])
         selected = weights.nonzero().squeeze(1).tolist()
         work = [self._plan(batch[i], weights[i].item(), scored.slopes[i].tolist()) for i in selected]
         cross_entropy, ranking = self._backward(work), (weights @ scored.ranking).item()
@@ -104,10 +109,20 @@ class Step:
         ]
         scores = measured[:, 1:].requires_grad_()
         padded = pad_sequence(quality, batch_first=True, padding_value=torch.nan)
-        ranking = ranking_loss(scores, padded, self._settings.margin)
+        chances = (scores / _RISK_TEMPERATURE).where(~padded.isnan(), -1e9).softmax(1)
+        expected = (chances * padded.nan_to_num()).sum(1)
+        if self._settings.candidate_loss == "risk":
+            best = torch.tensor([max(one.quality, default=0) * used for one, used in zip(batch, ranked, strict=True)])
+            ranking = best - expected
+        else:
+            ranking = ranking_loss(scores, padded, self._settings.margin)
+        fixed = [
+            one.quality[0] if one.quality and not used else 0 for one, used in zip(batch, ranked, strict=True)
+        ]
+        shortfall = -expected.detach() - torch.tensor(fixed)
         (slopes,) = torch.autograd.grad(ranking.sum(), scores)
         ranking = ranking.detach()
-        return _Scored(measured[:, 0] + self._settings.rank_weight * ranking, ranking, slopes)
+        return _Scored(measured[:, 0] + self._settings.rank_weight * ranking, ranking, slopes, shortfall)
 
     @torch.no_grad()
     def _measure(self, sources: list[Encoded], targets: list[list[Encoded]]) -> Tensor:

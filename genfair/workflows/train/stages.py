@@ -19,6 +19,7 @@ from genfair.training.candidates import Ranked, rank_candidates, read_ranked, sa
 from genfair.training.checkpoints import Record
 from genfair.training.decoding import Decoding
 from genfair.training.faults import Signals
+from genfair.training.findings import edited_references, rarity_weights
 from genfair.training.loop import Loop, Plan
 from genfair.training.ranks import Ranks
 from genfair.training.step import Example
@@ -102,10 +103,14 @@ class Stages:
 
     def make_candidates(self) -> None:
         recipe, rows, own = self._recipe, self.inputs.splits["train"], self.inputs.own_candidates
+        findings = self.inputs.quality.findings
 
         def work(unfinished: Path) -> dict[str, Any]:
             sources = self.encoded["train"].sources
             texts = own or sample_candidates(self.model(), self.decoding(), sources, recipe, unfinished)
+            if kinds := recipe.candidates.edits:
+                edits = edited_references(rows.text("source"), rows.text("reference"), findings, kinds)
+                texts = [[*made, *edited] for made, edited in zip(texts, edits, strict=True)]
             if self._ranks.sharding:
                 self._model = None  # DeepSpeed takes a model only once.
             ranked = self._ranks.spread(
@@ -125,6 +130,7 @@ class Stages:
         origin = [self.key, sampling, recipe.training.model_dump(include={"seed", "precision"})]
         if own:
             origin = [self._content_hash("train"), sorted(zip(rows.text("id"), own, strict=True))]
+        origin += recipe.candidates.edits
         self._folder.stage("candidates", [origin, self.inputs.quality.identity], CANDIDATES, work)
 
     def train(self, track: Track) -> None:
@@ -153,7 +159,7 @@ class Stages:
         def work(unfinished: Path) -> dict[str, Any]:
             model = self.model()
             ranked = read_ranked(self._folder.path / CANDIDATES) if plan.objective.ranks_candidates else {}
-            loop = Loop(model, self._examples(model, ranked), plan, ranks)
+            loop = Loop(model, self._examples(model, ranked, plan.objective.rarity), plan, ranks)
             ranks.on_main(lambda: self._log.rewrite(self._records))
             loop.run(on_step)
             ranks.on_main(lambda: _save(model, saved))
@@ -172,7 +178,7 @@ class Stages:
         self._records += stage["records"]
         ranks.on_main(lambda: self._log.rewrite(self._records))
 
-    def _examples(self, model: TextGenerator, ranked: Mapping[str, Ranked]) -> list[Example]:
+    def _examples(self, model: TextGenerator, ranked: Mapping[str, Ranked], rarity: float) -> list[Example]:
         split = self.encoded["train"]
         texts = list({text for line in ranked.values() for text in line["candidates"]})
         encoded = dict(zip(texts, model.encode_targets(texts), strict=True))
@@ -181,6 +187,10 @@ class Stages:
             line = ranked[id_] if ranked else Ranked(id=id_, candidates=[], quality=[])
             candidates = tuple(encoded[text] for text in line["candidates"])
             examples.append(Example(id_, source, split.references[id_], candidates, tuple(line["quality"])))
+        if rarity:
+            present = self.inputs.quality.findings(self.inputs.splits["train"].text("reference"))
+            draws = rarity_weights(present, rarity).tolist()
+            examples = [replace(one, draws=times) for one, times in zip(examples, draws, strict=True)]
         return examples
 
     def _validate(self) -> Validation:
