@@ -47,15 +47,20 @@ def brief_worst(data: Json, name: str) -> Sheet:
     return Sheet(f"The baseline's worst group by {name}", ["Metric", "Group", *_header(data)], rows, labels=2)
 
 
+def named_p(result: Json, *, is_primary: bool) -> str:
+    """A study's primary test is not corrected."""
+    return f"{'primary, p' if is_primary else 'p (Holm)'} {p_value(result['p_holm'])}"
+
+
 def gap_plots(data: Json, name: str) -> Iterator[Sheet]:
-    results = data["attributes"][name]["metrics"]
+    results, primary = data["attributes"][name]["metrics"], data.get("primary")
+    question = primary and (primary["attribute"], primary["metric"])
     for suffix, metrics in _scales(list(results)):
         rows = []
         for metric in metrics:
             result = results[metric]
-            verdict = verdict_cell(
-                result["verdict"], f"p (Holm) {p_value(result['p_holm'])}" if result["mfd"]["ci"] else ""
-            )
+            test = named_p(result, is_primary=(name, metric) == question) if result["mfd"]["ci"] else ""
+            verdict = verdict_cell(result["verdict"], test)
             rows.append(_plotted([metric_name(metric), verdict], result["mfd"], TONES[result["verdict"]]))
             if result["adjusted_mfd"]:
                 rows.append(

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from genfair.report.compare.changes import named_p
 from genfair.report.compare.verdicts import direction
 from genfair.report.document import TONES, Cell, Estimate, Row, Sheet, Tone, verdict_cell
 from genfair.report.study.view import Line, View, figures, measure_name
-from genfair.report.wording import Json, interval_name, left_out_note, number, p_value, span
+from genfair.report.wording import Json, interval_name, left_out_note, number, span
 
 PAIRINGS = {"mfd": "No pairing", "wasserstein": "Wasserstein", "random_pairing": "Random pairing"}
 _SCORE_TONES: dict[int, Tone | None] = {-1: "bad", 0: None, 1: "good"}
@@ -56,8 +57,7 @@ def changes(view: View, name: str, metric: str) -> Sheet:
     rows = []
     for arm, comparison in view.compared.items():
         result = figures(comparison, name, metric)
-        is_primary = (arm, name, metric) == view.question
-        test = f"{'primary, p' if is_primary else 'p (Holm)'} {p_value(result['p_holm'])}"
+        test = named_p(result, is_primary=(arm, name, metric) == view.question)
         scores = [_score_change(result["worst_group"]), _score_change(comparison["overall"][metric])]
         labels = [view.label(arm), verdict_cell(result["verdict"], test)]
         plotted = _plotted(result["mfd"], TONES[result["verdict"]])

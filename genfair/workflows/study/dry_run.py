@@ -1,6 +1,5 @@
 """Before a study trains: that every arm could, and how long that would take."""
 
-import gc
 import math
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,6 +21,7 @@ from genfair.workflows.audit import check_auditable
 from genfair.workflows.predict import STAGES
 from genfair.workflows.study.folder import StudyFolder
 from genfair.workflows.study.plan import Job, Plan
+from genfair.workflows.study.running import free_memory
 from genfair.workflows.study.shards import read_shard, share_of
 from genfair.workflows.train import essential_settings, trained
 from genfair.workflows.train.group_labels import training_groups
@@ -130,7 +130,7 @@ def _time(folder: StudyFolder, jobs: Sequence[Job]) -> dict[str, Estimate]:
             # Every arm on one fold and seed, so that they share a warm-up here too.
             recipe = folder.plan.trials(Job(arm, jobs[0].fold, jobs[0].seed))[0]
             paces[arm.name] = Pace.measure(recipe, Path(scratch))
-            gc.collect()  # A cycle of references may still hold the model.
+            free_memory()
     return _add_up(folder, jobs, paces)
 
 

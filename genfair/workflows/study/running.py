@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from genfair.config.recipe import Recipe
 from genfair.data.predictions import load_predictions
@@ -21,8 +22,16 @@ from genfair.workflows.auditing.sources import origin
 from genfair.workflows.study.folder import Record, StudyFolder
 from genfair.workflows.study.plan import Job
 from genfair.workflows.study.scoring import JobScorer
-from genfair.workflows.study.stage_records import costs
+from genfair.workflows.study.stage_records import costs, forget_lost_stages
 from genfair.workflows.train import trained
+
+
+def free_memory() -> None:
+    """Between two models, so that each has its own peak, and shards can share a GPU."""
+    gc.collect()  # A cycle of references may still hold the last one.
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
 
 
 class Runner:
@@ -50,7 +59,6 @@ class Runner:
                 raise  # The other ranks know nothing of it, and cannot go on with this one.
             cause = self._ranks.on_main(partial(self._record_failure, job, error))
             log.warning("%s failed, and the study goes on: %s", job.name, cause)
-        gc.collect()  # A cycle of references may still hold the model.
 
     def _train(self, job: Job) -> Record:
         recipes, names = self._plan.trials(job), self._plan.trial_names(job)
@@ -83,6 +91,8 @@ class Runner:
         }
 
     def _predict(self, recipe: Recipe, name: str, split: str) -> Path:
+        free_memory()
+        self._ranks.on_main(lambda: forget_lost_stages(self._folder.runs / name))
         with trained(recipe, self._folder.runs / name, self._cache, link=True) as run:
             return run.predict(split)
 

@@ -1,11 +1,29 @@
-"""What a study keeps of a run's stage records, so that its report needs no run folder."""
+"""A run's stage records: what a study keeps of them, so that its report needs no run folder."""
 
 from pathlib import Path
 from typing import Any
 
 from genfair.data.tables import Table
 from genfair.files import read_json
+from genfair.progress import log
+from genfair.workflows.predict import STAGES
 from genfair.workflows.train.metrics_log import known_groupings
+from genfair.workflows.train.stages import CANDIDATES, MODEL, WARM_MODEL
+
+_MADE = {
+    "warmup": f"{WARM_MODEL}/*.safetensors",
+    "candidates": CANDIDATES,
+    "train": f"{MODEL}/*.safetensors",
+    **dict(STAGES.values()),
+}
+
+
+def forget_lost_stages(run: Path) -> None:
+    """A study's folder often travels without its weights. A run that still needs them makes them again."""
+    for stage, pattern in _MADE.items():
+        if (record := run / f"stages/{stage}.json").is_file() and not any(run.glob(pattern)):
+            log.info("%s: %s is gone, so this stage is not done", stage, run / pattern)
+            record.unlink()
 
 
 def costs(run: Path) -> dict[str, Any]:

@@ -3,26 +3,28 @@
 import random
 from contextlib import contextmanager
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import yaml
 
 from genfair.data.tables import write_table
 from genfair.files import write_json
 from genfair.workflows.predict import STAGES
+from genfair.workflows.study import dry_run, running
 from genfair.workflows.train.inputs import recipe_examples, take_split
 from tests.tiny import FINDINGS, write_lines
 
 STUDY = {
     "recipe": "recipe.yaml",
     "folds": 2,
-    "audit": {"by": ["age:65", "lot"], "metric": ["rougeL", "chexpert_f1"], "resamples": 200},
+    "audit": {"by": ["age:65", "lot"], "metric": ["rougeL", "chexpert_f1"], "resamples": 200, "margin": 0.06},
     "primary": {"baseline": "ce", "treated": "selective", "attribute": "age", "metric": "chexpert_f1"},
     "arms": {"ce": {"overrides": {"objective.method": "ce"}}, "selective": None},
 }
 BEST_RATE = 0.002
 
 
-def reports(patients=200):
+def reports(patients=50):
     """Two for each patient. `lot` is drawn at random, so no gap lies between its groups."""
     rng = random.Random(0)
     traits = [(rng.choice([40, 70]), rng.choice("AB")) for _ in range(patients)]
@@ -39,9 +41,9 @@ def reports(patients=200):
     ]
 
 
-def write_study(folder, model, rows=None, **changes):
+def write_study(folder, model="stand/in", rows=None, **changes):
     data = {"path": str(write_lines(folder / "examples.jsonl", rows or reports())), "max_source_tokens": 32}
-    recipe = {"model": {"name": str(model)}, "data": data | {"max_target_tokens": 8}}
+    recipe = {"model": {"name": model}, "data": data | {"max_target_tokens": 8}}
     (folder / "recipe.yaml").write_text(yaml.safe_dump(recipe))
     (folder / "study.yaml").write_text(yaml.safe_dump(STUDY | changes, sort_keys=False))
     return folder / "study.yaml"
@@ -60,8 +62,10 @@ def output(recipe, id_, reference, age):
 class StandIn:
     """In place of `trained`. `calls` lists each prediction as (run, split), and `broken` runs raise."""
 
-    def __init__(self):
+    def __init__(self, monkeypatch):
         self.calls, self.broken = [], set()
+        monkeypatch.setattr(running, "trained", self)
+        monkeypatch.setattr(dry_run, "load_model", Mock())
 
     @contextmanager
     def __call__(self, recipe, out, cache, link):

@@ -50,13 +50,14 @@ def test_the_primary_comparison_is_that_of_compare_on_the_pooled_predictions(ful
     assert found.keys() - expected.keys() == {"primary"}
     for key in ("rows", "clusters", "overall", "attributes", "seeds", "constant_output", "settings"):
         assert found[key] == expected[key], key
-    assert "fairer" in saved.to_markdown()
+    assert "| CheXpert F1 | fairer (primary, p" in saved.to_markdown()
+    assert "| ROUGE-L | fairer (p (Holm)" in saved.to_markdown()
 
 
 def test_the_score_files_alone_give_the_gaps_under_every_pairing(full):
     out, result = full
     by_seed = [scores(out, "ce", f"*-seed{seed}") for seed in (0, 1)]
-    assert [sorted(rows.id) for rows in by_seed] == [[row["id"] for row in reports()]] * 2
+    assert [sorted(rows.id) for rows in by_seed] == [[row["id"] for row in reports(200)]] * 2
     gap = np.mean([f1_gap(rows) for rows in by_seed])
     assert figures(result, "selective", "comparison")["mfd"]["baseline"] == pytest.approx(gap)
     groups = [[own.to_numpy() for _, own in rows.groupby("age").rougeL] for rows in by_seed]

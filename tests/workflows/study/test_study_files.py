@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import genfair
+from genfair.config.loading import built_in_recipes
+from genfair.workflows.study.dry_run import Pace
 from genfair.workflows.study.plan import Plan
 from genfair.workflows.study.shards import share_of
 from tests.workflows.study.planted import STUDY
@@ -27,8 +29,6 @@ def test_a_shipped_study_names_its_own_groups(file, monkeypatch):
 
 
 def test_the_papers_studies_cover_its_recipes():
-    from genfair.config.loading import built_in_recipes
-
     recipes = {Plan(file).settings.recipe for file in SHIPPED if file.name.startswith("paper")}
     assert recipes == {name.removesuffix("-ce") for name in built_in_recipes() if name.endswith("-ce")}
 
@@ -69,6 +69,14 @@ def test_a_mistake_is_named_before_anything_is_written(study_file, tmp_path, cha
     with pytest.raises(genfair.InputError, match=f"^{re.escape(str(file))}.*{re.escape(message)}"):
         genfair.study(file, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_new_study_first_says_how_long_it_will_take(study_file, stand_in, cli, tmp_path, monkeypatch):
+    pace = Pace({"warmup": 0, "train": 0, "predict": 9, "predict_validation": 0}, 10**9)
+    monkeypatch.setattr(Pace, "measure", lambda *_: pace)
+    told = cli("study", study_file(), "--out", tmp_path / "out").err
+    # Two arms predict 100 rows each. Four models start from two warm ones.
+    assert 0 < told.find("4 runs: roughly 30 min, and 6.0 GB of models.") < told.find("Run 1 of 4")
 
 
 def test_someone_elses_page_is_not_replaced(study_file, stand_in, tmp_path):

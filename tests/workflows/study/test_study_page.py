@@ -57,7 +57,7 @@ def test_arms_that_score_alike_keep_their_names_apart():
 
 def test_a_users_words_stay_text(study_file, tmp_path):
     name = r"<script>$5 & 10%|\input"
-    rows = [row | {"lot": name.replace("|", "") if row["lot"] == "A" else "B"} for row in reports(100)]
+    rows = [row | {"lot": name.replace("|", "") if row["lot"] == "A" else "B"} for row in reports()]
     arms = STUDY["arms"] | {"p": {"sweep": {"model.prompt": [name + " {source}", "{source}"]}}}
     genfair.study(study_file(rows=rows, arms=arms, folds=None), tmp_path / "out")
     page, markdown, latex = ((tmp_path / "out" / file).read_text() for file in Study.files[2:])

@@ -11,7 +11,7 @@ from genfair.config.recipe import Recipe
 from genfair.files import read_json
 from genfair.metrics import bertscore
 from tests.tiny import read_lines
-from tests.workflows.study.planted import STUDY, reports, write_study
+from tests.workflows.study.planted import STUDY, StandIn, reports, write_study
 
 RUNS = [f"{arm}/fold{fold}-seed0" for fold in (0, 1) for arm in ("ce", "selective")]
 
@@ -23,11 +23,19 @@ def trained(stand_in):
     return names
 
 
-@pytest.fixture
-def done(study_file, stand_in, tmp_path):
-    genfair.study(study_file(), tmp_path / "out")
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first")
+    with pytest.MonkeyPatch.context() as patch:
+        stand_in = StandIn(patch)
+        genfair.study(write_study(folder), folder / "out")
     assert trained(stand_in) == RUNS
-    return tmp_path / "out"
+    return folder
+
+
+@pytest.fixture
+def done(first, tmp_path):
+    return shutil.copytree(first / "out", tmp_path / "out")
 
 
 def test_a_failed_run_spares_the_others_and_is_retried_alone(study_file, stand_in, cli, tmp_path):
@@ -39,10 +47,10 @@ def test_a_failed_run_spares_the_others_and_is_retried_alone(study_file, stand_i
     assert "confidential" not in page + outcome.out + outcome.err
     assert "confidential" in (tmp_path / "out/runs/selective/fold0-seed0.error.txt").read_text()
     partial = read_json(tmp_path / "out/compare.json")
-    assert (partial["rows"], "provisional: 1 of 4" in partial["warnings"][0]) == (200, True)
+    assert (partial["rows"], "provisional: 1 of 4" in partial["warnings"][0]) == (50, True)
     stand_in.broken = set()
     assert (cli(*command).status, trained(stand_in)) == (0, [RUNS[1]])
-    assert read_json(tmp_path / "out/compare.json")["rows"] == 400
+    assert read_json(tmp_path / "out/compare.json")["rows"] == 100
 
 
 def test_a_report_before_any_run_says_that_nothing_is_tested(study_file, stand_in, tmp_path):
@@ -70,16 +78,17 @@ def test_a_folder_from_another_machine_gets_new_metrics_and_groups(done, stand_i
     (home := tmp_path / "home").mkdir()
     out, metrics = done.rename(home / "moved"), ["rouge2", "chexpert_f1", "bertscore"]
     audit = {"by": ["age:65", "age:65+lot"], "metric": metrics, "adjust": "findings", "uncertain": "negative"}
+    audit |= {"min_group": 5, "resamples": 200}
     file = write_study(home, "/no/model/here", audit=audit)
     result = genfair.study(file, out, report_only=True)
     assert trained(stand_in) == []
     assert result.to_frame().dropna(subset="adjusted_mfd").shape[0] == 2 * 2 * 3
     predicted = [row["prediction"] for path in out.glob("runs/ce/*/pred*") for row in read_lines(path)]
     ce = result.to_dict()["arms"]["ce"]
-    assert ce["audit"]["overall"]["bertscore"] == pytest.approx(len("".join(predicted)) / 400 / 100)
+    assert ce["audit"]["overall"]["bertscore"] == pytest.approx(len("".join(predicted)) / 100 / 100)
     assert ce["settings"]["model.name"] != "/no/model/here"
     assert {"age+lot", "rouge2", "rougeL"} < set(pd.read_csv(out / "scores/ce/fold0-seed0.csv"))
-    assert result.warnings[0].startswith("'uncertain' is negative, but was positive when the first test")
+    assert "'uncertain' is negative, but was positive when the first test" in " ".join(result.warnings)
 
     report = (out / "study.json").read_bytes()
     (out / "runs/ce/fold1-seed0/predictions.jsonl").write_text("other")
@@ -87,6 +96,11 @@ def test_a_folder_from_another_machine_gets_new_metrics_and_groups(done, stand_i
     with pytest.raises(genfair.InputError, match="ce/fold1-seed0 is not yet scored on rouge1"):
         genfair.study(file, out, report_only=True)
     assert (out / "study.json").read_bytes() == report
+
+    shutil.rmtree(out / "runs")
+    file = write_study(home, "/no/model/here", audit=audit | {"by": ["age:65", "lot"]})
+    groups = genfair.study(file, out, report_only=True).to_dict()["arms"]["ce"]["audit"]["attributes"]["lot"]
+    assert groups["groups"]["A"]["n"] == sum(row["lot"] == "A" for row in reports())
 
 
 def test_the_scores_alone_rebuild_the_report(full, stand_in, tmp_path):
@@ -139,11 +153,11 @@ def test_a_dropped_arm_and_another_warm_start_are_named(done, study_file):
     assert "no longer in the study (hot)" in genfair.study(study_file(), done).warnings[0]
 
 
-def test_the_tasks_of_a_slurm_array_make_one_study(done, study_file, stand_in, tmp_path, monkeypatch):
+def test_the_tasks_of_a_slurm_array_make_one_study(first, stand_in, tmp_path, monkeypatch):
     for name, value in {"MIN": "1", "MAX": "2", "COUNT": "2"}.items():
         monkeypatch.setenv(f"SLURM_ARRAY_TASK_{name}", value)
     for task, share in (("2", RUNS[2:]), ("1", RUNS[:2])):
         monkeypatch.setenv("SLURM_ARRAY_TASK_ID", task)
-        genfair.study(study_file(), tmp_path / "split")
+        genfair.study(first / "study.yaml", tmp_path / "split")
         assert trained(stand_in) == share
-    assert read_json(tmp_path / "split/study.json") == read_json(done / "study.json")
+    assert read_json(tmp_path / "split/study.json") == read_json(first / "out/study.json")

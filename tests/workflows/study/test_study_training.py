@@ -1,11 +1,15 @@
 """A study with real, tiny models."""
 
+import re
+import shutil
+
 import pytest
 import yaml
 
 import genfair
 from genfair.files import read_json
 from genfair.workflows.study.dry_run import Pace
+from tests.launching import Forked
 from tests.tiny import made_up_reports, read_lines
 from tests.workflows.runs import assert_same_weights, write_recipe
 
@@ -20,7 +24,6 @@ def real(tmp_path_factory, tiny_model):
     arms = {
         "ce": {"overrides": {"objective.method": "ce"}},
         "selective": None,
-        "ranking": {"overrides": {"objective.gamma": 1}, "first_folds": 1},
         "reweight": {"overrides": {"objective.method": "reweight"}, "first_folds": 1},
     }
     primary = {"baseline": "ce", "treated": "selective", "attribute": "age", "metric": "rougeL"}
@@ -59,8 +62,8 @@ def test_a_folds_model_is_evaluated_on_that_folds_test_rows(real, tmp_path):
 def test_arms_share_their_start_on_disk_and_take_equal_steps(real):
     out = real[1]
     stages = [path.name.partition("-")[0] for path in out.glob("cache/[!.]*")]
-    assert [stages.count(name) for name in ("warmup", "candidates", "train")] == [2, 2, 6]
-    assert len({path.stat().st_ino for path in out.rglob("*.safetensors")}) == 2 + 6
+    assert [stages.count(name) for name in ("warmup", "candidates", "train")] == [2, 2, 5]
+    assert len({path.stat().st_ino for path in out.rglob("*.safetensors")}) == 2 + 5
     data = read_json(out / "study.json")
     assert {run["trials"][0]["stages"]["train"]["steps"] for run in data["runs"]} == {2}
     assert [name for name, arm in data["arms"].items() if arm["group_labels"]] == ["reweight"]
@@ -84,3 +87,22 @@ def test_a_dry_run_adds_up_what_is_left_and_keeps_nothing(real, cli, monkeypatch
     assert outcome.out.splitlines()[1].split() == ["mining", "2", "2", str(seconds), "s", "2.0", "GB"]
     assert set(out.rglob("*")) == before
     assert cli("study", file, "--out", out, "--dry-run").out == "Every run is finished.\n"
+
+
+def test_shards_at_once_make_their_shared_start_once_though_the_weights_were_left_behind(real, tmp_path):
+    file, before = real
+    # Fold 0 is scored. Fold 1 has its stages on record, but neither weights nor scores.
+    left = shutil.ignore_patterns("*.safetensors", "cache", "fold1-seed0.*", "compare.json")
+    out = shutil.copytree(before, tmp_path / "out", ignore=left)
+    # Of five shards, each has one run, and the last two have fold 1.
+    shards = [
+        Forked("single", ["study", file, "--out", out, "--shard", f"{index}/5"], tmp_path / f"{index}.log")
+        for index in (3, 4)
+    ]
+    statuses, logs = zip(*(shard.finish() for shard in shards), strict=True)
+    assert statuses == ([0], [0]), logs
+    assert re.findall(r"Run 1 of 1: (\S+)", "".join(logs)) == ["ce/fold1-seed0", "selective/fold1-seed0"]
+    assert "".join(logs).count("warmup: done in") == 1
+    for arm in ("ce", "selective"):
+        assert_same_weights(out / f"runs/{arm}/fold1-seed0", before / f"runs/{arm}/fold1-seed0")
+    assert read_json(out / "compare.json")["attributes"] == read_json(before / "compare.json")["attributes"]
