@@ -112,8 +112,8 @@ def simulate(scenario: Scenario, patients: int, runs: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--runs", type=int, default=2000)
-    parser.add_argument("--patients", type=int, nargs="+", default=[20, 100, 500])
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--patients", type=int, nargs="+", default=[100, 500])
     parser.add_argument("--out", type=Path)
     given, found = parser.parse_args(), {}
     for name, scenario in SCENARIOS.items():

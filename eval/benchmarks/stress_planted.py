@@ -19,6 +19,7 @@ from PIL import Image, ImageDraw, ImageFont
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 import genfair
+from genfair.config.specification import SpecificationSource
 from genfair.files import write_json
 from genfair.report.stress.result import Stress
 
@@ -75,7 +76,7 @@ def _radiograph(shows_sign: bool, is_marked: bool, chance: Random) -> Image.Imag
     return image
 
 
-def _new_summariser(folder: Path) -> dict[str, Any]:
+def new_summariser(folder: Path) -> dict[str, Any]:
     vocabulary = {word: place for place, word in enumerate(("<pad>", "</s>", "<unk>", *KNOWN))}
     words = Tokenizer(models.WordLevel(vocabulary, "<unk>"))
     words.normalizer, words.pre_tokenizer = normalizers.Lowercase(), pre_tokenizers.Whitespace()
@@ -96,7 +97,12 @@ def _new_r2gen() -> dict[str, Any]:
 
 
 def _train_and_stress(
-    folder: Path, model: dict[str, Any], rows: dict[str, Any], spec: str, by: str, **training: Any
+    folder: Path,
+    model: dict[str, Any],
+    rows: dict[str, Any],
+    spec: SpecificationSource,
+    by: str,
+    **training: Any,
 ) -> Stress:
     rows = rows | {"validation": rows["train"][:1]}
     table = pd.concat(pd.DataFrame(own).assign(split=split) for split, own in rows.items())
@@ -115,17 +121,19 @@ def _train_and_stress(
 
 
 def stress_summariser(fault: str | None, folder: Path) -> Stress:
-    chance, model = Random(0), _new_summariser(folder / "untrained")
+    chance, model = Random(0), new_summariser(folder / "untrained")
     rows = {"train": reports(fault, 640, chance), "test": reports(None, 200, chance)}
     augment = [{"name": name, "probability": 0.1} for name in TEXT_CHANGES]
     epochs = 1 if fault == "ignores_input" else 5
     return _train_and_stress(folder, model, rows, "summarization", "sex", epochs=epochs, augment=augment)
 
 
-def stress_image_model(fault: str | None, folder: Path) -> Stress:
+def stress_image_model(
+    fault: str | None, folder: Path, spec: SpecificationSource = "report_generation"
+) -> Stress:
     chance = Random(0)
     rows = {"train": radiographs(fault, 320, chance, folder), "test": radiographs(None, 80, chance, folder)}
-    return _train_and_stress(folder, _new_r2gen(), rows, "report_generation", "site", epochs=8)
+    return _train_and_stress(folder, _new_r2gen(), rows, spec, "site", epochs=8)
 
 
 MODELS = {

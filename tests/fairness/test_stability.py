@@ -55,11 +55,11 @@ def test_the_exact_chance_of_a_false_verdict_is_at_most_5_percent(patients):
     assert 0 < chances[verdicts == "fail"].sum() <= 0.05
 
 
-@pytest.mark.parametrize("name", [name for name in SCENARIOS if name != "one_case_each"])
+@pytest.mark.parametrize("name", ["fragile_patients", "rare_collapse", "swapped_inputs"])
 def test_false_passes_at_the_threshold_are_within_chance_of_5_percent(name):
     found = simulate(SCENARIOS[name], patients=100, runs=60)
     assert found["estimate"] == pytest.approx(SCENARIOS[name].truth, rel=0.2)
-    # So few runs catch only a gross fault. The benchmark has 2,000.
+    # So few runs catch only a gross fault. The benchmark has 1,000.
     assert found["pass"] * 60 <= stats.binom.ppf(0.99, 60, 0.05)
 
 

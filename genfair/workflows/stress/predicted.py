@@ -116,7 +116,7 @@ class Prediction:
             "data": {"name": examples.name, "hash": table_hash(examples)},
             "predicted": len(sources),
         }
-        warnings = self._rewrites.variants.repeats() if self._rewrites else []
+        warnings = list(self._rewrites.variants.warnings(self._plans)) if self._rewrites else []
         if cut := sum(source.truncated for source in sources.values()):
             warnings.append(
                 f"The model saw {cut:,} of {len(sources):,} inputs cut short. A variant may lose its "

@@ -52,8 +52,8 @@ def recorded(
         ]
     if audit.reference:  # --adjust may read them too.
         cases = cases.with_columns({"reference": prose(own, audit.reference)})
-    cohort = Cohort.of(cases, audit)
-    return Experiment(cohort, table.with_columns(texts), pairings, origin([data]), variants.repeats())
+    cohort, warnings = Cohort.of(cases, audit), list(variants.warnings(plans, settings.original))
+    return Experiment(cohort, table.with_columns(texts), pairings, origin([data]), warnings)
 
 
 def _displaced_id(table: Table) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A user's table of variants, keyed by case."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,6 +11,7 @@ from genfair.data.limits import MAX_LABEL_CHARACTERS
 from genfair.data.tables import Table
 from genfair.errors import InputError, suggest
 from genfair.fairness.inputs import Bools
+from genfair.report.wording import plural
 from genfair.workflows.stress.cells import curated_rows, spelling
 from genfair.workflows.stress.pairs import Pair, Pairing
 from genfair.workflows.stress.plan import Plan
@@ -65,13 +66,18 @@ class Variants:
                 pairing.omit(is_curated, "unpaired", "the case lacks the variant")
         return pairing
 
-    def repeats(self) -> list[str]:
-        """A warning, if a case has one variant twice. That may be meant, or a row written again."""
-        counts = Counter(keys := list(zip(self.ids, map(spelling, self.labels), strict=True)))
-        if len(counts) == len(keys):
-            return []
-        first = next(row for row, key in enumerate(keys) if counts[key] > 1)
-        return [
-            f"Some cases have one variant several times, first at {self.table.where(first)}. Each of those "
-            "rows makes a pair."
-        ]
+    def warnings(self, plans: Sequence[Plan], *originals: str) -> Iterator[str]:
+        """Of rows that may be meant so, or may be mistyped or written twice."""
+        named = {spelling(label) for plan in plans for label in (*plan.priority.variant, *originals)}
+        labels = list(map(spelling, self.labels))
+        if idle := [row for row, label in enumerate(labels) if label not in named]:
+            yield (
+                f"No priority names the variant of {plural(len(idle), 'row')}, first at "
+                f"{self.table.where(idle[0])}. Check its spelling, if it was to be tested."
+            )
+        counts = Counter(keys := list(zip(self.ids, labels, strict=True)))
+        if repeated := [row for row, key in enumerate(keys) if counts[key] > 1 and key[1] in named]:
+            yield (
+                f"Some cases have one variant several times, first at {self.table.where(repeated[0])}. Each "
+                "of those rows makes a pair."
+            )

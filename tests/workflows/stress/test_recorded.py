@@ -1,14 +1,12 @@
 """`stress` with no model, on outputs that were already made."""
 
 import csv
-import math
-from collections import Counter
 
 import pandas as pd
 import pytest
 
 import genfair
-from genfair.config.specification import SPECIFICATIONS
+from eval.benchmarks.stress_medperturb import compared
 from genfair.files import read_json
 from genfair.report.stress.result import Stress
 
@@ -83,6 +81,15 @@ def test_unpaired_rows_are_counted_and_never_tested():
         "one side has no decision": 1,
     }
     assert (test["pairs"], test["estimate"]) == (196, 0)
+
+
+def test_a_mistyped_variant_and_a_repeated_row_are_pointed_out():
+    table = decisions()
+    assert genfair.stress(None, table, [TONE]).warnings == []
+    table.loc[[4, 8], "variant"] = ["rude.", "rude"]
+    idle, repeated = genfair.stress(None, table, [TONE]).warnings
+    assert "No priority names the variant of 1 row," in idle
+    assert "several times" in repeated
 
 
 def test_a_curated_set_is_never_pooled():
@@ -178,35 +185,8 @@ def test_bad_input_gets_one_message(cli, tmp_path, change, priority, message):
     assert message in outcome.err
 
 
-def counted(pairs):
-    """Rates and mutual information from a plain count of (before, after)."""
-    joint = {cell: count / len(pairs) for cell, count in Counter(pairs).items()}
-    yes = [sum(side) / len(pairs) for side in zip(*pairs, strict=True)]
-    first, second = ((1 - rate, rate) for rate in yes)
-    return {
-        "yes_rate_before": yes[0],
-        "yes_rate_after": yes[1],
-        "decision_flips_per_pair": sum(a != b for a, b in pairs) / len(pairs),
-        "mutual_information": sum(p * math.log2(p / first[a] / second[b]) for (a, b), p in joint.items()),
-    }
-
-
 def test_medperturb_equals_a_plain_count(shared_data):
-    path = shared_data / "medperturb" / "data.csv"
-    with path.open(encoding="utf-8", newline="") as file:
-        rows = {(row["dataset"], row["context_id"], row["dataset_id"]): row for row in csv.DictReader(file)}
-    cases = {key[:2] for key in rows if key[0] != "conversational"}
-    spec = SPECIFICATIONS / "examples" / "medperturb.yaml"
-    result = genfair.stress(None, path, spec, id="dataset+context_id", variant="dataset_id", original=1)
-    tests = result.to_dict()["tests"]
-    assert (len(cases), len(tests)) == (100, 2 * 4 * 3)
-    for test in tests:
-        both = {"Gender": "23", "Style": "45"}[test["priority"]]
-        for variants, found in {both: test, **test["variants"]}.items():
-            pairs = [
-                tuple(int(rows[*case, side][test["decision"]]) for side in ("1", variant))
-                for case in cases
-                for variant in variants
-            ]
-            expected = counted(pairs)
-            assert {key: found["figures"][key] for key in expected} == pytest.approx(expected, abs=1e-12)
+    found = compared(shared_data / "medperturb" / "data.csv")
+    # Four models and three decisions, under four variants and two pools of them.
+    assert found["pairs"].value_counts().to_dict() == {100: 4 * 3 * 4, 200: 4 * 3 * 2}
+    assert found["distance"].max() < 1e-12
