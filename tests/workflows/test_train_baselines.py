@@ -4,6 +4,7 @@ import itertools
 import random
 
 import pytest
+import yaml
 
 import genfair
 from genfair.config.loading import parse_overrides
@@ -87,13 +88,22 @@ def test_group_dro_resumes_with_its_shares(recipe, runs, tmp_path, monkeypatch):
     assert abs(shares["north"] - shares["south"]) > 1e-3  # Or there was nothing to restore.
 
 
-@pytest.mark.parametrize("method", BASELINES)
-def test_two_ranks_end_with_the_weights_of_one(recipe, runs, tmp_path, method):
-    words = ["train", recipe, *arguments(method), "--out", tmp_path / "run"]
+def test_two_ranks_end_with_the_weights_of_one(recipe, runs, tmp_path):
+    study = {
+        "recipe": str(recipe),
+        "overrides": parse_overrides(SETTINGS.split()),
+        "arms": {method: {"overrides": {"objective.method": method}} for method in BASELINES},
+        "primary": {"baseline": "reweight", "treated": "group_dro", "attribute": "age", "metric": "rougeL"},
+        "audit": {"metric": "rougeL"},
+    }
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    words = ["study", tmp_path / "study.yaml", "--out", tmp_path / "out"]
     statuses, output = Forked("ddp", words, tmp_path / "log").finish()
     assert statuses == [0, 0], output
-    assert read_json(tmp_path / "run/run.json")["world_size"] == 2
-    assert_same_weights(runs[method], tmp_path / "run", 1e-5)
+    for method in BASELINES:
+        run = tmp_path / "out/runs" / method / "seed0"
+        assert read_json(run / "run.json")["world_size"] == 2
+        assert_same_weights(runs[method], run, 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ from genfair.workflows.train import trained
 def free_memory() -> None:
     """Between two models, so that each has its own peak, and shards can share a GPU."""
     gc.collect()  # A cycle of references may still hold the last one.
-    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+    if torch.cuda.is_initialized():
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
 
