@@ -30,13 +30,12 @@ class Run:
     folder: Path
     recipe: Recipe
     """Its model is the run's warm model, and its training one epoch with no checkpoint."""
-    tune_peers: bool
 
     @classmethod
-    def of(cls, folder: Path, overrides: dict[str, Any], tune_peers: bool) -> Self:
+    def of(cls, folder: Path, overrides: dict[str, Any]) -> Self:
         own = {"model.name": str(folder / WARM_MODEL), "model.revision": None, "training.keep": "last"}
         own |= {"training.epochs": 1, "training.checkpoint_every": 10**9}
-        return cls(folder, load_recipe(folder / "recipe.yaml", own | overrides), tune_peers)
+        return cls(folder, load_recipe(folder / "recipe.yaml", own | overrides))
 
     def load(self, ranks: Ranks | None, trains: bool = True) -> Any:
         """The warm model, as a run loads it. With no ranks it has its shapes alone."""
@@ -80,9 +79,6 @@ def parser_of(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("runs", nargs="+", type=Path, help="Finished selective runs of text models.")
     parser.add_argument("--precision", choices=("fp32", "bf16"), default="fp32", help="For all contenders.")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="Overrides of the recipes.")
-    parser.add_argument(
-        "--tune-peers", action="store_true", help="Give the peers GenFair's process-wide settings too."
-    )
     parser.add_argument("--out", type=Path)
     return parser
 
@@ -96,7 +92,7 @@ def measure_runs(measure: Callable[[Run], dict[str, Any]], arguments: argparse.N
     for folder in arguments.runs:
         name = load_recipe(folder / "recipe.yaml").model.name
         print(f"{name} in {arguments.precision}", flush=True)
-        found = _quietly(measure, Run.of(folder, overrides, arguments.tune_peers))
+        found = _quietly(measure, Run.of(folder, overrides))
         settings = {key: value for key, value in vars(arguments).items() if key not in ("runs", "out")}
         machine = {"hardware": Ranks().describe()["hardware"], "versions": versions()}
         results.append({"model": name, "settings": settings, **found, **machine})

@@ -14,15 +14,12 @@ from eval.benchmarks.timing import Seconds, timed
 from genfair.config.recipe import CandidateSettings, GenerationSettings
 from genfair.models.hub import Checkpoint
 from genfair.models.protocol import Encoded
-from genfair.training.ranks import Ranks
 from genfair.training.step import Example
 from tests.plain_step import IGNORED, plain_loss
 
 
 def load(run: Run, trains: bool) -> tuple[Any, Any]:
     """In bf16, weights that are not trained are held in bfloat16, as GenFair holds them."""
-    if run.tune_peers:
-        Ranks(run.recipe.training.precision)
     checkpoint = Checkpoint.find(run.recipe.model)
     halves = run.recipe.training.precision == "bf16" and (checkpoint.adapter or not trains)
     kind = "AutoModelForSeq2SeqLM" if checkpoint.config.is_encoder_decoder else "AutoModelForCausalLM"

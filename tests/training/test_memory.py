@@ -27,7 +27,7 @@ def test_a_pass_without_data_takes_what_the_allocator_sees_in_a_real_one(tiny_mo
     with torch.profiler.profile(
         activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True
     ) as profile:
-        _backward(model, examples, accumulates=False)
+        _backward(model, [examples], 8)
     events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
     allocated = torch.tensor([event.nbytes() for event in events if event.name() == "[memory]"])
     estimated = estimate(tiny_model(family), **{"training.batch_size": 8})

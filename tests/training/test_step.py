@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
+from genfair.models import packing
 from genfair.training.engine import Engine
 from genfair.training.ranks import Ranks
 from genfair.training.step import Step
@@ -53,6 +54,25 @@ def test_loss_and_gradients_equal_the_plain_form(tiny_model, architecture, objec
 def test_every_architecture_equals_its_own_forward(tiny_model, architecture):
     model, batch = load_tiny(tiny_model(architecture)), random_examples(seed=2, count=7)
     outcome, gradients = tuned_step(model, batch, ObjectiveSettings(), micro_batch_size=3)
+    assert_same(model, outcome, gradients, plain_loss(model, batch, ObjectiveSettings()))
+
+
+@pytest.mark.parametrize("architecture", ["t5", "bart"])
+def test_attention_in_several_bands_of_length_equals_the_plain_form(tiny_model, architecture, monkeypatch):
+    monkeypatch.setattr(packing, "_SHORT", 2)
+    model, batch = load_tiny(tiny_model(architecture)), random_examples(seed=3, count=9)
+    rows = packing.Rows([one.source.size for one in batch], torch.device("cpu"))
+    assert len(packing.Bands.of(rows).members) > 2
+    outcome, gradients = tuned_step(model, batch, ObjectiveSettings(gamma=1), micro_batch_size=9)
+    assert_same(model, outcome, gradients, plain_loss(model, batch, ObjectiveSettings(gamma=1)))
+
+
+@pytest.mark.parametrize("architecture", ["t5", "llama+lora"])
+def test_candidates_that_fill_several_passes_equal_the_plain_form(tiny_model, architecture):
+    model, batch = load_tiny(tiny_model(architecture)), random_examples(seed=4, count=12)
+    many = tuple(one.reference for one in batch)
+    batch = [replace(one, candidates=many, quality=tuple(range(12))) for one in batch[:3]]
+    outcome, gradients = tuned_step(model, batch, ObjectiveSettings(), micro_batch_size=1)
     assert_same(model, outcome, gradients, plain_loss(model, batch, ObjectiveSettings()))
 
 
