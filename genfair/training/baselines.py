@@ -42,7 +42,7 @@ class Oversample(Objective):
 
     def epoch(self, ids: Sequence[str], *seed: int | str) -> list[int]:
         # Systematic sampling: each example, and each group, is drawn its due number of times, rounded.
-        order = sorted(shuffled(ids, *seed), key=lambda position: self._groups[ids[position]])
+        order = sorted(shuffled(ids, *seed), key=lambda position: tuple(self._groups[ids[position]]))
         ends = np.cumsum([self._weights[ids[position]] for position in order])
         points = np.arange(len(ids)) + derive_seed(*seed) / 2**64
         drawn = [order[place] for place in np.searchsorted(ends[:-1], points, side="right")]

@@ -82,7 +82,8 @@ def tuning(view: View) -> Iterator[Sheet]:
 
 
 def cost(view: View) -> Iterator[Sheet]:
-    rows, made = [], {}
+    rows = []
+    made: dict[str, tuple[str, Json]] = {}
     for name in view.arms:
         if not (runs := _runs(view, name)):
             continue
