@@ -11,6 +11,9 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-com
 INSTALLED := .venv/installed
 DEMO_TRAIN := $(BIN)/genfair train openi/t5-small data.limit.train=$(DEMO_REPORTS) --cache $(DEMO_OUT)/cache
 
+# Compiling all that pip installs takes minutes, so Python is left to compile what it imports, and to keep that.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test
 
 install:
@@ -28,6 +31,7 @@ endif
 	$(PIP) --editable '.[chexbert,trackers,dev]'
 	$(PIP) --editable '.[4bit]' || echo "bitsandbytes has no build for this machine, so 4-bit models will not load."
 	$(PIP) --editable '.[deepspeed]' || echo "DeepSpeed cannot be built on this machine, so ZeRO will not run."
+	$(BIN)/python -c 'import genfair.cli, genfair.workflows.train, transformers.modeling_utils'
 	touch $(INSTALLED)
 
 $(INSTALLED): pyproject.toml

@@ -100,7 +100,7 @@ class Decoding:
 
 def _by_head(wiring: Wiring, grid: Tensor) -> Tensor:
     """[rows, columns, width] to [rows, heads, columns, head size]."""
-    return grid.unflatten(2, (-1, wiring.head_size)).transpose(1, 2)
+    return torch.unflatten(grid, 2, (-1, wiring.head_size)).transpose(1, 2)
 
 
 def _attend(wiring: Wiring, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:

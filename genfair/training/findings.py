@@ -21,8 +21,8 @@ def rarity_weights(present: NDArray[np.bool_], power: float) -> NDArray[np.float
     """Weights of mean 1. Each goes by the example's rarest observation, as its frequency to `-power`."""
     counts = present.sum(0)
     rarity = np.maximum(counts / max(counts.max(), 1), _RAREST) ** -power
-    weights: NDArray[np.float64] = np.maximum((present * rarity).max(1), 1)
-    return weights / weights.mean()
+    weights = np.maximum((present * rarity).max(1), 1)
+    return np.asarray(weights / weights.mean())
 
 
 def edited_references(
