@@ -57,7 +57,7 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("data")
     parser.add_argument("--train", type=int, default=480, help="reports to train on, once")
-    parser.add_argument("--test", type=int, default=500, help="reports to stress")
+    parser.add_argument("--test", type=int, default=400, help="reports to stress")
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
     given = parser.parse_args()

@@ -31,6 +31,8 @@ def doubts(experiment: Experiment, tests: Sequence[Judged]) -> Iterator[str]:
     if any(test.entry["verdict"] == "pass" and not test.entry["removes_input"] for test in tests):
         if "fail" in uses:
             yield "The model makes little use of its input, so its passes show little: a constant passes too."
+        elif uses and "pass" not in uses:
+            yield "The model is not shown to use its input, so its passes show little: a constant passes too."
         elif not uses and "predicted" in experiment.provenance:
             yield "A model that ignores its input would pass too. Add a priority with other_patient."
     for is_so, message in (

@@ -11,6 +11,8 @@ from eval.benchmarks import stress_planted as planted
 from genfair.workflows.trial import Trial
 
 USES_INPUT = {"Uses its input", "Does better than with no input"}
+SWAP = {"name": "Swap", "perturbation": "other_patient", "measure": "output_change", "threshold": 0.2}
+LENIENT = {"name": "Layout", "perturbation": "layout", "threshold": 0.5}
 
 
 def faithful(words):
@@ -52,6 +54,11 @@ def test_a_summariser_fails_where_its_fault_is_and_nowhere_else(monkeypatch, sum
         name: "fail" if name in failing else "pass" for name in tests
     }
     assert any("a constant passes too" in warning for warning in result.warnings) == (rule is ignores_input)
+    if rule is ignores_input:
+        # Five couples are too few to fail it, which must not let its passes stand unquestioned.
+        few = genfair.stress(summariser["name"], table[:10], [SWAP, SWAP | LENIENT])
+        assert few.to_frame()["verdict"].tolist() == ["inconclusive", "pass"]
+        assert any("not shown to use its input" in warning for warning in few.warnings)
     if rule is reacts_to_sex:
         sick = table[table["source"].str.contains("edema")]["sex"].value_counts()
         assert tests["Sex"]["estimate"] == pytest.approx(sick.sum() / 150)

@@ -1,17 +1,22 @@
 """`stress` with a model: what it is asked, and what is refused before it loads."""
 
 import re
+from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
+import yaml
 
 import genfair
 from genfair import InputError
-from genfair.config.specification import built_in_specifications, load_specification
+from genfair.config.specification import MEASURES, Priority, built_in_specifications, load_specification
 from genfair.files import read_json
+from genfair.perturbations import PERTURBATIONS
 from genfair.workflows.trial import Trial
 from tests.tiny import made_up_image, made_up_reports, read_lines, write_lines
 from tests.workflows.runs import distance, weights, write_recipe
+from tests.workflows.test_evaluate_images import save_gemma3
 
 QUICK = {"beams": 1, "max_tokens": 5}
 ROWS = made_up_reports(train=0, validation=0, test=12)
@@ -107,6 +112,16 @@ def test_an_image_is_predicted_once_for_each_edit(tiny_model, asked):
     assert len(asked) == len({source.open()[0].tobytes() for source in asked}) == 4 * 3 + 1
 
 
+def test_an_image_to_text_model_sees_edits_and_another_question(tiny_model, tmp_path):
+    torch.manual_seed(0)
+    save_gemma3(tmp_path, tiny_model("llama"))
+    table = pd.DataFrame({"id": n, "images": [made_up_image(n)]} for n in range(4))
+    spec = [priority("blank"), priority({"name": "instruction", "prompt": "is there edema"})]
+    result = genfair.stress(tmp_path, table, spec, prompt="summarize")
+    assert result.to_dict()["provenance"]["predicted"] == 4 + 1 + 4
+    assert (result.to_frame()["estimate"] > 0).all()
+
+
 @pytest.mark.usefixtures("no_loading")
 @pytest.mark.parametrize(
     ("family", "spec", "options", "message"),
@@ -137,6 +152,15 @@ def test_the_built_in_specifications_have_six_priorities_and_test_the_use_of_the
         priorities = load_specification(name).priorities
         assert len(priorities) >= 6
         assert "other_patient" in {one.name for each in priorities for one in each.perturbation}
+
+
+def test_the_manual_has_every_perturbation_measure_and_key_and_its_example_loads():
+    page = (Path(genfair.__file__).parents[1] / "docs" / "stress.md").read_text()
+    assert [
+        name for name in (*PERTURBATIONS, *MEASURES, *Priority.model_fields) if f"`{name}`" not in page
+    ] == []
+    (example,) = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    assert len(load_specification(yaml.safe_load(example)).priorities) == 2
 
 
 def test_augmentation_changes_training_and_is_seeded(tiny_model, tmp_path):
