@@ -1,9 +1,9 @@
 """Does training on typos lessen the flips that typos cause, in patients whom training never saw?
 
-    python -m eval.benchmarks.stress_typos WARM_MODEL DATA --work runs/typos --out FILE
+    python -m eval.benchmarks.stress_typos WARM_MODEL DATA [key=value...] --work runs/typos --out FILE
 
-A warm Open-I summariser goes on for the same steps with and without `training.augment`. DATA must have the
-split on which it was warmed. Both arms then meet the same typos in the test split.
+A warm Open-I summariser goes on for the same steps with and without `training.augment`. Both arms then meet
+the same typos in the test split, which must be that of the warm-up: repeat its `data.fold`, if it had one.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import pandas as pd
 from scipy import stats
 
 import genfair
+from genfair.config.loading import parse_overrides
 from genfair.data.tables import read_table
 from genfair.files import write_json
 from genfair.metrics.chexpert import load_labeler, positives
@@ -32,6 +33,7 @@ def run_arm(given: argparse.Namespace, name: str, augment: list[Any]) -> tuple[d
     overrides = {"model.name": given.model, "data.path": given.data, "warmup.epochs": 0}
     overrides |= {"data.limit": {"train": given.train, "validation": 8, "test": 8}}
     overrides |= {"objective.method": "ce", "training.augment": augment}
+    overrides |= parse_overrides(given.overrides)
     run = given.work / name
     genfair.train("openi/t5-small", run, overrides=overrides)
     result = genfair.stress(run, given.data, SPEC, run / "stress", limit=given.test, keep_texts=True)
@@ -56,6 +58,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model")
     parser.add_argument("data")
+    parser.add_argument("overrides", nargs="*", help="of the recipe openi/t5-small")
     parser.add_argument("--train", type=int, default=480, help="reports to train on, once")
     parser.add_argument("--test", type=int, default=400, help="reports to stress")
     parser.add_argument("--work", type=Path, required=True)

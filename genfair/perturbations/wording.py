@@ -67,7 +67,8 @@ _INSTRUCTIONS = {
     "describe": ("report", "write down", "set out"),
     "write": ("compose", "give", "draft"),
 }
-_ABBREVIATED, _SYNONYM, _INSTRUCTION = map(any_of, (_ABBREVIATIONS | _EXPANSIONS, _SYNONYMS, _INSTRUCTIONS))
+_ABBREVIATED = any_of(_ABBREVIATIONS | _EXPANSIONS)
+_SYNONYM, _INSTRUCTION = any_of(_SYNONYMS), any_of(_INSTRUCTIONS)
 
 
 def abbreviations(text: str, chance: Random, *, rate: Share = 1.0) -> str:

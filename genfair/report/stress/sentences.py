@@ -82,7 +82,7 @@ def detail(test: Json) -> str:
         )
     if test["reasons"]:
         reasons = (f"{each['count']:,} as {each['reason']}" for each in test["reasons"])
-        parts.append(f"Left out: {'; '.join(reasons)}.")
+        parts.append(f"Variants left out: {'; '.join(reasons)}.")
     return " ".join(parts)
 
 

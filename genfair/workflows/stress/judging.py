@@ -35,7 +35,7 @@ def judge(pairing: Pairing, cohort: Cohort, reader: Reader) -> Iterator[Judged]:
             rows = np.array([(pair.before, pair.after) for pair in drawn], np.intp).reshape(-1, 2)
             before, after = reader.read(plan, decision, rows[:, 0], rows[:, 1])
             known = ~np.isnan(before + after).any(axis=1)
-            pairs = [pair for pair, is_known in zip(drawn, known, strict=True) if is_known]
+            pairs = [drawn[place] for place in np.flatnonzero(known)]
             paired = Paired(priority, _design(pairs, cohort), before[known], after[known])
             missing = Omission(curated, "unpaired", f"one side has no {priority.subject.removesuffix('s')}")
             omitted = pairing.omitted + Counter({missing: len(drawn) - len(pairs)})
