@@ -67,7 +67,7 @@ def test_a_section_with_all_its_keys_commented_out_takes_the_defaults(tmp_path):
         ("model: {nme: t5}\ndata: {path: x}", "unknown key 'model.nme'. Did you mean 'name'"),
         ("model: {name: t5}", "'data' is missing"),
         ("model: t5\ndata: {path: x}", "'model' must be a section"),
-        (SMALLEST + "objective: {method: dro}", "'objective.method' must be 'selective' or 'ce'"),
+        (SMALLEST + "objective: {method: dro}", "'objective.method' must be 'selective', 'ce', 'reweight'"),
         (SMALLEST + "training: {epochs: 1.5}", "'training.epochs' must be a valid integer"),
         (SMALLEST + "training: {epochs: yes}", "'training.epochs' must be a number"),
         (SMALLEST + "training: {learning_rate: .nan}", "'training.learning_rate' must be a finite number"),

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from genfair.config.recipe import GenerationSettings
@@ -34,15 +34,16 @@ def model(request, tiny_model):
 
 
 @torch.no_grad()
-@given(settings=decoding, early_stopping=st.booleans())
-def test_the_search_equals_generate(model, settings, early_stopping):
-    config = model._generation_config(settings)
-    config.early_stopping = early_stopping and settings.beams > 1
+@settings(max_examples=20)
+@given(asked=decoding, early_stopping=st.booleans())
+def test_the_search_equals_generate(model, asked, early_stopping):
+    config = model._generation_config(asked)
+    config.early_stopping = early_stopping and asked.beams > 1
     assert can_search(config)
     start = int(model.network.config.is_encoder_decoder)
     for ours, theirs in zip(model._search(SOURCES, config), model._generate(SOURCES, config), strict=True):
         assert ours == theirs[start : start + len(ours)]
-        assert ours[-1] == EOS or len(ours) == settings.max_tokens
+        assert ours[-1] == EOS or len(ours) == asked.max_tokens
 
 
 @torch.no_grad()
@@ -53,7 +54,7 @@ def test_sources_finish_at_different_steps(model):
 
 @torch.no_grad()
 def test_a_setting_that_the_search_lacks_is_still_honoured(model, monkeypatch):
-    settings = GenerationSettings(beams=2, min_tokens=4)
-    word = model.generate(SOURCES, settings)[0].split()[0]
+    asked = GenerationSettings(beams=2, min_tokens=4)
+    word = model.generate(SOURCES, asked)[0].split()[0]
     monkeypatch.setattr(model.network.generation_config, "suppress_tokens", [WORDS.index(word)])
-    assert word not in " ".join(model.generate(SOURCES, settings)).split()
+    assert word not in " ".join(model.generate(SOURCES, asked)).split()

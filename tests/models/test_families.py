@@ -1,10 +1,12 @@
 """What holds for every family. tests/training/test_step.py has the same for losses and gradients."""
 
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 
 from genfair.config.recipe import GenerationSettings, ObjectiveSettings, TrainingSettings
 from genfair.data.tables import read_table
@@ -12,7 +14,7 @@ from genfair.models.sampling import Sampler
 from genfair.training.loop import Loop, Plan
 from genfair.training.ranks import Ranks
 from genfair.training.step import Example
-from tests.tiny import FAMILIES, examples_for, load_tiny, made_up_image
+from tests.tiny import FAMILIES, examples_for, load_tiny
 
 BEAMS = GenerationSettings(beams=3)
 
@@ -75,8 +77,10 @@ def test_a_saved_model_predicts_the_same(tiny_model, tmp_path, family):
 def test_it_learns_a_few_examples_by_heart(tiny_model, tmp_path, family):
     model, ranks = load_tiny(tiny_model(family)), Ranks()
     references = ["mild edema .", "no acute disease .", "stable left pneumothorax .", "mild cardiomegaly ."]
-    # R2Gen is given no text at all.
-    images = [[made_up_image(seed)] for seed in range(4)]
+    # R2Gen is given no text at all. A colour survives its random crops and mirrors.
+    images = [[str(tmp_path / f"{colour}.png")] for colour in ("red", "lime", "blue", "black")]
+    for (path,) in images:
+        Image.new("RGB", (70, 90), Path(path).stem).save(path)
     columns = (
         {"images": images} if model.reads_images else {"source": ["left", "right", "heart size", "clear"]}
     )
@@ -88,8 +92,9 @@ def test_it_learns_a_few_examples_by_heart(tiny_model, tmp_path, family):
         Example(str(index), source, targets[index], (targets[index], targets[index - 1]), (1.0, 0.0))
         for index, source in enumerate(sources)
     ]
-    settings = TrainingSettings(epochs=100, batch_size=4, learning_rate=0.007, backbone_learning_rate=1e-3)
-    plan = Plan("train", ObjectiveSettings(gamma=0.75), settings, tmp_path)
+    epochs = 100 if "lora" in family else 60
+    settings = TrainingSettings(epochs=epochs, batch_size=4, learning_rate=0.007, backbone_learning_rate=1e-3)
+    plan = Plan("train", ObjectiveSettings(gamma=0.75), settings, tmp_path / "checkpoints")
     assert model.generate(sources, BEAMS) != references
     Loop(model.to(ranks.device), examples, plan, ranks).run(on_step=lambda record: None)
     with torch.no_grad():

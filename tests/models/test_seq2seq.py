@@ -51,9 +51,8 @@ def test_our_sampler_draws_what_generate_draws_from_the_same_numbers(tiny_model,
 def test_each_sample_follows_the_top_k_distribution_and_few_coincide():
     probabilities, examples = torch.tensor([0.1, 0.45, 0.05, 0.4]), 4000
     draws = Sampler(range(examples), count=2, steps=1, temperature=1.0, top_k=3)
-    picked = draws.pick(probabilities.log().expand(2 * examples, -1), 0, torch.arange(2 * examples)).view(
-        -1, 2
-    )
+    rows = torch.arange(2 * examples)
+    picked = draws.pick(probabilities.log().expand(examples, -1), 0, rows, rows // 2).view(-1, 2)
     for sample in picked.T:
         shares = sample.bincount(minlength=4) / examples
         assert shares.tolist() == pytest.approx([0.1 / 0.95, 0.45 / 0.95, 0, 0.4 / 0.95], abs=0.025)

@@ -12,7 +12,7 @@ CPU = torch.device("cpu")
 
 def sized(folder, device="meta", **overrides):
     recipe = {"model": {"name": str(folder)}, "data": {"path": "unread"}, "objective": {"method": "ce"}}
-    recipe = load_recipe(recipe, overrides)
+    recipe = load_recipe(recipe, {"warmup.epochs": 0} | overrides)
     model = load_model(recipe.model, Purpose(40, 16, recipe.training.precision, device, EVERY_WORD))
     return model, examples_for(model, seed=0, count=8), recipe
 
