@@ -41,7 +41,7 @@ def test_documented_commands_parse(line):
     assert name == "download" or given["out"] or given["dry_run"]
     if name in ("train", "download"):
         recipe = given["recipe"] if "/" in given["recipe"] else "openi/t5-small"
-        load_recipe(recipe, parse_overrides(one.replace("$seed", "0") for one in given["overrides"] or []))
+        load_recipe(recipe, parse_overrides(given["overrides"] or []))
 
 
 def test_the_recipe_page_has_every_key_with_its_default():

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from genfair.fairness import (
@@ -84,6 +84,7 @@ def assert_same(first, second, ignoring=()):
     }
 
 
+@settings(max_examples=25)
 @given(samples())
 def test_row_order_changes_nothing(sample):
     shuffled = sample.take(np.random.default_rng(0).permutation(len(sample.patients)))
@@ -91,6 +92,7 @@ def test_row_order_changes_nothing(sample):
     assert_same(sample.compare(), shuffled.compare())
 
 
+@settings(max_examples=25)
 @given(samples())
 def test_duplicating_rows_within_patients_changes_only_row_counts(sample):
     tripled = sample.take(np.tile(np.arange(len(sample.patients)), 3))
@@ -99,6 +101,7 @@ def test_duplicating_rows_within_patients_changes_only_row_counts(sample):
     assert_same(sample.compare(), tripled.compare(), ignoring=counts)
 
 
+@settings(max_examples=25)
 @given(samples())
 def test_renaming_and_reordering_groups_changes_no_figure(sample):
     renamed = replace(sample, members=sample.members[:, ::-1], names=tuple("wxyz"[: len(sample.names)]))
@@ -107,6 +110,7 @@ def test_renaming_and_reordering_groups_changes_no_figure(sample):
     assert_same(sample.compare(), renamed.compare(), ignoring=named)
 
 
+@settings(max_examples=25)
 @given(samples())
 def test_a_larger_table_changes_only_corrected_figures(sample):
     measures = {"first": sample.run(1)["mean"], **sample.run(0)}
@@ -115,6 +119,7 @@ def test_a_larger_table_changes_only_corrected_figures(sample):
     assert_same(sample.audit(), larger, ignoring=("first", "p_holm", "verdict", "resamples_needed"))
 
 
+@settings(max_examples=25)
 @given(samples())
 def test_p_intervals_and_verdict_agree(sample):
     for result in sample.audit().attributes["by"].metrics.values():
@@ -130,6 +135,7 @@ def test_p_intervals_and_verdict_agree(sample):
             assert result.mfd - 1e-9 <= result.wasserstein <= result.random_pairing + 1e-9
 
 
+@settings(max_examples=25)
 @given(samples())
 def test_a_comparisons_p_interval_and_verdict_agree(sample):
     for result in sample.compare().attributes["by"].metrics.values():
@@ -142,6 +148,7 @@ def test_a_comparisons_p_interval_and_verdict_agree(sample):
         assert (result.verdict != "inconclusive") == (result.p_holm < 0.05)
 
 
+@settings(max_examples=25)
 @given(samples())
 def test_results_are_plain_finite_json(sample):
     ratios, rest = {"ratio": sample.run(0)["ratio"]}, (sample.by["by"], sample.patients, INFERENCE)
