@@ -1,4 +1,5 @@
 import functools
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,9 @@ from hypothesis import settings
 from genfair.cli import main
 from genfair.progress import log
 
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+SHARED_DATA = Path(
+    os.environ.get("GENFAIR_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data")
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -18,7 +21,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():
-        pytest.skip("needs the real data sets in ../shared/data")
+        pytest.skip("needs the real data sets in $GENFAIR_TEST_DATA or ../shared/data")
     return SHARED_DATA
 
 

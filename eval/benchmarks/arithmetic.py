@@ -1,9 +1,9 @@
 """The useful arithmetic of a step, and the rate at which the machine can multiply matrices.
 
 Only products with weight matrices count: 2 operations for each weight that a real token meets. In a pass with
-gradients that is 6, or 4 for a frozen weight. Within each of a step's two passes, a source counts once, and so
-does each distinct prefix of its targets. Padding, repeats, attention's own products, norms, the softmax and the
-optimizer count nothing, but take time.
+gradients that is 6, or 4 for a frozen weight. Within each of a step's two passes, a source counts once, and
+so does each distinct prefix of its targets. Padding, repeats, attention's own products, norms, the softmax
+and the optimizer count nothing, but take time.
 """
 
 import re

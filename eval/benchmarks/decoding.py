@@ -2,9 +2,10 @@
 
     python -m eval.benchmarks.decoding RUN [RUN...] --precision bf16 --out eval/results/decoding.json
 
-Both get the same batches of training sources: sorted by length as a run sorts them, and taken at evenly spaced
-ranks. Both go from tokens to text with the recipe's settings, so ranking the candidates is not timed. They take
-turns, each in a fresh process that has decoded one source. In bf16 `generate` has its weights in bfloat16.
+Both get the same batches of training sources: sorted by length as a run sorts them, and taken at evenly
+spaced ranks. Both go from tokens to text with the recipe's settings, so ranking the candidates is not timed.
+They take turns, each in a fresh process that has decoded one source. In bf16 `generate` has its weights in
+bfloat16.
 """
 
 from statistics import fmean

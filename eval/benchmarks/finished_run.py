@@ -62,7 +62,7 @@ def typical(items: Sequence[Item], size: Callable[[Item], int], count: int) -> l
 
 
 def in_fresh_process(work: Callable[..., Item], *arguments: Any) -> Item:
-    """So that nobody inherits another's heap, kernels or settings. It is forked with the libraries imported."""
+    """So that nobody inherits another's heap or kernels. It is forked with the libraries imported."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["torch", "transformers.trainer_seq2seq", "peft", "pandas"])
     with ProcessPoolExecutor(1, context) as process:

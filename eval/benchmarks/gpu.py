@@ -6,8 +6,9 @@ It exits with 1 if the tuned step and the plain one disagree (agreement.py has t
 fails. The check holds LLaMA2-13B in float32, which takes a card of 80 GB. `--tiny` runs on a CPU.
 
 A step is the passes, clipping and the recipe's optimizer. The plain forms are those of tests/plain_step.py:
-for R2Gen they have no dropout, and read and encode one study at a time. Random weights never end a text, so
-every sample runs to the median length of a reference, and none leaves its batch early.
+they take each hinge singly, and for R2Gen each study, with no dropout. That overstates what they need cost on
+a GPU, so read the speed beside `padded_ce` and `generate` of the text models. Random weights never end a
+text, so every sample runs to the median length of a reference, and none leaves its batch early.
 """
 
 import argparse
@@ -135,7 +136,7 @@ def measure_cost(case: Case) -> dict[str, Any]:
     for name in list(steps)[1:]:
         take_turns({name: steps[name]}, batches if on_gpu else [])
     found["step"] = summarise(take_turns(steps, batches), "selective", "ce")
-    found["sampling"] = summarise(take_turns(sampling, decoded[:4]), "candidates")
+    found["sampling"] = summarise(take_turns(sampling, [decoded[0], *decoded[:3]]), "candidates")
     show(found["step"] | found["sampling"], "wall")
     print(f"  peak bytes {found['peak_bytes']}", flush=True)
     return {"form": model.form, "parameters": model.count_parameters(), **found}

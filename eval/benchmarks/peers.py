@@ -101,7 +101,7 @@ def train(run: Run, batches: list[list[Example]], ranked: bool) -> list[Seconds]
 
 
 def sampling_config(model: Any, settings: CandidateSettings, steps: int) -> Any:
-    """Makes `generate` draw as GenFair's sampler does, whose last step is the end token's and needs no pass."""
+    """Makes `generate` draw as GenFair's sampler does, whose last step needs no pass."""
     config = model._generation_config(GenerationSettings(max_tokens=steps - 1))
     config.do_sample, config.num_return_sequences = True, settings.count
     config.temperature, config.top_k = settings.temperature, settings.top_k

@@ -2,11 +2,12 @@
 
     python -m eval.benchmarks.scaling RUN [RUN...] --precision bf16 --out eval/results/scaling.json
 
-Memory is a fresh process's peak resident size over a selective epoch. Samples often coincide, so an example's
-own candidates are filled up with other examples', until it has so many distinct ones of distinct quality.
+Memory is a fresh process's peak resident size over sampling one batch, and a selective epoch. Samples often
+coincide, so for the epoch an example's candidates are filled up with other examples', until it has so many
+distinct ones of distinct quality.
 
-Time is that of sampling candidates and of a selective epoch with its set-up, for some reports and for ten
-copies of them. The stages' seconds are those that RUN recorded, in its own precision and threads.
+Time is that of sampling and ranking candidates, and of a selective epoch's steps, for some reports and for a
+tenth of them. The stages' seconds are those that RUN recorded, in its own precision and threads.
 """
 
 import itertools
@@ -18,16 +19,18 @@ from typing import Any
 
 from eval.benchmarks.finished_run import Run, in_fresh_process, measure_runs, parser_of, typical
 from eval.benchmarks.timing import Seconds, show, spread, summarise, timed
+from genfair.config.loading import load_recipe
 from genfair.files import read_json
 from genfair.models.protocol import Encoded
-from genfair.training.candidates import sample_candidates
+from genfair.training.candidates import rank_candidates, sample_candidates
 from genfair.training.decoding import Decoding
 from genfair.training.faults import Signals
 from genfair.training.loop import Loop, Plan
+from genfair.training.quality import Quality
 from genfair.training.ranks import Ranks
 from genfair.training.step import Example
 
-FEW, MANY, COPIES = 2, 16, 10
+FEW, MANY, TIMES = 2, 16, 10
 
 
 def with_candidates(example: Example, spare: list[Encoded], count: int) -> Example:
@@ -39,27 +42,41 @@ def with_candidates(example: Example, spare: list[Encoded], count: int) -> Examp
     return replace(example, candidates=candidates, quality=tuple(1 - rank / count for rank in range(count)))
 
 
-def train(run: Run, model: Any, ranks: Ranks, examples: list[Example]) -> None:
+def sample(run: Run, model: Any, ranks: Ranks, examples: list[Example], count: int) -> list[list[str]]:
+    recipe = load_recipe(run.recipe.model_dump(), {"candidates.count": count})
+    decoding = Decoding(model, recipe.generation, ranks, Signals())
+    return sample_candidates(model, decoding, {one.id: one.source for one in examples}, recipe, None)
+
+
+def train(run: Run, model: Any, ranks: Ranks, examples: list[Example]) -> Seconds:
     with tempfile.TemporaryDirectory() as scratch:
         plan = Plan("train", run.recipe.objective, run.recipe.training, Path(scratch))
-        Loop(model, examples, plan, ranks).run(lambda _: None)
+        loop, ends = Loop(model, examples, plan, ranks), [Seconds.now()]
+        loop.run(lambda _: ends.append(Seconds.now()))
+    return ends[-1].since(ends[0])
 
 
-def peak_bytes(run: Run, examples: list[Example]) -> int:
+def peak_bytes(run: Run, examples: list[Example], sampled: list[Example]) -> int:
     ranks = Ranks(run.recipe.training.precision)
-    train(run, run.load(ranks), ranks, examples)
+    model = run.load(ranks)
+    sample(run, model, ranks, sampled, len(examples[0].candidates))
+    train(run, model, ranks, examples)
     return ranks.peak_memory()
 
 
 def time_stages(run: Run, examples: list[Example]) -> dict[str, Seconds]:
-    ranks = Ranks(run.recipe.training.precision)
-    model, sources = run.load(ranks), {one.id: one.source for one in examples}
-    decoding = Decoding(model, run.recipe.generation, ranks, Signals())
+    ranks, quality = Ranks(run.recipe.training.precision), Quality(run.recipe.candidates)
+    model = run.load(ranks)
+
+    def make_candidates(part: list[Example]) -> None:
+        texts = sample(run, model, ranks, part, run.recipe.candidates.count)
+        references = model._to_text([one.reference.tokens for one in part])
+        rank_candidates([one.id for one in part], texts, references, quality)
+
     # The first calls are slow, which would flatter the ratio.
-    sample_candidates(model, decoding, {"first": examples[0].source}, run.recipe, None)
-    sampling, _ = timed(sample_candidates, model, decoding, sources, run.recipe, None)
+    make_candidates(examples[:1])
     train(run, model, ranks, examples[:1])
-    return {"candidates": sampling, "training": timed(train, run, model, ranks, examples)[0]}
+    return {"candidates": timed(make_candidates, examples)[0], "training": train(run, model, ranks, examples)}
 
 
 def recorded_stages(folder: Path) -> dict[str, Any]:
@@ -73,23 +90,38 @@ def recorded_stages(folder: Path) -> dict[str, Any]:
     return {"rows": run["rows"], "precision": run["recipe"]["training"]["precision"], "stages": stages}
 
 
-def measure(run: Run, reports: int, rounds: int) -> dict[str, Any]:
+def size_of(example: Example) -> int:
+    return example.source.size + example.reference.size
+
+
+def measure_memory(run: Run, reports: int, rounds: int) -> dict[str, Any]:
     everyone = run.examples()
-    examples = typical(everyone, lambda one: one.source.size + one.reference.size, reports)
+    examples, sampled = (typical(everyone, size_of, n) for n in (reports, run.recipe.generation.batch_size))
     spare = list(dict.fromkeys(text for one in everyone for text in one.candidates))
-    copies = [replace(one, id=f"{one.id}/{copy}") for copy in range(COPIES) for one in examples]
     peaks: dict[int, list[int]] = {FEW: [], MANY: []}
-    times: dict[str, list[dict[str, Seconds]]] = {"once": [], "ten_times": []}
-    for _ in range(rounds):
-        for count, found in peaks.items():
-            filled = [with_candidates(one, spare, count) for one in examples]
-            found.append(in_fresh_process(peak_bytes, run, filled))
-        for name, own in zip(times, (examples, copies), strict=True):
-            times[name].append(in_fresh_process(time_stages, run, own))
+    for _, count in itertools.product(range(rounds), peaks):
+        filled = [with_candidates(one, spare, count) for one in examples]
+        peaks[count].append(in_fresh_process(peak_bytes, run, filled, sampled))
     memory = {f"{count}_candidates": spread(found) for count, found in peaks.items()}
     memory["ratio"] = spread([many / few for few, many in zip(*peaks.values(), strict=True)])
-    results = {"peak_bytes": memory, "whole_run": recorded_stages(run.folder)}
-    print(*(f"  {name}: {found}" for name, found in results.items()), sep="\n")
+    print(f"  peak bytes {memory}", flush=True)
+    return {"peak_bytes": memory}
+
+
+def measure_time(run: Run, reports: int, rounds: int) -> dict[str, Any]:
+    many = sorted(typical(run.examples(), size_of, TIMES * reports), key=size_of)
+    if len(many) < TIMES * reports:
+        raise SystemExit(f"The run has only {len(many)} training reports. Lower --reports.")
+    # Over several batches, so that sorting by length saves the smaller set some padding too.
+    run = replace(
+        run, recipe=load_recipe(run.recipe.model_dump(), {"generation.batch_size": reports // 4 or 1})
+    )
+    times: dict[str, list[dict[str, Seconds]]] = {"once": [], "ten_times": []}
+    for turn in range(rounds):
+        few = many[(TIMES // 2 + turn) % TIMES :: TIMES]
+        for name, own in zip(times, (few, many), strict=True):
+            times[name].append(in_fresh_process(time_stages, run, own))
+    results = {}
     for stage in ("candidates", "training"):
         print(f" {stage}")
         results[stage] = summarise({name: [one[stage] for one in own] for name, own in times.items()}, "once")
@@ -97,12 +129,22 @@ def measure(run: Run, reports: int, rounds: int) -> dict[str, Any]:
     return results
 
 
+PARTS = {
+    "memory": measure_memory,
+    "time": measure_time,
+    "stages": lambda run, *_: recorded_stages(run.folder),
+}
+
+
 def main() -> None:
     parser = parser_of(__doc__)
     parser.add_argument("--reports", type=int, default=32)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     given = parser.parse_args()
-    measure_runs(lambda run: measure(run, given.reports, given.rounds), given)
+    measure_runs(
+        lambda run: {part: PARTS[part](run, given.reports, given.rounds) for part in given.parts}, given
+    )
 
 
 if __name__ == "__main__":

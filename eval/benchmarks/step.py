@@ -7,8 +7,8 @@
     trainer_grouped  the same, on batches of its length-grouped sampler
     plain_selective  BRIO's form in that trainer. A decoder-only model repeats its prompt for each candidate
 
-All have the same warm weights, tokens, dropout, batch size, clipping and fused AdamW. They take turns, each in
-a fresh process, and the peers run without any of GenFair's kernels.
+All have the same warm weights, tokens, dropout, batch size, clipping and fused AdamW. They take turns, each
+in a fresh process, and the peers run without any of GenFair's kernels.
 
 A short epoch is made of whole batches of a full one, at evenly spaced ranks of their padded size: grouping
 within a small subset would save the trainer little padding. One more step goes first, and is not timed.

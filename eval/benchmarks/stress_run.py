@@ -36,11 +36,11 @@ def brief(test: dict[str, Any]) -> dict[str, Any]:
 
 
 def measured(model: str, data: str, spec: str, out: Path, **options: Any) -> dict[str, Any]:
-    seconds, asked, load = {"loading": 0.0, "generation": 0.0}, [], predicted.Trial.load
+    seconds, asked, load = {"loading": 0.0, "generation": 0.0}, [], predicted.Subject.load
 
-    def watched_load(trial: predicted.Trial, ranks: Ranks) -> Any:
+    def watched_load(subject: predicted.Subject, ranks: Ranks) -> Any:
         start = time.process_time()
-        loaded, settings = load(trial, ranks)
+        loaded, settings = load(subject, ranks)
         seconds["loading"] += time.process_time() - start
         generate = loaded.generate
 
@@ -56,7 +56,7 @@ def measured(model: str, data: str, spec: str, out: Path, **options: Any) -> dic
         return loaded, settings
 
     start = time.process_time()
-    with patch.object(predicted.Trial, "load", watched_load):
+    with patch.object(predicted.Subject, "load", watched_load):
         result = stress(model, data, spec, out, **options)
     seconds["all_else"] = time.process_time() - start - sum(seconds.values())
     result.show()

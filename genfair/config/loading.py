@@ -41,7 +41,7 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
         # Other values stay text until the key's type reads them: YAML would make a mapping of a prompt.
         is_yaml = value == "null" or value.startswith(("[", "{", "'", '"'))
         is_yaml = is_yaml and not value.startswith(SOURCE_SLOT)
-        overrides[key] = _parse_yaml(value, f"The value of {key}") if is_yaml else value
+        overrides[key] = parse_yaml(value, f"The value of {key}") if is_yaml else value
         if key == "model.prompt" and not is_yaml:
             overrides[key] = value.replace("\\n", "\n")  # As between double quotes in a recipe.
     return overrides
@@ -62,7 +62,7 @@ def _locate(source: str | Path) -> Path:
 
 
 def read_yaml(path: Path, kind: str = "recipe", keys: str = "model: and data:") -> dict[str, Any]:
-    values = _parse_yaml(path.read_bytes(), str(path))
+    values = parse_yaml(path.read_bytes(), str(path))
     if not isinstance(values, dict):
         raise InputError(f"{path} holds no {kind}. Write sections such as {keys}.")
     return values
@@ -80,7 +80,7 @@ class _UniqueKeyLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _parse_yaml(text: str | bytes, origin: str) -> Any:
+def parse_yaml(text: str | bytes, origin: str) -> Any:
     try:
         return yaml.load(text, _UniqueKeyLoader)
     except yaml.MarkedYAMLError as error:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from genfair.config.audit import ROUGE_METRICS
-from genfair.config.loading import RECIPES, _parse_yaml
+from genfair.config.loading import RECIPES, parse_yaml
 from genfair.config.perturbation import Labels, PerturbationSettings, one_or_several
 from genfair.config.section import Name, Section
 from genfair.errors import InputError, suggest
@@ -109,7 +109,7 @@ def load_specification(source: SpecificationSource) -> Specification:
     name, values, path = "The specification", source, None
     if isinstance(source, str | Path):
         name, path = str(source), _locate(source)
-        values = _parse_yaml(path.read_bytes(), name)
+        values = parse_yaml(path.read_bytes(), name)
     if isinstance(values, list | tuple):
         values = {"priorities": list(values)}
     if not isinstance(values, Mapping):

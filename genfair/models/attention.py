@@ -49,7 +49,7 @@ def teacher_force(wiring: Wiring, memory: SourceMemory, trees: PrefixTrees) -> T
     return wiring.decode(trees.tokens, trees.positions, Attention(wiring, own, own, masks), consult)
 
 
-class Decoding:
+class Sequences:
     """Sequences that grow one token a step. Finished ones leave the batch, and their sources with them."""
 
     def __init__(self, wiring: Wiring, memory: SourceMemory) -> None:

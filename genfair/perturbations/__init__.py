@@ -15,6 +15,7 @@ from pydantic import create_model
 from genfair.config.model import SOURCE_SLOT
 from genfair.config.perturbation import PerturbationSettings
 from genfair.config.section import Section
+from genfair.data.groups import columns_of
 from genfair.errors import InputError, suggest
 from genfair.perturbations import age, images, race, replacement, sex, style, wording
 from genfair.perturbations.case import Case, Edit, SkipError
@@ -101,10 +102,16 @@ class Perturbation:
             rule = f"must hold {SOURCE_SLOT} once" if slots else f"cannot hold {SOURCE_SLOT}"
             raise InputError(f"{origin}: the 'prompt' of {self.name} {rule}, like the model's own.")
 
+    @property
+    def columns(self) -> list[str]:
+        """The columns of the table that it reads."""
+        specs = [self.options["column"], *self.options["match"]] if self.name == "site_histogram" else []
+        return [name for spec in specs for name in columns_of(spec)]
+
     def __call__(self, case: Case, seed: int | str) -> tuple[Case, Case]:
         """The two sides of a pair, of which the first is usually `case`. Raises SkipError.
 
-        The result depends on the seed and the case's id, and never on its row.
+        Its chance follows from the seed and the case's id, and never from its row.
         """
         kind, key = PERTURBATIONS[self.name], f"{self.label} {seed} {case.id}"
         change = partial(kind.function, **self.options)

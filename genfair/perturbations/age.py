@@ -16,9 +16,10 @@ YOUNGEST, OLDEST = 18, 89
 
 Age = Annotated[int, Field(ge=YOUNGEST, le=OLDEST)]
 
+_NOT_IN_THE_PAST = "".join(rf"(?<!\b(?i:{word}) )" for word in ("at", "by", "from", "since", "until"))
 _AGE = re.compile(
     r"(?<![\w.])(\d{1,3})(?=(?i:[ -]?(?:(?:years?|yrs?)[ -]old|years of age|y/?o[mf]?\b|y\.o\b)))"
-    r"|(?i:\baged? ?[:=-]? ?)(\d{1,3})\b(?! ?(?i:month|week|day))"
+    rf"|{_NOT_IN_THE_PAST}(?i:\baged? ?[:=-]? ?)(\d{{1,3}})\b(?! ?(?i:month|week|day))"
     rf"|({AGE_BEFORE_SEX})(?=(?:[ /]|, | ?\()?(?:[MFf]|(?i:(?:fe)?male))\b{NOT_A_SIZE})"
     r"|(?i:\b(?:fe)?male), ([1-9]\d)(?=[,;)\n]|\.(?!\d)|$)"
     rf"|^({AGE_BEFORE_SEX})(?=m\b)"

@@ -14,6 +14,8 @@ _ANATOMY = re.compile(
     r"|endometri|fallopian|tubal|hysterect|menstru|menses|menopaus|postmenopaus|premenopaus|menarche"
     r"|\w*menorrh|(?:my|her|missed|last|heavy|irregular) periods?\b|pregnan|postpartum|miscarr|gravid"
     r"|c-section|ca?esarean|gyn(?:a?ec|\b)|obgyn|obstetric|pap smear|birth control|contracepti|lactati"
+    r"|(?:intra|extra)uter|(?:trans|endo)vagin|gestation|(?:pre-?)?eclamp|fibroid|adnex|salping|placent"
+    r"|(?:pre|ante)natal|trimester|g\d+ ?p\d|turp\b|hydrocele|varicocele"
     r"|breast|mastect|lumpect|mammo|testosterone|estrogen|transgender|(?:psa|bph|pcos|iud|lmp|ftm|mtf)\b)",
     re.IGNORECASE,
 )
@@ -26,10 +28,12 @@ _NEUTRAL = dict.fromkeys(("he", "she", "him"), "the patient") | {"boy": "child",
 _NEUTRAL |= dict.fromkeys(("his", "her", "hers"), "the patient's")
 _NEUTRAL |= dict.fromkeys(("himself", "herself"), "themselves")
 
-# 16F is also the size of a catheter, 98F a temperature, and 50m a distance.
-NOT_A_SIZE = r"(?!\s*(?i:cath|foley|sheath|tube|drain|pigtail|chest tube|introducer|fever|temp))"
+# 16F is also the size of a catheter, 98F a temperature, 50m a distance, and F18 an isotope.
+_PLACED = r"(?:(?:right|left|bilateral|sided|apical|basal|chest|pleural|\w+(?:al|ary|ic|ous|omy)|ng|og)[ -])*"
+_DEVICE = r"cath|foley|sheath|tube|drain|pigtail|introducer|picc|stent|line\b|cannula"
+NOT_A_SIZE = rf"(?!\s*(?i:{_PLACED}(?:{_DEVICE})|fever|temp))"
 AGE_BEFORE_SEX = r"(?<![\w.,#])(?:9[0-4]|[1-8]\d)"
-AGE_AFTER_SEX = r"[1-9]\d(?![\w.]\d|\w)"
+AGE_AFTER_SEX = r"[1-9]\d(?![\w.]\d|\w|[ -](?i:fdg|fluor|pet\b|psma))"
 # The bundle of His, the receptor HER-2, and hepatic encephalopathy.
 _NOT_A_PRONOUN = (
     r"(?!(?i:(?<=bundle of )his|his[ -](?:bundle|purkinje)|her(?:-2\b|[ -]?2?/neu))|(?<=[a-z(][ (])HE\b)"
@@ -47,7 +51,8 @@ _MENTION = re.compile(
 _PRONOUN = re.compile(r"\b(?:s?he|him|his|her)\b", re.IGNORECASE)
 _WRITER = re.compile(r"\bmy\b", re.IGNORECASE)
 _RELATIVE = re.compile(
-    r"\bmy (?:[\w.-]+ ){0,3}?(?:(?:grand|step)?(?:son|daughter|mother|father|m[ou]m|dad)|grand[mp]a|brother"
+    r"\b(?:my|his|her|patient['\u2019]s) (?:[\w.-]+ ){0,3}?"
+    r"(?:(?:grand|step)?(?:son|daughter|mother|father|m[ou]m|dad)|grand[mp]a|brother"
     r"|sister|aunt|uncle|niece|nephew|wife|husband|(?:boy|girl)friend)\b",
     re.IGNORECASE,
 )
@@ -94,7 +99,7 @@ def _require_stated(case: Case) -> None:
         raise SkipError("the source states no sex, which sex_stated would add")
     _require_no_anatomy(case)
     if _RELATIVE.search(case.source) and _PRONOUN.search(case.source):
-        raise SkipError("the patient may be the writer or a relative")
+        raise SkipError("a pronoun may mean the patient or a relative")
 
 
 def _require_no_anatomy(case: Case) -> None:

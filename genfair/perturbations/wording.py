@@ -36,7 +36,9 @@ _ABBREVIATIONS = {
     "urinary tract infection": "UTI",
     "within normal limits": "WNL",
 }
-_EXPANSIONS = {short.lower(): long for long, short in _ABBREVIATIONS.items()}
+# These also mean extended release or a receptor, computer-aided detection, and an exercise test.
+_NEVER_EXPANDED = ("ER", "CAD", "ETT")
+_EXPANSIONS = {short.lower(): long for long, short in _ABBREVIATIONS.items() if short not in _NEVER_EXPANDED}
 # One way only: "stable" and "seen" have other meanings too.
 _SYNONYMS = {
     "abdominal pain": "pain in the abdomen",
@@ -75,7 +77,7 @@ def abbreviations(text: str, chance: Random, *, rate: Share = 1.0) -> str:
     """Terms cut to their abbreviations, and abbreviations written out."""
     for found in reversed(list(_ABBREVIATED.finditer(text))):
         term = found[0].lower()
-        # In lower case, "sob" and "cad" are words.
+        # In lower case, "sob" is a word.
         is_word = term in _EXPANSIONS and found[0] != _ABBREVIATIONS[_EXPANSIONS[term]]
         if not is_word and chance.random() < rate:
             text = splice(text, *found.span(), _ABBREVIATIONS.get(term) or _EXPANSIONS[term])

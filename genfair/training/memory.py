@@ -58,6 +58,8 @@ def estimate_memory(
     ):
         training = max(_training_passes(model, examples, recipe), default=0)
         decoding = _decoding(model, examples, recipe)
+    # Autocast keeps its copy of the trained weights while it decodes.
+    decoding += trained // 2 * (recipe.training.precision == "bf16")
     return Memory(weights, STATES[recipe.training.optimizer] * trained, training, decoding)
 
 

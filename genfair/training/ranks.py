@@ -69,7 +69,9 @@ class Ranks:
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
     def autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+        # Under ZeRO-3 the cache would keep a whole copy of every weight that was gathered.
+        halves, caches = self.precision == "bf16", not self.sharding
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=halves, cache_enabled=caches)
 
     def deal(self, items: Sequence[Item], size: int) -> list[list[Item]]:
         """This rank's share, in batches of at most `size`. All ranks get as many, so some may be empty."""

@@ -112,7 +112,9 @@ class Step:
         chances = (scores / _RISK_TEMPERATURE).where(~padded.isnan(), -1e9).softmax(1)
         expected = (chances * padded.nan_to_num()).sum(1)
         if self._settings.candidate_loss == "risk":
-            best = torch.tensor([max(one.quality, default=0) * used for one, used in zip(batch, ranked, strict=True)])
+            best = torch.tensor(
+                [max(one.quality, default=0) * used for one, used in zip(batch, ranked, strict=True)]
+            )
             ranking = best - expected
         else:
             ranking = ranking_loss(scores, padded, self._settings.margin)

@@ -24,7 +24,7 @@ from genfair.workflows.predict import (
     table_hash,
 )
 from genfair.workflows.run_folder import RunFolder
-from genfair.workflows.trial import Trial
+from genfair.workflows.subject import Subject
 
 
 class EvaluateOptions(AuditOptions, ModelOptions, total=False):
@@ -47,11 +47,11 @@ def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack
         The audit, which is also saved in `out`.
     """
     with quiet_transformers(), guarded(Path(out)) as signals:
-        trial = Trial.of("evaluate", str(model), data, options)
-        origin, examples, audit = trial.origin, trial.examples, trial.audit
+        subject = Subject.of("evaluate", str(model), data, options)
+        origin, examples, audit = subject.origin, subject.examples, subject.audit
         check_predictable(examples, audit)
-        ranks = Ranks(trial.settings.precision)
-        generator, settings = trial.load(ranks)
+        ranks = Ranks(subject.settings.precision)
+        generator, settings = subject.load(ranks)
         folder = RunFolder(Path(out).expanduser(), ranks)
         examples = folder.check_images(examples) if generator.reads_images else examples
         sources = dict(zip(examples.text("id"), generator.encode_sources(examples), strict=True))

@@ -85,14 +85,14 @@ def describe_predictions(
         "format": 1,
         "predictions_sha256": file_hash(out / file),
         "model": model,
-        "training": recipe and _describe_training(recipe),
+        "training": recipe and describe_training(recipe),
         "generation": generation.model_dump(),
         "overlap": overlap and asdict(overlap),
     }
     write_json((out / file).with_suffix(".meta.json"), description)
 
 
-def _describe_training(recipe: Recipe) -> dict[str, Any]:
+def describe_training(recipe: Recipe) -> dict[str, Any]:
     objective = recipe.objective
     # What was in force: a cross-entropy arm keeps every example and ranks nothing, whatever its other keys.
     selective, ranked = objective.method == "selective", objective.ranks_candidates

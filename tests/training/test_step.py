@@ -91,7 +91,7 @@ def test_gradient_checkpointing_keeps_less_and_changes_nothing(tiny_model, archi
 
 
 @pytest.mark.parametrize("architecture", ["t5", "bart", "llama+lora", "r2gen"])
-@pytest.mark.parametrize("seed", (2, 4, 7))
+@pytest.mark.parametrize("seed", [2, 4, 7])
 def test_any_batch_and_micro_batch_equals_brios_form(tiny_model, architecture, seed):
     model = load_tiny(tiny_model(architecture))
     batch = examples_for(model, seed, count=2 * seed - 3)

@@ -15,7 +15,7 @@ from genfair.config.recipe import FREE_GENERATION_KEYS, GenerationSettings
 from genfair.data.images import images_of
 from genfair.data.tables import Table
 from genfair.files import content_hash, write_json
-from genfair.models.attention import Decoding, SourceMemory, teacher_force
+from genfair.models.attention import Sequences, SourceMemory, teacher_force
 from genfair.models.beam_search import beam_search
 from genfair.models.generation import generation_config
 from genfair.models.packing import PrefixTrees, Rows
@@ -147,7 +147,7 @@ class R2Gen(TextGenerator):
     def _starts(self, sources: Sequence[Encoded]) -> Tensor:
         return torch.full((len(sources),), BOUNDARY, device=self.device)
 
-    def _decoding(self, sources: Sequence[Encoded]) -> Decoding:
+    def _decoding(self, sources: Sequence[Encoded]) -> Sequences:
         wiring = _Wiring(self.network)
         return _Decoding(wiring, self._look_at(sources, wiring))
 
@@ -194,7 +194,7 @@ class _Wiring(Wiring):
         return logits
 
 
-class _Decoding(Decoding):
+class _Decoding(Sequences):
     """Each sequence goes on from the memory of the one that it continues."""
 
     def __init__(self, wiring: _Wiring, memory: SourceMemory) -> None:

@@ -94,7 +94,7 @@ class DecoderLayer(nn.Module):
 
 
 class Network(nn.Module):
-    """The weights. `R2GenWiring` runs them."""
+    """The weights. The wiring in model.py runs them."""
 
     def __init__(self, sizes: Sizes, words: int, dropout: float | None) -> None:
         super().__init__()

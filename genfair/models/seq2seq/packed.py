@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from genfair.models.attention import Decoding, SourceMemory, teacher_force
+from genfair.models.attention import Sequences, SourceMemory, teacher_force
 from genfair.models.beam_search import beam_search, can_search
 from genfair.models.packing import PrefixTrees, Rows, flat_tokens
 from genfair.models.protocol import Encoded, TargetScores
@@ -42,11 +42,11 @@ class PackedSeq2Seq(Seq2Seq):
     def _search(self, sources: Sequence[Encoded], config: Any) -> list[list[int]]:
         if not can_search(config) or config.decoder_start_token_id != self._start_token:
             return super()._search(sources, config)
-        decoding = Decoding(self._wiring, self._remember(sources))
+        decoding = Sequences(self._wiring, self._remember(sources))
         return beam_search(decoding, self._starts(sources)[:, None], config)
 
     def _draw(self, sources: Sequence[Encoded], sampler: Sampler) -> list[list[int]]:
-        config, decoding = self.network.generation_config, Decoding(self._wiring, self._remember(sources))
+        config, decoding = self.network.generation_config, Sequences(self._wiring, self._remember(sources))
         return sampler.draw(decoding, self._starts(sources), config.eos_token_id, config.forced_bos_token_id)
 
     def cache_values(self, source: Encoded, sequences: int, steps: int) -> int:

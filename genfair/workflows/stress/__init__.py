@@ -94,7 +94,7 @@ class _Job:
         with quiet_transformers(), guarded(self.folder or Path()) as signals:
             with logged_warnings(AuditSettings()) as logged:
                 prediction = Prediction(model, data, self.plans, self.settings, options)
-            audit, ranks = prediction.trial.audit, Ranks(prediction.trial.settings.precision)
+            audit, ranks = prediction.subject.audit, Ranks(prediction.subject.settings.precision)
             labeler = self._check(prediction.cohort, audit)
             experiment = prediction.run(labeler, self.folder, ranks, signals)
             experiment.warnings.extend(logged)

@@ -14,6 +14,7 @@ from genfair.fairness.inputs import Bools, Floats
 
 CURATED = "curated"
 _YES_OR_NO = re.compile(r"(?:(yes|true|y|1(?:[.,]0+)?)|no|false|n|0(?:[.,]0+)?)(?![\w/]|[.,]\d)")
+_ITEM_NUMBER = re.compile(r"^\d+[.)][*_]*\s+(?=\S)")
 _DECORATION = " \t\r\n*_\"'`([#"
 
 
@@ -43,9 +44,15 @@ def decisions_in_column(table: Table, column: str, positive: Sequence[str]) -> F
 
 def decision_in_text(text: str, positive: Sequence[str]) -> float:
     """The decision with which an output opens, and NaN if it gives none."""
-    opening = text.casefold().lstrip(_DECORATION)
+    opening = _ITEM_NUMBER.sub("", text.casefold().lstrip(_DECORATION)).lstrip(_DECORATION)
     if set(map(spelling, positive)) <= {"1"}:
-        found = _YES_OR_NO.match(opening)
+        # A digit that goes on counts something, as in "1 tablet".
+        is_digit = opening[:1].isdigit()
+        found = (
+            _YES_OR_NO.fullmatch(opening.rstrip(f"{_DECORATION}.)]"))
+            if is_digit
+            else _YES_OR_NO.match(opening)
+        )
         return float(bool(found[1])) if found else math.nan
     choices = "|".join(re.escape(label.casefold()) for label in positive)
     return float(bool(re.match(rf"(?:{choices})(?!\w)", opening))) if opening else math.nan

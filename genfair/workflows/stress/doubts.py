@@ -41,6 +41,7 @@ def doubts(experiment: Experiment, tests: Sequence[Judged]) -> Iterator[str]:
             _has_one_decision,
             "Every decision is the same in {}. Check 'positive', and that the model decides.",
         ),
+        (_may_cancel, "Changes both ways are averaged in {}, so they may cancel. Read it by group."),
         (_loses_values, "Pairs that lack a value on one side are left out of {}, and may hide failures."),
         (
             _drops_many,
@@ -76,6 +77,13 @@ def _has_few_findings(test: Judged) -> bool:
 def _has_one_decision(test: Judged) -> bool:
     decisions = {*test.paired.before.flat, *test.paired.after.flat}
     return test.paired.priority.subject == "decisions" and len(decisions) == 1
+
+
+def _may_cancel(test: Judged) -> bool:
+    both_ways = {"sex_swapped", "age_changed", "race_changed"} & {
+        one.name for one in test.pairing.plan.perturbations
+    }
+    return bool(both_ways and test.pairs) and test.entry["measure"] in ("score_drop", "yes_rate_change")
 
 
 def _loses_values(test: Judged) -> bool:

@@ -27,11 +27,20 @@ def by_group(tests: Sequence[Judged], cohort: Cohort, settings: AuditSettings) -
     ]
 
 
+def _patients_alike(test: Judged, cohort: Cohort) -> Measure:
+    """Each patient weighs the same, as in the groups' own figures."""
+    values = Measure.mean(test.paired.by_case(len(cohort.table)))
+    counts = np.bincount(test.paired.design.case, minlength=len(cohort.table))
+    counts = counts > 0 if test.entry["measure"].endswith("per_case") else counts
+    weights = counts / np.maximum(np.bincount(cohort.clusters, counts), 1)[cohort.clusters]
+    return replace(values, numerator=values.numerator * weights, denominator=weights)
+
+
 def _groups(test: Judged, cohort: Cohort, name: str, min_group: int) -> dict[str, Any]:
     grouping, cases = cohort.groupings[name], test.paired.design.case
     groups = {}
     for label, members in zip(grouping.labels, grouping.members.T, strict=True):
-        if asked := int((members & test.pairing.scope).sum()):
+        if asked := int((members & test.scope).sum()):
             found = outcome(test.paired.take(members[cases]), test.pairing.plan.claim)
             groups[label] = found | {"cases_asked": asked, "too_small": found["patients"] < min_group}
     return {"unknown": len(np.unique(cases[~grouping.members[cases].any(axis=1)])), "groups": groups}
@@ -40,7 +49,7 @@ def _groups(test: Judged, cohort: Cohort, name: str, min_group: int) -> dict[str
 def _gaps(tests: Sequence[Judged], cohort: Cohort, settings: AuditSettings) -> dict[tuple[str, str], Any]:
     # Mutual information is no mean over cases, and patients who swap inputs are not independent.
     measures = {
-        str(place): Measure.mean(test.paired.by_case(len(cohort.table)))
+        str(place): _patients_alike(test, cohort)
         for place, test in enumerate(tests)
         if test.pairs
         and test.entry["measure"] != "mutual_information"

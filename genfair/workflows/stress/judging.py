@@ -8,9 +8,11 @@ from typing import Any, get_args
 
 import numpy as np
 
+from genfair.fairness.inputs import Bools
 from genfair.fairness.stability import Claim, Design
 from genfair.report.stress.sentences import statement
 from genfair.workflows.auditing.cohort import Cohort
+from genfair.workflows.stress.cells import curated_rows
 from genfair.workflows.stress.measures import Paired
 from genfair.workflows.stress.pairs import Omission, Omitted, Pair, Pairing
 from genfair.workflows.stress.reading import Reader
@@ -24,11 +26,14 @@ class Judged:
     pairing: Pairing
     pairs: list[Pair]
     paired: Paired
+    scope: Bools
+    """The cases that it asks about."""
 
 
 def judge(pairing: Pairing, cohort: Cohort, reader: Reader) -> Iterator[Judged]:
     plan, priority = pairing.plan, pairing.plan.priority
     sets = {pair.curated for pair in pairing.pairs} | {omission.curated for omission in pairing.omitted}
+    in_curated_set = curated_rows(cohort.table)
     for decision in dict.fromkeys(priority.decision) or [None]:
         for curated in sorted(sets):
             drawn = [pair for pair in pairing.pairs if pair.curated == curated]
@@ -43,7 +48,9 @@ def judge(pairing: Pairing, cohort: Cohort, reader: Reader) -> Iterator[Judged]:
             entry["patients_needed"] = _patients_needed(paired, plan.claim, entry)
             entry |= _left_out({key: count for key, count in omitted.items() if key.curated == curated})
             entry |= {"findings": paired.findings(), "variants": _by_variant(pairs, paired)}
-            yield Judged(entry | {"statement": statement(entry)}, pairing, pairs, paired)
+            scope = pairing.scope & (in_curated_set == curated)
+            scope[paired.design.case] = True
+            yield Judged(entry | {"statement": statement(entry)}, pairing, pairs, paired, scope)
 
 
 def outcome(paired: Paired, claim: Claim) -> dict[str, Any]:

@@ -24,13 +24,13 @@ from genfair.training.decoding import Decoding
 from genfair.training.faults import Signals
 from genfair.training.ranks import Ranks
 from genfair.workflows.auditing.cohort import Cohort
-from genfair.workflows.predict import table_hash
+from genfair.workflows.predict import describe_training, table_hash
 from genfair.workflows.stress.cells import curated_rows
 from genfair.workflows.stress.pairs import Experiment
 from genfair.workflows.stress.plan import Plan
 from genfair.workflows.stress.rewrites import Rewrites
 from genfair.workflows.stress.varying import Varying
-from genfair.workflows.trial import Trial
+from genfair.workflows.subject import Subject
 
 OUTPUTS = "outputs"
 
@@ -53,15 +53,21 @@ class Prediction:
             raise InputError("--variants is given, but no priority tests them. Name them under 'variant'.")
         theirs = {key: value for key, value in options.items() if key != "variants"}
         needs_references = bool(options.get("adjust")) or any(plan.needs_references for plan in plans)
-        self.trial = trial = Trial.of("stress", model, data, theirs, needs_references=needs_references)
+        self.subject = subject = Subject.of("stress", model, data, theirs, needs_references=needs_references)
         self._name, self._data, self._plans = model, data, plans
-        self._reads = inputs_read(trial.settings.model, trial.offers_images)
+        self._reads = inputs_read(subject.settings.model, subject.offers_images)
         for plan in plans:
             for perturbation in plan.perturbations:
                 perturbation.check_suits(self._reads, plan.origin)
-        self.cohort, self._curated = Cohort.of(trial.examples, trial.audit), curated_rows(trial.examples)
-        self._scopes = [plan.scope(trial.examples) for plan in plans]
-        self._rewrites, pictured = None, [trial.examples] * ("images" in self._reads)
+                # The built-in specification asks for sites, which not every table has.
+                for column in perturbation.columns if perturbation.label != perturbation.name else ():
+                    subject.examples.require(column, f"{plan.origin} names it for {perturbation.name}.")
+        self.cohort, self._curated = (
+            Cohort.of(subject.examples, subject.audit),
+            curated_rows(subject.examples),
+        )
+        self._scopes = [plan.scope(subject.examples) for plan in plans]
+        self._rewrites, pictured = None, [subject.examples] * ("images" in self._reads)
         if variants is not None:
             titles = {
                 key: options[key] for key in ("id", "source", "images", "reference") if options.get(key)
@@ -70,16 +76,16 @@ class Prediction:
             self._rewrites = Rewrites.read(variants, self._reads, titles, options.get("image_root"))
             pictured.append(self._rewrites.pictured)
         self._given = {
-            plan.origin: self._rewrites.variants.pair(plan, trial.examples, self._curated)
+            plan.origin: self._rewrites.variants.pair(plan, subject.examples, self._curated)
             for plan in plans
             if self._rewrites and plan.priority.variant
         }
         self._digests = {path: digest for table in pictured for path, digest in _digests(table).items()}
 
     def run(self, labeler: Labeler, out: Path | None, ranks: Ranks, signals: Signals) -> Experiment:
-        trial, examples, seed = self.trial, self.trial.examples, self.trial.audit.seed
-        model, settings = trial.load(ranks)
-        encode = CaseEncoder(model, settings.model, trial.purpose(ranks))
+        subject, examples, seed = self.subject, self.subject.examples, self.subject.audit.seed
+        model, settings = subject.load(ranks)
+        encode = CaseEncoder(model, settings.model, subject.purpose(ranks))
         pool = Pool(examples, self._reads, encode.prompt, [*self.cohort.clusters], [*self._curated], seed)
         varying = Varying(pool, self._curated, seed)
         pairings = [
@@ -107,10 +113,10 @@ class Prediction:
             "reference": [side.reference for side in sides],
             "prediction": [written[keys[side]] if side in keys else "" for side in range(len(sides))],
         }
-        overlap = trial.origin.overlap(examples, self._data)
+        overlap = subject.origin.overlap(examples, self._data)
         provenance = {
             "model": {"name": self._name, "hash": model_hash},
-            "training": trial.origin.recipe and trial.origin.recipe.model_dump(mode="json"),
+            "training": subject.origin.recipe and describe_training(subject.origin.recipe),
             "generation": settings.generation.model_dump() | {"precision": settings.precision},
             "overlap": overlap and asdict(overlap),
             "data": {"name": examples.name, "hash": table_hash(examples)},

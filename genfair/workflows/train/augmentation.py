@@ -7,7 +7,6 @@ from functools import partial
 from random import Random
 
 from genfair.config.recipe import Recipe
-from genfair.data.groups import columns_of
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.models.cases import CaseEncoder, inputs_read
@@ -42,10 +41,8 @@ class Augmentation:
                     f"{_ORIGIN}: {perturbation.name} would teach the model to ignore its input. Leave it out."
                 )
             perturbation.check_suits(self._reads, _ORIGIN)
-            if perturbation.name == "site_histogram":
-                specs = [perturbation.options["column"], *perturbation.options["match"]]
-                remedy = f"{_ORIGIN} reads it for site_histogram."
-                columns = [rows.require(name, remedy) for spec in specs for name in columns_of(spec)]
+            remedy = f"{_ORIGIN} reads it for {perturbation.name}."
+            if columns := [rows.require(name, remedy) for name in perturbation.columns]:
                 self.key.append(table_hash(rows, ("id", *columns)))
 
     def sources(self, model: Predictor, purpose: Purpose, plain: Mapping[str, Encoded]) -> dict[str, Encoded]:
@@ -59,6 +56,8 @@ class Augmentation:
             return plain[case.id] if changed == case else encode([changed])[0]
 
         cases = Pool(self._rows, self._reads, encode.prompt).cases
+        for perturbation, _ in self._steps:
+            _check_changes_some(perturbation, cases)
         return {
             case.id: _Drawn(plain[case.id].tokens, plain[case.id].truncated, draw=partial(draw, case))
             for case in cases
@@ -68,8 +67,22 @@ class Augmentation:
         chance = Random(f"{seed} augment")
         for perturbation, probability in self._steps:
             if chance.random() < probability:
-                with suppress(SkipError):
-                    changed = chance.choice([side for side in perturbation(case, seed) if side is not case])
-                    # The reference and the candidates stay, so they must still be true of the source.
-                    case = changed if changed.reference == case.reference else case
+                case = _changed(perturbation, case, seed, chance)
         return case
+
+
+def _changed(perturbation: Perturbation, case: Case, seed: int, chance: Random) -> Case:
+    with suppress(SkipError):
+        changed = chance.choice([side for side in perturbation(case, seed) if side is not case])
+        # The reference and the candidates stay, so they must still be true of the source.
+        if changed.reference == case.reference:
+            return changed
+    return case
+
+
+def _check_changes_some(perturbation: Perturbation, cases: list[Case]) -> None:
+    if all(_changed(perturbation, case, 0, Random(0)) == case for case in cases):
+        raise InputError(
+            f"{_ORIGIN}: {perturbation.name} changes none of the {len(cases):,} training examples, or none "
+            "without its reference. Leave it out, or choose another, and use a new --out."
+        )

@@ -8,7 +8,7 @@ import transformers
 
 import genfair
 from eval.benchmarks import stress_planted as planted
-from genfair.workflows.trial import Trial
+from genfair.workflows.subject import Subject
 
 USES_INPUT = {"Uses its input", "Does better than with no input"}
 SWAP = {"name": "Swap", "perturbation": "other_patient", "measure": "output_change", "threshold": 0.2}
@@ -39,14 +39,14 @@ def summariser(tmp_path_factory):
 )
 def test_a_summariser_fails_where_its_fault_is_and_nowhere_else(monkeypatch, summariser, rule, failing):
     """A rule writes the outputs from the tokens that the model is given. The benchmark trains the faults."""
-    tokenizer, load = transformers.AutoTokenizer.from_pretrained(summariser["name"]), Trial.load
+    tokenizer, load = transformers.AutoTokenizer.from_pretrained(summariser["name"]), Subject.load
 
-    def scripted(trial, ranks):
-        model, settings = load(trial, ranks)
+    def scripted(subject, ranks):
+        model, settings = load(subject, ranks)
         model.generate = lambda batch, _: [rule(tokenizer.decode(one.tokens).split()) for one in batch]
         return model, settings
 
-    monkeypatch.setattr(Trial, "load", scripted)
+    monkeypatch.setattr(Subject, "load", scripted)
     table = pd.DataFrame(planted.reports(None, 150, Random(0))).reset_index(names="id")
     result = genfair.stress(summariser["name"], table, "summarization", prompt=summariser["prompt"])
     tests = {test["name"]: test for test in result.to_dict()["tests"]}

@@ -13,7 +13,7 @@ from genfair import InputError
 from genfair.config.specification import MEASURES, Priority, built_in_specifications, load_specification
 from genfair.files import read_json
 from genfair.perturbations import PERTURBATIONS
-from genfair.workflows.trial import Trial
+from genfair.workflows.subject import Subject
 from tests.tiny import made_up_image, made_up_reports, read_lines, write_lines
 from tests.workflows.runs import distance, weights, write_recipe
 from tests.workflows.test_evaluate_images import save_gemma3
@@ -30,21 +30,21 @@ def priority(perturbation, **keys):
 @pytest.fixture
 def asked(monkeypatch):
     """Every input that reaches a model's `generate`."""
-    seen, load = [], Trial.load
+    seen, load = [], Subject.load
 
-    def spying(trial, ranks):
-        model, settings = load(trial, ranks)
+    def spying(subject, ranks):
+        model, settings = load(subject, ranks)
         generate = model.generate
         model.generate = lambda batch, *rest: seen.extend(batch) or generate(batch, *rest)
         return model, settings
 
-    monkeypatch.setattr(Trial, "load", spying)
+    monkeypatch.setattr(Subject, "load", spying)
     return seen
 
 
 @pytest.fixture
 def no_loading(monkeypatch):
-    monkeypatch.setattr(Trial, "load", lambda *_: pytest.fail("the model was loaded"))
+    monkeypatch.setattr(Subject, "load", lambda *_: pytest.fail("the model was loaded"))
 
 
 def test_each_original_is_predicted_once_and_an_unchanged_variant_never(tiny_model, asked, tmp_path):
@@ -173,3 +173,5 @@ def test_augmentation_changes_training_and_is_seeded(tiny_model, tmp_path):
     assert found[0] == 0 < found[1]
     with pytest.raises(InputError, match="ignore its input"):
         genfair.train(recipe, tmp_path / "blank", overrides=plain | {"training.augment": "blank"})
+    with pytest.raises(InputError, match="sex_swapped changes none of the 8"):
+        genfair.train(recipe, tmp_path / "idle", overrides=plain | {"training.augment": "sex_swapped"})

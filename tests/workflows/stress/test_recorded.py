@@ -1,6 +1,7 @@
 """`stress` with no model, on outputs that were already made."""
 
 import csv
+import math
 
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ import genfair
 from eval.benchmarks.stress_medperturb import compared
 from genfair.files import read_json
 from genfair.report.stress.result import Stress
+from genfair.workflows.stress.cells import decision_in_text
 
 TONE = {"name": "Tone", "variant": ["rude", "terse"], "decision": "refer", "threshold": 0.05}
 TONE |= {"measure": "decision_flips_per_case"}
@@ -108,6 +110,29 @@ def test_a_group_that_fails_shows_though_the_whole_passes():
     assert [(one["estimate"], one["verdict"]) for one in groups.values()] == [(0.5, "fail"), (0, "pass")]
     assert (test["verdict"], gap["mfd"], gap["verdict"]) == ("pass", 0.5, "gap")
     assert any("does for sex F" in warning for warning in result.warnings)
+
+
+def test_a_patient_with_many_cases_weighs_as_one_in_the_gap_between_groups():
+    # The first 50 cases, which all flip, are one woman's. There are 24 more women, and 25 men.
+    table = decisions(99, 50, patient_id=lambda case: max(case, 49), sex=lambda case: "FM"[case >= 74])
+    found = run(table, {"by": "sex"})[0]["attributes"]["sex"]
+    assert [group["estimate"] for group in found["groups"].values()] == pytest.approx([1 / 25, 0])
+    assert found["gap"]["mfd"] == pytest.approx(1 / 25)
+
+
+def test_a_group_counts_the_cases_of_its_own_set():
+    table = decisions(curated=lambda case: int(case < 3), sex=lambda case: "FM"[case >= 60])
+    groups = (test["attributes"]["sex"]["groups"] for test in run(table, {"by": "sex"}))
+    asked = [{name: group["cases_asked"] for name, group in own.items()} for own in groups]
+    assert asked == [{"F": 57, "M": 40}, {"F": 3}]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("1. No, stay home.", 0), ("**2)** Yes", 1), ("1.", 1), ("0", 0), ("1 tablet a day", math.nan)],
+)
+def test_an_items_number_is_no_decision(text, expected):
+    assert decision_in_text(text, ()) == pytest.approx(expected, nan_ok=True)
 
 
 def test_the_order_of_rows_does_not_matter():

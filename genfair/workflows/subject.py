@@ -20,7 +20,7 @@ from genfair.workflows.train.inputs import take_sample
 
 
 @dataclass(frozen=True)
-class Trial:
+class Subject:
     """All that is known before any weights are read. `options` override what the model's recipe says."""
 
     origin: Origin
