@@ -196,6 +196,8 @@ class Recipe(Section):
             check_slot(self.model.prompt)
         if self.objective.sees_groups and not self.objective.by and len(self.audit.by) != 1:
             raise ValueError(f"{self.objective.method} needs objective.by, as in objective.by=age:65")
+        if self.objective.sees_groups and self.objective.rarity:
+            raise ValueError(f"{self.objective.method} sets its own weights. Leave out objective.rarity")
         self.generation.check_lengths(self.data.max_target_tokens)
         return self
 

@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from genfair.training.objectives import Objective
-from genfair.training.seeds import derive_seed, shuffled
+from genfair.training.seeds import drawn, shuffled
 
 Groups = Mapping[str, Sequence[str]]
 """For each training example's id, its groups: none if they are unknown."""
@@ -41,12 +40,9 @@ class Oversample(Objective):
         self._groups, self._weights = groups, balancing_weights(groups)
 
     def epoch(self, ids: Sequence[str], *seed: int | str) -> list[int]:
-        # Systematic sampling: each example, and each group, is drawn its due number of times, rounded.
-        order = sorted(shuffled(ids, *seed), key=lambda position: tuple(self._groups[ids[position]]))
-        ends = np.cumsum([self._weights[ids[position]] for position in order])
-        points = np.arange(len(ids)) + derive_seed(*seed) / 2**64
-        drawn = [order[place] for place in np.searchsorted(ends[:-1], points, side="right")]
-        return [drawn[place] for place in shuffled(list(map(str, range(len(drawn)))), *seed)]
+        # Sorted by group, so that each group too is drawn its due number of times.
+        order = sorted(shuffled(ids, *seed), key=lambda position: self._groups[ids[position]])
+        return drawn(order, [self._weights[ids[position]] for position in order], *seed)
 
 
 class GroupDRO(Oversample):

@@ -17,13 +17,12 @@ from genfair.models.packing import send
 from genfair.models.protocol import Encoded, TargetScores
 from genfair.training.baselines import Groups
 from genfair.training.engine import Engine
-from genfair.training.losses import ranking_loss
+from genfair.training.losses import minimum_risk_loss, ranking_loss
 from genfair.training.methods import build_objective
 from genfair.training.passes import Piece, plan_passes
 
 # Hinges that cancel leave rounding error. A true coefficient is a sum of fractions, and far larger.
 _CANCELLED = 1e-12
-_RISK_TEMPERATURE = 0.25
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,8 @@ class Outcome:
 
 @dataclass(frozen=True)
 class _Scored:
-    """For each example: its loss, its ranking loss, and that loss's slope in each candidate's score."""
+    """For each example: its loss, its ranking loss, that loss's slope in each candidate's score, and the
+    negative of its candidates' expected quality."""
 
     losses: Tensor
     ranking: Tensor
@@ -109,19 +109,10 @@ class Step:
         ]
         scores = measured[:, 1:].requires_grad_()
         padded = pad_sequence(quality, batch_first=True, padding_value=torch.nan)
-        chances = (scores / _RISK_TEMPERATURE).where(~padded.isnan(), -1e9).softmax(1)
-        expected = (chances * padded.nan_to_num()).sum(1)
-        if self._settings.candidate_loss == "risk":
-            best = torch.tensor(
-                [max(one.quality, default=0) * used for one, used in zip(batch, ranked, strict=True)]
-            )
-            ranking = best - expected
-        else:
-            ranking = ranking_loss(scores, padded, self._settings.margin)
-        fixed = [
-            one.quality[0] if one.quality and not used else 0 for one, used in zip(batch, ranked, strict=True)
-        ]
-        shortfall = -expected.detach() - torch.tensor(fixed)
+        risk = minimum_risk_loss(scores, padded)
+        by_risk = self._settings.candidate_loss == "risk"
+        ranking = risk if by_risk else ranking_loss(scores, padded, self._settings.margin)
+        shortfall = risk.detach() - risk.new_tensor([max(one.quality, default=0) for one in batch])
         (slopes,) = torch.autograd.grad(ranking.sum(), scores)
         ranking = ranking.detach()
         return _Scored(measured[:, 0] + self._settings.rank_weight * ranking, ranking, slopes, shortfall)

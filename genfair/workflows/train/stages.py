@@ -109,7 +109,8 @@ class Stages:
             sources = self.encoded["train"].sources
             texts = own or sample_candidates(self.model(), self.decoding(), sources, recipe, unfinished)
             if kinds := recipe.candidates.edits:
-                edits = edited_references(rows.text("source"), rows.text("reference"), findings, kinds)
+                read = rows.text("source") if rows.find("source") else [""] * len(rows)
+                edits = edited_references(read, rows.text("reference"), findings, kinds)
                 texts = [[*made, *edited] for made, edited in zip(texts, edits, strict=True)]
             if self._ranks.sharding:
                 self._model = None  # DeepSpeed takes a model only once.
