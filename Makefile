@@ -14,7 +14,7 @@ DEMO_TRAIN := $(BIN)/genfair train openi/t5-small data.limit.train=$(DEMO_REPORT
 # Compiling all that pip installs takes minutes, so Python is left to compile what it imports, and to keep that.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test
+.PHONY: install demo test mypy pytest
 
 install:
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -48,5 +48,10 @@ demo: $(INSTALLED) data/openi/examples.jsonl
 test: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(MAKE) --no-print-directory --jobs 2 mypy pytest
+
+mypy: $(INSTALLED)
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+
+pytest: $(INSTALLED)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder

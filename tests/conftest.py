@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import sys
 from dataclasses import dataclass
@@ -16,6 +17,15 @@ SHARED_DATA = Path(
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+SLOWEST = ("test_launch.py", "test_faults_on_ranks.py")
+
+
+def pytest_collection_modifyitems(items):
+    # Started last, one of these would leave the other workers idle.
+    items.sort(key=lambda item: item.path.name not in SLOWEST)
+    # Otherwise each collection walks all that torch and transformers have imported.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Starting GenFair in processes of its own, on loopback."""
 
+import gc
 import multiprocessing
 import os
 import resource
@@ -129,6 +130,7 @@ def _run(arguments, environment, log, largest_file):
 
     from genfair.cli import main
 
+    gc.freeze()
     torch.set_num_threads(1)
     os.environ.update(environment)
     with log.open("a") as output:

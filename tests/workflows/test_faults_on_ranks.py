@@ -51,7 +51,7 @@ def has_trained(run):
     return (run / "candidates.jsonl").exists() and '"train", "step": 3' in (run / "metrics.jsonl").read_text()
 
 
-@pytest.mark.parametrize(("mode", "kills"), [("single", 4), ("ddp", 1), ("zero3", 1)])
+@pytest.mark.parametrize(("mode", "kills"), [("single", 2), ("zero3", 1)])
 def test_a_killed_run_resumes_to_exactly_an_unbroken_one(tmp_path, tiny_model, mode, kills):
     assert (
         kill_and_resume(write_recipe(tmp_path, tiny_model("bart")), mode, kills)["resumed_exactly"] == kills

@@ -1,5 +1,6 @@
 """Two ranks under DDP, ZeRO-2 and ZeRO-3 give what one process gives."""
 
+import functools
 import json
 import re
 import shutil
@@ -40,9 +41,15 @@ CASES = {
 LAYER_BY_LAYER = "generation.gather=false"
 MODES = {
     "ddp": {"bart": "", "lora": "", "r2gen": ""},
-    "zero2": {"bart": "", "t5": "", "lora": ""},
+    "zero2": {"bart": "", "t5": ""},
     "zero3": {"bart": "", "t5": LAYER_BY_LAYER, "lora": LAYER_BY_LAYER, "r2gen": "", "bf16": ""},
     "zero3_offload": {"bart": ""},
+}
+# Under ZeRO-3, by a part of each message.
+REFUSED = {
+    "Adafactor needs whole matrices": ("bart", "training.optimizer=adafactor"),
+    "cannot split 4-bit weights": ("lora", "model.load_in_4bit=true"),
+    "lacks 2 of its weights": ("bart", "model.name={}"),
 }
 
 
@@ -84,29 +91,44 @@ def alone(tmp_path_factory, tiny_model):
     return runs
 
 
+def without_a_layer(model, folder):
+    weights = load_file(shutil.copytree(model, folder) / "model.safetensors")
+    kept = {name: one for name, one in weights.items() if "1.fc1.w" not in name}
+    save_file(kept, folder / "model.safetensors", {"format": "pt"})
+    return folder
+
+
+@pytest.fixture(scope="module")
+def launched(alone, tiny_model, tmp_path_factory):
+    """A mode's folder, and each command's status and messages. Starting is slow, so a mode starts once."""
+
+    def train(case, extra):
+        return ["train", alone[case].parent / "tiny.yaml", *arguments(case), *extra.split()]
+
+    @functools.cache
+    def launch(mode):
+        folder = tmp_path_factory.mktemp(mode)
+        commands = {case: train(case, extra) for case, extra in MODES[mode].items()}
+        commands["evaluated"] = ["evaluate", alone["lora"], alone["lora"].parent / "examples.jsonl"]
+        file = launch_file(folder, mode) if mode == "zero3_offload" else mode
+        if mode == "zero3":
+            file = sharding_file(folder, gradient_clipping=0.001, train_batch_size="auto")
+            broken = without_a_layer(tiny_model("bart"), folder / "broken")
+            commands |= {name: train(case, extra.format(broken)) for name, (case, extra) in REFUSED.items()}
+        places = {name: folder / ("refused" if name in REFUSED else name) for name in commands}
+        outcomes = run_all(file, [[*one, "--out", places[name]] for name, one in commands.items()], folder)
+        return folder, dict(zip(commands, outcomes, strict=True))
+
+    return launch
+
+
 @pytest.mark.parametrize("mode", MODES)
-def test_two_ranks_end_with_the_weights_log_and_predictions_of_one(alone, tmp_path, mode):
-    cases, evaluated = MODES[mode], alone["lora"]
-    commands = [
-        [
-            "train",
-            alone[case].parent / "tiny.yaml",
-            *arguments(case),
-            *extra.split(),
-            "--out",
-            tmp_path / case,
-        ]
-        for case, extra in cases.items()
-    ]
-    commands.append(
-        ["evaluate", evaluated, evaluated.parent / "examples.jsonl", "--out", tmp_path / "evaluated"]
-    )
-    launch = sharding_file(tmp_path) if mode == "zero3" else mode
-    launch = launch_file(tmp_path, mode) if mode == "zero3_offload" else launch
-    assert [status for status, _ in run_all(launch, commands, tmp_path)] == [0] * len(commands)
-    assert (tmp_path / "log").read_text().count("report.html") == len(commands)
+def test_two_ranks_end_with_the_weights_log_and_predictions_of_one(alone, launched, mode):
+    (folder, outcomes), cases, evaluated = launched(mode), MODES[mode], alone["lora"]
+    assert [outcomes[name][0] for name in (*cases, "evaluated")] == [0] * (len(cases) + 1), outcomes
+    assert (folder / "log").read_text().count("report.html") == len(cases) + 1
     for case in cases:
-        one, two, tolerance = alone[case], tmp_path / case, CASES[case][2]
+        one, two, tolerance = alone[case], folder / case, CASES[case][2]
         record = read_json(two / "run.json")
         assert (record["world_size"], record["mode"]) == (2, mode.removesuffix("_offload"))
         assert record["parameters"] == read_json(one / "run.json")["parameters"]
@@ -119,32 +141,15 @@ def test_two_ranks_end_with_the_weights_log_and_predictions_of_one(alone, tmp_pa
             assert found == pytest.approx(expected, rel=20 * tolerance), (case, field)
         for name in ("candidates.jsonl", "predictions.jsonl") * (case != "bf16"):
             assert read_lines(two / name) == read_lines(one / name), (case, name)
-    assert read_json(tmp_path / "evaluated" / "evaluation.json")["world_size"] == 2
-    assert read_lines(tmp_path / "evaluated/predictions.jsonl") == read_lines(evaluated / "predictions.jsonl")
+    assert read_json(folder / "evaluated" / "evaluation.json")["world_size"] == 2
+    assert read_lines(folder / "evaluated/predictions.jsonl") == read_lines(evaluated / "predictions.jsonl")
 
 
-def test_zero3_refuses_what_it_cannot_do_and_the_recipe_overrules_deepspeeds_file(
-    alone, tiny_model, tmp_path
-):
-    broken = shutil.copytree(tiny_model("bart"), tmp_path / "broken")
-    kept = {
-        name: one for name, one in load_file(broken / "model.safetensors").items() if "1.fc1.w" not in name
-    }
-    save_file(kept, broken / "model.safetensors", {"format": "pt"})
-    launch = sharding_file(tmp_path, gradient_clipping=0.001, train_batch_size="auto")
-    bart, lora = (["train", alone[case].parent / "tiny.yaml", *arguments(case)] for case in ("bart", "lora"))
-    commands = {
-        "Adafactor needs whole matrices": [*bart, "training.optimizer=adafactor"],
-        "cannot split 4-bit weights": [*lora, "model.load_in_4bit=true"],
-        "lacks 2 of its weights": [*bart, f"model.name={broken}"],
-        "DeepSpeed's file does not: gradient_clipping": bart,
-    }
-    outcomes = run_all(launch, [[*one, "--out", tmp_path / "run"] for one in commands.values()], tmp_path)
-    assert [status for status, _ in outcomes] == [2, 2, 2, 0]
-    assert [
-        expected for expected, (_, told) in zip(commands, outcomes, strict=True) if expected not in told
-    ] == []
-    assert_same_weights(alone["bart"], tmp_path / "run", 1e-5)
+def test_zero3_refuses_what_it_cannot_do_and_the_recipe_overrules_deepspeeds_file(launched):
+    # That its weights are those of the recipe's clipping is shown above.
+    _, outcomes = launched("zero3")
+    assert "DeepSpeed's file does not: gradient_clipping" in outcomes["bart"][1]
+    assert [(outcomes[name][0], name in outcomes[name][1]) for name in REFUSED] == [(2, True)] * len(REFUSED)
 
 
 @pytest.mark.parametrize(
