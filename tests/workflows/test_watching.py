@@ -14,7 +14,11 @@ from tests.workflows.runs import write_recipe
 
 @pytest.fixture
 def recipe(tmp_path, tiny_model):
-    return write_recipe(tmp_path, tiny_model("bart"), made_up_reports(validation=12))
+    rows = made_up_reports(validation=12)
+    # Groups of one case mix could tie, whatever the model writes.
+    for row in rows[22:33:2]:
+        row["reference"] = "no acute disease ."
+    return write_recipe(tmp_path, tiny_model("bart"), rows)
 
 
 def test_the_log_has_speed_memory_and_the_validation_gap(recipe, tmp_path):
