@@ -1,0 +1,16 @@
+# Variations that see no group label, for --validation-only --shard 0/3. docs/findings.md has the result.
+format: 1
+recipe: openi/t5-small
+overrides:
+  warmup.epochs: 2
+  warmup.learning_rate: 1.0e-3
+  training.checkpoint_every: 200
+  generation.beams: 1
+  generation.batch_size: 128
+folds: {count: 3, validation_share: 0.25}
+audit: {by: ["age:65"], adjust: [findings, length]}
+primary: {baseline: ce, treated: selective, attribute: age, metric: chexpert_f1}
+arms:
+  ce: {overrides: {objective.method: ce}}
+  selective: {}
+  rarity: {overrides: {objective.method: ce, objective.rarity: 0.5}, first_folds: 1}
