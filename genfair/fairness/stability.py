@@ -112,7 +112,7 @@ class Information:
 
 def _information(yes: Floats, lost: Floats, gained: Floats) -> Floats:
     def entropy(*shares: Floats) -> Floats:
-        return np.asarray(sum(special.entr(np.maximum(share, 0.0)) for share in shares)) / math.log(2)
+        return np.asarray(sum(special.entr(np.maximum(share, 0.0)) for share in shares) / math.log(2))
 
     after = yes - lost + gained
     joint = entropy(yes - lost, lost, gained, 1 - yes - gained)

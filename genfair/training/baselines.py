@@ -41,7 +41,7 @@ class Oversample(Objective):
 
     def epoch(self, ids: Sequence[str], *seed: int | str) -> list[int]:
         # Sorted by group, so that each group too is drawn its due number of times.
-        order = sorted(shuffled(ids, *seed), key=lambda position: self._groups[ids[position]])
+        order = sorted(shuffled(ids, *seed), key=lambda position: tuple(self._groups[ids[position]]))
         return drawn(order, [self._weights[ids[position]] for position in order], *seed)
 
 

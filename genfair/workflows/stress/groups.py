@@ -31,7 +31,7 @@ def _patients_alike(test: Judged, cohort: Cohort) -> Measure:
     """Each patient weighs the same, as in the groups' own figures."""
     values = Measure.mean(test.paired.by_case(len(cohort.table)))
     counts = np.bincount(test.paired.design.case, minlength=len(cohort.table))
-    counts = counts > 0 if test.entry["measure"].endswith("per_case") else counts
+    counts = counts.clip(max=1) if test.entry["measure"].endswith("per_case") else counts
     weights = counts / np.maximum(np.bincount(cohort.clusters, counts), 1)[cohort.clusters]
     return replace(values, numerator=values.numerator * weights, denominator=weights)
 
