@@ -1,6 +1,7 @@
 """How good a text is against its reference: what ranks candidates, and what chooses a checkpoint."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,12 @@ class Quality:
     def __init__(self, settings: CandidateSettings) -> None:
         self._settings = settings
         weighs_findings = settings.chexpert_weight > 0
-        self._labeler = load_labeler(settings.labeler, settings.labeler_weights) if weighs_findings else None
+        # Where quality does not weigh findings, the labeler loads only if they are asked for.
+        self._load_labeler = cache(partial(load_labeler, settings.labeler, settings.labeler_weights))
+        self._labeler = self._load_labeler() if weighs_findings else None
 
     def findings(self, texts: Sequence[str]) -> NDArray[np.bool_]:
-        settings = self._settings
-        labeler = self._labeler or load_labeler(settings.labeler, settings.labeler_weights)
-        return positives(labeler.label(texts), settings.uncertain)
+        return positives(self._load_labeler().label(texts), self._settings.uncertain)
 
     @property
     def identity(self) -> dict[str, Any]:

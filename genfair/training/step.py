@@ -48,13 +48,13 @@ class Outcome:
 
 @dataclass(frozen=True)
 class _Scored:
-    """For each example: its loss, its ranking loss, that loss's slope in each candidate's score, and the
-    negative of its candidates' expected quality."""
+    """For each example: its loss, its ranking loss, that loss's slope in each candidate's score, and
+    what the objective weighs it by."""
 
     losses: Tensor
     ranking: Tensor
     slopes: Tensor
-    shortfall: Tensor
+    hardness: Tensor
 
 
 @dataclass(frozen=True)
@@ -90,8 +90,7 @@ class Step:
             scored = _Scored(nothing, nothing, torch.zeros(len(batch), 0), nothing)
         if not scored.losses.isfinite().all():
             return Outcome(torch.nan, torch.nan, torch.nan, [])
-        hardness = scored.shortfall if self._settings.select_by == "shortfall" else scored.losses
-        weights = self.objective.weights(hardness, [example.id for example in batch])
+        weights = self.objective.weights(scored.hardness, [example.id for example in batch])
         selected = weights.nonzero().squeeze(1).tolist()
         work = [self._plan(batch[i], weights[i].item(), scored.slopes[i].tolist()) for i in selected]
         cross_entropy, ranking = self._backward(work), (weights @ scored.ranking).item()
@@ -109,13 +108,18 @@ class Step:
         ]
         scores = measured[:, 1:].requires_grad_()
         padded = pad_sequence(quality, batch_first=True, padding_value=torch.nan)
-        risk = minimum_risk_loss(scores, padded)
-        by_risk = self._settings.candidate_loss == "risk"
-        ranking = risk if by_risk else ranking_loss(scores, padded, self._settings.margin)
-        shortfall = risk.detach() - risk.new_tensor([max(one.quality, default=0) for one in batch])
+        if self._settings.candidate_loss == "risk":
+            ranking = minimum_risk_loss(scores, padded)
+        else:
+            ranking = ranking_loss(scores, padded, self._settings.margin)
         (slopes,) = torch.autograd.grad(ranking.sum(), scores)
         ranking = ranking.detach()
-        return _Scored(measured[:, 0] + self._settings.rank_weight * ranking, ranking, slopes, shortfall)
+        hardness = losses = measured[:, 0] + self._settings.rank_weight * ranking
+        if self._settings.select_by == "shortfall":
+            # The negative of the candidates' expected quality.
+            best = losses.new_tensor([max(one.quality, default=0) for one in batch])
+            hardness = minimum_risk_loss(scores.detach(), padded) - best
+        return _Scored(losses, ranking, slopes, hardness)
 
     @torch.no_grad()
     def _measure(self, sources: list[Encoded], targets: list[list[Encoded]]) -> Tensor:
