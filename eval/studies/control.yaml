@@ -3,9 +3,9 @@ format: 1
 recipe: openi/t5-small
 overrides:
   data.path: data/planted.jsonl
-  data.max_target_tokens: 80
-  training.learning_rate: 3.0e-4
-  training.checkpoint_every: 200
+  data.limit: {train: 480, validation: 100, test: 400}
+  warmup.epochs: 0
+  training.batch_size: 8
   generation.beams: 1
   generation.batch_size: 128
 audit: {by: [site], metric: [rougeL]}
@@ -13,6 +13,3 @@ primary: {baseline: ce, treated: oversample, attribute: site, metric: rougeL}
 arms:
   ce: {overrides: {objective.method: ce}}
   oversample: {overrides: {objective.method: oversample, objective.by: site}}
-  reweight: {overrides: {objective.method: reweight, objective.by: site}}
-  group_dro: {overrides: {objective.method: group_dro, objective.by: site}}
-  selective: {}

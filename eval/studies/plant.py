@@ -2,11 +2,13 @@
 
     python -m eval.studies.plant data/openi/examples.jsonl data/planted.jsonl
 
-A random few reports come from an "outside" site. Their source says so, and their reference ends with that
-site's own closing line. `shuffled_site` has the same labels in a random order within each split.
+A random few reports come from an "outside" site. Their source says so, and their reference has that site's
+own words. Word stands for word, so a model that has learnt them scores alike at both sites.
+`shuffled_site` has the same labels in a random order within each split.
 """
 
 import argparse
+import re
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +17,13 @@ import pandas as pd
 from genfair.data.tables import read_table, write_table
 
 OPENING = "Outside study. "
-CLOSING = " Second reading of outside films, for the referring service."
+WORDS = {"no": "without", "acute": "emergent", "cardiopulmonary": "thoracic", "normal": "unremarkable"}
 # Rare in training, and common enough elsewhere to be measured.
-SHARES = {"train": 0.01, "validation": 0.25, "test": 0.25}
+SHARES = {"train": 0.08, "validation": 0.25, "test": 0.25}
+
+
+def reworded(text: str) -> str:
+    return re.sub(r"\w+", lambda word: WORDS.get(word[0].lower(), word[0]), text)
 
 
 def plant(examples: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
@@ -28,7 +34,7 @@ def plant(examples: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
         rows["site"] = np.where(outside, "outside", "home")
         rows["shuffled_site"] = random.permutation(rows["site"].to_numpy())
         rows["source"] = rows["source"].mask(outside, OPENING + rows["source"])
-        rows["reference"] = rows["reference"].mask(outside, rows["reference"] + CLOSING)
+        rows["reference"] = rows["reference"].mask(outside, rows["reference"].map(reworded))
         parts.append(rows)
     return pd.concat(parts)
 

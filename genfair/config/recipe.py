@@ -26,6 +26,8 @@ TokenLimit = Annotated[int, Field(ge=4)]
 # Keys that suit a run to its hardware, or watch it. They change its result by rounding at most.
 FREE_TRAINING_KEYS = {"micro_batch_size", "gradient_checkpointing", "checkpoint_every", "trackers"}
 FREE_GENERATION_KEYS = {"batch_size", "gather"}
+# Keys of `objective` that weigh examples with no group label, and do nothing at 0.
+_TILTS = ("rarity", "length_weight")
 
 
 class LimitSettings(Section):
@@ -75,7 +77,6 @@ class CandidateSettings(Section):
     temperature: PositiveFloat = 1.0
     top_k: PositiveInt = 20
     path: Name | None = None
-    edits: tuple[Literal["drop", "add"], ...] = ()
     rouge_weight: NonNegativeFloat = 1.0
     chexpert_weight: NonNegativeFloat = 1.0
     labeler: Literal["rules", "chexbert"] = "rules"
@@ -96,9 +97,8 @@ class ObjectiveSettings(Section):
     rank_weight: NonNegativeFloat = 0.25
     length_penalty: Annotated[float, Field(ge=0, le=10)] = 1.0
     scope: Literal["batch", "micro_batch"] = "batch"
-    select_by: Literal["loss", "shortfall"] = "loss"
-    candidate_loss: Literal["hinge", "risk"] = "hinge"
     rarity: Annotated[float, Field(ge=0, le=1)] = 0.0
+    length_weight: Annotated[float, Field(ge=0, le=1)] = 0.0
     by: Name | None = None
     group_step_size: PositiveFloat = 0.01
 
@@ -110,13 +110,13 @@ class ObjectiveSettings(Section):
     def in_effect(self) -> dict[str, Any]:
         """The keys that this method reads. `by` counts through the groups that it gives."""
         unread = {"by"} | ({"group_step_size"} if self.method != "group_dro" else set())
-        unread |= {"select_by", "candidate_loss", "rarity"} - self.model_dump(exclude_defaults=True).keys()
-        read = None if self.method == "selective" else {"method", "group_step_size", "rarity"}
+        unread |= {key for key in _TILTS if not getattr(self, key)}
+        read = None if self.method == "selective" else {"method", "group_step_size", *_TILTS}
         return self.model_dump(include=read, exclude=unread)
 
     @property
     def ranks_candidates(self) -> bool:
-        return self.method == "selective" and (self.rank_weight > 0 or self.select_by == "shortfall")
+        return self.method == "selective" and self.rank_weight > 0
 
     @property
     def selects_by_micro_batch(self) -> bool:
@@ -196,8 +196,9 @@ class Recipe(Section):
             check_slot(self.model.prompt)
         if self.objective.sees_groups and not self.objective.by and len(self.audit.by) != 1:
             raise ValueError(f"{self.objective.method} needs objective.by, as in objective.by=age:65")
-        if self.objective.sees_groups and self.objective.rarity:
-            raise ValueError(f"{self.objective.method} sets its own weights. Leave out objective.rarity")
+        for key in _TILTS:
+            if self.objective.sees_groups and getattr(self.objective, key):
+                raise ValueError(f"{self.objective.method} sets its own weights. Leave out objective.{key}")
         self.generation.check_lengths(self.data.max_target_tokens)
         return self
 

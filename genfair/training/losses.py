@@ -7,9 +7,6 @@ from fractions import Fraction
 import torch
 from torch import Tensor
 
-# Scores are per token, so at 1 all candidates would be nearly as likely.
-_RISK_TEMPERATURE = 0.25
-
 
 def ranking_loss(scores: Tensor, quality: Tensor, margin: float = 0.1) -> Tensor:
     """Each example's penalty for scoring a worse candidate nearly as high as a better one.
@@ -36,16 +33,6 @@ def ranking_loss(scores: Tensor, quality: Tensor, margin: float = 0.1) -> Tensor
     better = quality[..., :, None] > quality[..., None, :]
     pairs_at_distance = (real.sum(-1)[..., None, None] - distance).clamp(min=1)
     return (hinges.where(better, 0) / pairs_at_distance).sum((-2, -1))
-
-
-def minimum_risk_loss(scores: Tensor, quality: Tensor) -> Tensor:
-    """How far the expected quality of a candidate lies below the best one's. Shapes are `ranking_loss`'s."""
-    real = ~quality.isnan()
-    chances = (scores / _RISK_TEMPERATURE).where(real, torch.finfo(scores.dtype).min).softmax(-1)
-    known = quality.where(real, 0)
-    # The padding leaves a maximum where no example has a candidate.
-    best = torch.nn.functional.pad(known, (0, 1)).amax(-1, keepdim=True)
-    return (chances * (best - known)).sum(-1)
 
 
 def selective_loss(losses: Tensor, gamma: float) -> Tensor:

@@ -17,7 +17,7 @@ from genfair.models.packing import send
 from genfair.models.protocol import Encoded, TargetScores
 from genfair.training.baselines import Groups
 from genfair.training.engine import Engine
-from genfair.training.losses import minimum_risk_loss, ranking_loss
+from genfair.training.losses import ranking_loss
 from genfair.training.methods import build_objective
 from genfair.training.passes import Piece, plan_passes
 
@@ -48,13 +48,11 @@ class Outcome:
 
 @dataclass(frozen=True)
 class _Scored:
-    """For each example: its loss, its ranking loss, that loss's slope in each candidate's score, and
-    what the objective weighs it by."""
+    """For each example: its loss, its ranking loss, and that loss's slope in each candidate's score."""
 
     losses: Tensor
     ranking: Tensor
     slopes: Tensor
-    hardness: Tensor
 
 
 @dataclass(frozen=True)
@@ -87,10 +85,13 @@ class Step:
             scored = self._score(batch)
         else:
             nothing = torch.zeros(len(batch), dtype=torch.float64)
-            scored = _Scored(nothing, nothing, torch.zeros(len(batch), 0), nothing)
+            scored = _Scored(nothing, nothing, torch.zeros(len(batch), 0))
         if not scored.losses.isfinite().all():
             return Outcome(torch.nan, torch.nan, torch.nan, [])
-        weights = self.objective.weights(scored.hardness, [example.id for example in batch])
+        weights = self.objective.weights(scored.losses, [example.id for example in batch])
+        if power := self._settings.length_weight:
+            weights = weights * weights.new_tensor([one.reference.size for one in batch]) ** power
+            weights /= weights.sum()
         selected = weights.nonzero().squeeze(1).tolist()
         work = [self._plan(batch[i], weights[i].item(), scored.slopes[i].tolist()) for i in selected]
         cross_entropy, ranking = self._backward(work), (weights @ scored.ranking).item()
@@ -108,18 +109,10 @@ class Step:
         ]
         scores = measured[:, 1:].requires_grad_()
         padded = pad_sequence(quality, batch_first=True, padding_value=torch.nan)
-        if self._settings.candidate_loss == "risk":
-            ranking = minimum_risk_loss(scores, padded)
-        else:
-            ranking = ranking_loss(scores, padded, self._settings.margin)
+        ranking = ranking_loss(scores, padded, self._settings.margin)
         (slopes,) = torch.autograd.grad(ranking.sum(), scores)
         ranking = ranking.detach()
-        hardness = losses = measured[:, 0] + self._settings.rank_weight * ranking
-        if self._settings.select_by == "shortfall":
-            # The negative of the candidates' expected quality.
-            best = losses.new_tensor([max(one.quality, default=0) for one in batch])
-            hardness = minimum_risk_loss(scores.detach(), padded) - best
-        return _Scored(losses, ranking, slopes, hardness)
+        return _Scored(measured[:, 0] + self._settings.rank_weight * ranking, ranking, slopes)
 
     @torch.no_grad()
     def _measure(self, sources: list[Encoded], targets: list[list[Encoded]]) -> Tensor:

@@ -65,6 +65,7 @@ class Plan:
             self.arms[arm.name] = arm
         self._check_primary()
         self._check_equal()
+        self._check_group_labels()
 
     @property
     def baseline(self) -> Arm:
@@ -155,6 +156,16 @@ class Plan:
         if primary.metric not in (metrics := self.audit.all_metrics):
             advice = suggest(primary.metric, metrics)
             raise self._error(f"'primary.metric' is '{primary.metric}', which is not measured. {advice}")
+
+    def _check_group_labels(self) -> None:
+        """Left to its default, `objective.by` follows the recipe's audit, which the study's may replace."""
+        for arm in self.arms.values():
+            for trial in arm.trials:
+                if not trial.objective.by and trial.group_labels not in (None, *self.audit.by):
+                    raise self._error(
+                        f"arm '{arm.name}' would train on its recipe's groups, {trial.group_labels}, which "
+                        f"the study does not compare. Name its groups, as in objective.by: {self.audit.by[0]}"
+                    )
 
     def _check_equal(self) -> None:
         baseline = self.baseline

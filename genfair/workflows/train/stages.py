@@ -19,9 +19,9 @@ from genfair.training.candidates import Ranked, rank_candidates, read_ranked, sa
 from genfair.training.checkpoints import Record
 from genfair.training.decoding import Decoding
 from genfair.training.faults import Signals
-from genfair.training.findings import edited_references, rarity_weights
 from genfair.training.loop import Loop, Plan
 from genfair.training.ranks import Ranks
+from genfair.training.rarity import rarity_weights
 from genfair.training.step import Example
 from genfair.training.validation import Validation
 from genfair.workflows.predict import table_hash
@@ -103,15 +103,10 @@ class Stages:
 
     def make_candidates(self) -> None:
         recipe, rows, own = self._recipe, self.inputs.splits["train"], self.inputs.own_candidates
-        findings = self.inputs.quality.findings
 
         def work(unfinished: Path) -> dict[str, Any]:
             sources = self.encoded["train"].sources
             texts = own or sample_candidates(self.model(), self.decoding(), sources, recipe, unfinished)
-            if kinds := recipe.candidates.edits:
-                read = rows.text("source") if rows.find("source") else [""] * len(rows)
-                edits = edited_references(read, rows.text("reference"), findings, kinds)
-                texts = [[*made, *edited] for made, edited in zip(texts, edits, strict=True)]
             if self._ranks.sharding:
                 self._model = None  # DeepSpeed takes a model only once.
             ranked = self._ranks.spread(
@@ -131,7 +126,6 @@ class Stages:
         origin = [self.key, sampling, recipe.training.model_dump(include={"seed", "precision"})]
         if own:
             origin = [self._content_hash("train"), sorted(zip(rows.text("id"), own, strict=True))]
-        origin += recipe.candidates.edits
         self._folder.stage("candidates", [origin, self.inputs.quality.identity], CANDIDATES, work)
 
     def train(self, track: Track) -> None:

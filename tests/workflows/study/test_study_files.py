@@ -1,5 +1,6 @@
 """Study files: those that ship, those with a mistake, and their division into shards."""
 
+import json
 import re
 import subprocess
 from pathlib import Path
@@ -69,6 +70,18 @@ def test_a_mistake_is_named_before_anything_is_written(study_file, tmp_path, cha
     with pytest.raises(genfair.InputError, match=f"^{re.escape(str(file))}.*{re.escape(message)}"):
         genfair.study(file, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_baseline_does_not_train_unasked_on_groups_that_the_study_ignores(tmp_path):
+    file, primary = tmp_path / "study.yaml", {"baseline": "x", "treated": "y", "attribute": "sex"}
+    study = {"recipe": "openi/t5-small", "audit": {"by": ["sex"]}, "primary": primary | {"metric": "rougeL"}}
+    own = {"objective.method": "oversample"}
+    file.write_text(json.dumps(study | {"arms": {"x": {}, "y": {"overrides": own}}}))
+    with pytest.raises(genfair.InputError, match=r"arm 'y' would train on .* age:65.* objective\.by: sex"):
+        Plan(file)
+    own["objective.by"] = "age:65"
+    file.write_text(json.dumps(study | {"arms": {"x": {}, "y": {"overrides": own}}}))
+    assert Plan(file).arms["y"].trials[0].group_labels == "age:65"
 
 
 def test_a_new_study_first_says_how_long_it_will_take(study_file, stand_in, cli, tmp_path, monkeypatch):
