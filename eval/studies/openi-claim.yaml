@@ -8,7 +8,11 @@ overrides:
   generation.beams: 1
   generation.batch_size: 128
 folds: {count: 3, validation_share: 0.25}
-audit: {by: ["age:65"], adjust: [findings, length]}
+audit:
+  by: ["age:65"]
+  adjust: [findings, length]
+  metric: [rouge1, rouge2, rougeL, chexpert_precision, chexpert_recall, chexpert_f1, bertscore]
+  bertscore_model: distilbert-base-uncased
 primary: {baseline: ce, treated: selective, attribute: age, metric: chexpert_f1}
 arms:
   ce: {overrides: {objective.method: ce}}

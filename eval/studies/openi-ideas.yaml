@@ -13,4 +13,14 @@ primary: {baseline: ce, treated: selective, attribute: age, metric: chexpert_f1}
 arms:
   ce: {overrides: {objective.method: ce}}
   selective: {}
+  ce-slower: {overrides: {objective.method: ce, training.learning_rate: 3.0e-4}, first_folds: 1}
   rarity: {overrides: {objective.method: ce, objective.rarity: 0.5}, first_folds: 1}
+  length: {overrides: {objective.method: ce, objective.length_weight: 1}, first_folds: 1}
+  rarity-length:
+    overrides: {objective.method: ce, objective.rarity: 0.75, objective.length_weight: 1}
+    first_folds: 1
+  rarity-beams:
+    overrides: {objective.method: ce, objective.rarity: 0.5, generation.beams: 3, generation.length_penalty: 2}
+    first_folds: 1
+  ranking: {overrides: {objective.gamma: 1}, first_folds: 1}
+  rarity-ranking: {overrides: {objective.gamma: 1, objective.rarity: 0.4}, first_folds: 1}

@@ -128,3 +128,19 @@ def test_the_audits_one_attribute_is_the_default_and_a_tiny_group_draws_a_warnin
     train(recipe, tmp_path, "reweight", "objective.by=null", "audit.min_group=11", "training.epochs=1")
     assert read_json(tmp_path / "run.json")["group_labels"] == "age:65"
     assert "'65+' the weight of any other, but it has only 10" in caplog.text
+
+
+def test_rare_findings_are_drawn_more_often_whatever_the_groups(tmp_path, tiny_model):
+    drawn = []
+    for shuffle in (False, True):
+        rows, folder = reports(shuffle), tmp_path / str(shuffle)
+        for row in rows:
+            row["reference"] = "mild cardiomegaly ." if row["id"] == "003" else "no acute disease ."
+        folder.mkdir()
+        recipe = write_recipe(folder, tiny_model("bart"), rows)
+        run = train(recipe, folder / "run", "ce", "objective.rarity=1", "training.epochs=1")
+        steps = read_json(run / "stages/train.json")["records"]
+        drawn.append([id_ for step in steps for id_ in step["selected"]])
+    # It weighs as much as the other twenty together.
+    assert (len(drawn[0]), drawn[1]) == (21, drawn[0])
+    assert drawn[0].count("003") in (10, 11)
