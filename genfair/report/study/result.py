@@ -1,13 +1,14 @@
 """What `study` returns, and the files that it saves."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from genfair.files import write_json
+from genfair.files import read_json, write_json
 from genfair.report.document import Document
-from genfair.report.results import VIEWS, Result
+from genfair.report.results import FORMAT, VIEWS, Result
 from genfair.report.study import study_document
 from genfair.report.study.view import View, figures
 from genfair.report.wording import Json
@@ -33,6 +34,16 @@ class Study(Result):
             for attribute in self._data["attributes"]
             for metric in arm["audit"]["overall"]
         )
+
+    @classmethod
+    def _wrote(cls, path: Path) -> bool:
+        if path.name != "compare.json":
+            return super()._wrote(path)
+        # By its own content, since a published folder may leave out the large study.json.
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            data = read_json(path)
+            return data["format"] == FORMAT and "primary" in data
+        return False
 
     def _document(self) -> Document:
         return study_document(self._data)

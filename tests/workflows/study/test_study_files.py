@@ -92,8 +92,11 @@ def test_a_new_study_first_says_how_long_it_will_take(study_file, stand_in, cli,
     assert 0 < told.find("4 runs: roughly 30 min, and 6.0 GB of models.") < told.find("Run 1 of 4")
 
 
-def test_someone_elses_page_is_not_replaced(study_file, stand_in, tmp_path):
-    (tmp_path / "report.html").write_text("mine")
+@pytest.mark.parametrize(
+    ("name", "text"), [("report.html", "mine"), ("compare.json", "mine"), ("compare.json", '{"format": 1}')]
+)
+def test_someone_elses_file_is_not_replaced(study_file, stand_in, tmp_path, name, text):
+    (tmp_path / name).write_text(text)
     with pytest.raises(genfair.InputError, match="was not written by genfair study"):
         genfair.study(study_file(), tmp_path)
     assert stand_in.calls == []
