@@ -1,22 +1,61 @@
-"""A study's primary comparison without fold 0's validation rows, on which its recipe was chosen.
+"""Two more views of a study's primary arms, from their scores. It writes second_look.json in its folder.
 
-    python -m eval.studies.unseen eval/studies/openi.yaml eval/results/openi
+    python -m eval.studies.second_look eval/studies/openi.yaml eval/results/openi
 
-Those rows are test rows of the other folds. It writes unseen.json in the study's folder.
+`unseen` leaves out fold 0's validation rows, on which a recipe was chosen. They are other folds' test rows.
+`findings` takes No Finding apart from the 13 other observations. It was not named beforehand.
 """
 
 import argparse
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from genfair.fairness import compare_systems
+from genfair.fairness import Measure, compare_systems
 from genfair.files import write_json
 from genfair.workflows.auditing.cohort import inference_of
-from genfair.workflows.study.analysis import Analysis, Block
+from genfair.workflows.auditing.scoring import IS_FINDING, Bools, chexpert_measures
 from genfair.workflows.study.folder import StudyFolder
-from genfair.workflows.study.plan import Plan
+from genfair.workflows.study.plan import Job, Plan
+from genfair.workflows.study.scores import read_scores
+
+Measures = Callable[[Bools, Bools], dict[str, Measure]]
+
+
+def overall_f1(found: Bools, stated: Bools) -> dict[str, Measure]:
+    return {"chexpert_f1": chexpert_measures(found, stated)["chexpert_f1"]}
+
+
+def findings_apart(found: Bools, stated: Bools) -> dict[str, Measure]:
+    called_normal, normal = (labels[:, ~IS_FINDING].any(axis=1) for labels in (found, stated))
+    return {
+        "findings_f1": chexpert_measures(found[:, IS_FINDING], stated[:, IS_FINDING])["chexpert_f1"],
+        "abnormal_called_abnormal": Measure.ratio(~normal & ~called_normal, ~normal),
+        "normal_called_normal": Measure.ratio(normal & called_normal, normal),
+    }
+
+
+def observations(folder: StudyFolder, arm: str, seed: int) -> Bools:
+    """Those of the outputs and those of the references, for every row of the sample."""
+    plan, table = folder.plan, folder.sample.cohort.table
+    labels = np.zeros((2, len(table), len(IS_FINDING)), bool)
+    for fold in plan.folds:
+        rows, file = folder.sample.rows(fold), folder.scores_file(Job(plan.arms[arm], fold, seed))
+        labels[:, rows] = read_scores(file, table.take(rows), ["chexpert_f1"]).labels
+    return labels
+
+
+def compared(folder: StudyFolder, measures: Measures, rows: Bools) -> dict[str, Any]:
+    plan, cohort = folder.plan, folder.sample.cohort.take(rows)
+    baseline, treated = (
+        [measures(*observations(folder, arm, seed)[:, rows]) for seed in plan.seeds]
+        for arm in (plan.settings.primary.baseline, plan.settings.primary.treated)
+    )
+    inference = inference_of(plan.audit)
+    return asdict(compare_systems(baseline, treated, cohort.attributes, cohort.clusters, inference))
 
 
 def main() -> None:
@@ -24,18 +63,14 @@ def main() -> None:
     parser.add_argument("study", type=Path)
     parser.add_argument("folder", type=Path)
     given = parser.parse_args()
-    plan = Plan(given.study)
-    folder, primary = StudyFolder(given.folder, plan, "test", report_only=True), plan.settings.primary
-    seen = folder.examples.splits[0]["validation"].text("id")
-    unseen = ~np.isin(folder.sample.cohort.table.text("id"), seen)
-    analysis, block = Analysis(folder, plan.jobs), Block(plan.folds, plan.seeds)
-    baseline, treated = (
-        [{primary.metric: run[primary.metric].take(np.flatnonzero(unseen))} for run in runs]
-        for runs in (analysis.runs(plan.arms[name], block) for name in (primary.baseline, primary.treated))
-    )
-    cohort = folder.sample.cohort.take(unseen)
-    result = compare_systems(baseline, treated, cohort.attributes, cohort.clusters, inference_of(plan.audit))
-    write_json(given.folder / "unseen.json", asdict(result))
+    folder = StudyFolder(given.folder, Plan(given.study), "test", report_only=True)
+    ids = folder.sample.cohort.table.text("id")
+    unseen = ~np.isin(ids, folder.examples.splits[0]["validation"].text("id"))
+    views = {
+        "unseen": compared(folder, overall_f1, unseen),
+        "findings": compared(folder, findings_apart, np.full(len(ids), True)),
+    }
+    write_json(given.folder / "second_look.json", views)
 
 
 if __name__ == "__main__":
