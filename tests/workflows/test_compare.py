@@ -33,6 +33,18 @@ def test_verdicts_and_changes_of_worked_examples(a, b, verdict, words):
     assert "these two models, not the method" in repr(result)
 
 
+def test_a_gap_that_widens_only_at_equal_case_mix_is_said_beside_the_verdict():
+    def by_case(hard_at_a, hard_at_b, seed):
+        means = {"A easy": 0.9, "A hard": hard_at_a, "B easy": 0.9, "B hard": hard_at_b}
+        frame = rated(means, size=[90, 30, 30, 90], seed=seed)
+        return frame.assign(site=frame.site.str[0], difficulty=frame.site.str[2:])
+
+    # A goes from 0.8 to 0.875, and B from 0.6 to 0.675. Half of all cases are hard.
+    result = compare(by_case(0.5, 0.5, 0), by_case(0.8, 0.6, 1), adjust="difficulty")
+    assert result.to_frame().verdict[0] == "inconclusive"
+    assert "At an equal mix of difficulty, the gap widened from 0.000 to 0.100" in result._repr_html_()
+
+
 def test_rows_are_paired_by_id():
     treated = rated({"A": 0.8, "B": 0.7}, seed=1)
     shuffled = compare(BASELINE.sample(frac=1, random_state=0), treated[::-1][["id", "rating"]])

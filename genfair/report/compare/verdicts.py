@@ -54,7 +54,7 @@ def _statements(data: Json, attribute: Json) -> Iterator[Statement]:
     for verdict, claim in CLAIMS.items():
         if metrics := by_verdict[verdict]:
             lead = lead_metrics(metrics)[0]
-            detail = _detail(data, lead, results[lead])
+            detail = _detail(data, lead, results[lead]) + _case_mix(data, results[lead])
             yield Statement(
                 verdict.replace("_", " "), TONES[verdict], claim.format(metric_names(metrics)), detail
             )
@@ -88,6 +88,15 @@ def _detail(data: Json, metric: str, result: Json) -> str:
     if fallen:
         sentences.append(f"The score fell for {join(fallen)}.")
     return " ".join(sentences)
+
+
+def _case_mix(data: Json, result: Json) -> str:
+    adjusted = result["adjusted_mfd"]
+    if not adjusted or adjusted["ci"] is None:
+        return ""
+    verb = {-1: "narrowed", 0: "went", 1: "widened"}[direction(adjusted)]
+    mix = join(data["settings"]["adjust"])
+    return f" At an equal mix of {mix}, the gap {verb} {_movement(data, adjusted)}."
 
 
 def _overall(data: Json) -> Iterator[Statement]:
