@@ -13,3 +13,6 @@ primary: {baseline: ce, treated: oversample, attribute: shuffled_site, metric: r
 arms:
   ce: {overrides: {objective.method: ce}}
   oversample: {overrides: {objective.method: oversample, objective.by: shuffled_site}}
+  reweight: {overrides: {objective.method: reweight, objective.by: shuffled_site}}
+  group_dro: {overrides: {objective.method: group_dro, objective.by: shuffled_site}}
+  selection: {overrides: {objective.rank_weight: 0}}

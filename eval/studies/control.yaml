@@ -13,3 +13,6 @@ primary: {baseline: ce, treated: oversample, attribute: site, metric: rougeL}
 arms:
   ce: {overrides: {objective.method: ce}}
   oversample: {overrides: {objective.method: oversample, objective.by: site}}
+  reweight: {overrides: {objective.method: reweight, objective.by: site}}
+  group_dro: {overrides: {objective.method: group_dro, objective.by: site}}
+  selection: {overrides: {objective.rank_weight: 0}}
