@@ -15,9 +15,9 @@ arms:
   selective: {}
   ce-slower: {overrides: {objective.method: ce, training.learning_rate: 3.0e-4}, first_folds: 1}
   rarity: {overrides: {objective.method: ce, objective.rarity: 0.5}, first_folds: 1}
-  length: {overrides: {objective.method: ce, objective.length_weight: 1}, first_folds: 1}
+  length: {overrides: {objective.method: ce, objective.length_power: 1}, first_folds: 1}
   rarity-length:
-    overrides: {objective.method: ce, objective.rarity: 0.75, objective.length_weight: 1}
+    overrides: {objective.method: ce, objective.rarity: 0.75, objective.length_power: 1}
     first_folds: 1
   rarity-beams:
     overrides: {objective.method: ce, objective.rarity: 0.5, generation.beams: 3, generation.length_penalty: 2}

@@ -27,7 +27,7 @@ TokenLimit = Annotated[int, Field(ge=4)]
 FREE_TRAINING_KEYS = {"micro_batch_size", "gradient_checkpointing", "checkpoint_every", "trackers"}
 FREE_GENERATION_KEYS = {"batch_size", "gather"}
 # Keys of `objective` that weigh examples with no group label, and do nothing at 0.
-_TILTS = ("rarity", "length_weight")
+_TILTS = ("rarity", "length_power")
 
 
 class LimitSettings(Section):
@@ -98,7 +98,7 @@ class ObjectiveSettings(Section):
     length_penalty: Annotated[float, Field(ge=0, le=10)] = 1.0
     scope: Literal["batch", "micro_batch"] = "batch"
     rarity: Annotated[float, Field(ge=0, le=1)] = 0.0
-    length_weight: Annotated[float, Field(ge=0, le=1)] = 0.0
+    length_power: Annotated[float, Field(ge=0, le=1)] = 0.0
     by: Name | None = None
     group_step_size: PositiveFloat = 0.01
 

@@ -89,7 +89,7 @@ class Step:
         if not scored.losses.isfinite().all():
             return Outcome(torch.nan, torch.nan, torch.nan, [])
         weights = self.objective.weights(scored.losses, [example.id for example in batch])
-        if power := self._settings.length_weight:
+        if power := self._settings.length_power:
             weights = weights * weights.new_tensor([one.reference.size for one in batch]) ** power
             weights /= weights.sum()
         selected = weights.nonzero().squeeze(1).tolist()

@@ -31,7 +31,7 @@ def test_an_example_is_drawn_by_its_rarest_finding():
 @pytest.mark.parametrize(("method", "power"), [("ce", 1), ("selective", 0.5)])
 def test_an_example_weighs_as_a_power_of_its_length(tiny_model, method, power):
     model, batch = load_tiny(tiny_model("t5")), random_examples(1, 10)
-    objective = ObjectiveSettings(method=method, rank_weight=0, length_weight=power)
+    objective = ObjectiveSettings(method=method, rank_weight=0, length_power=power)
     outcome, gradients = tuned_step(model, batch, objective)
     losses = torch.cat([model([one.source], [[one.reference]]).cross_entropy for one in batch])
     weights = losses.new_tensor([one.reference.size for one in batch]) ** power
@@ -40,7 +40,7 @@ def test_an_example_weighs_as_a_power_of_its_length(tiny_model, method, power):
     assert_same(model, outcome, gradients, losses @ weights / weights.sum())
 
 
-@pytest.mark.parametrize("key", ["objective.rarity", "objective.length_weight"])
+@pytest.mark.parametrize("key", ["objective.rarity", "objective.length_power"])
 def test_a_variation_makes_another_model_and_is_refused_beside_group_weights(key):
     plain = {"objective.method": "ce"}
     one, other = (load_recipe("openi/t5-small", keys).objective for keys in (plain, plain | {key: 0.5}))
