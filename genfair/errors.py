@@ -15,6 +15,10 @@ class SharedError(InputError):
     """One that every rank of a launch raises, so that only the main rank need print it."""
 
 
+class DivergedError(SharedError):
+    """A loss, a gradient or a weight is not finite."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest known name, or all of them if none is near."""
     choices = list(known)

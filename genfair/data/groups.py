@@ -69,6 +69,12 @@ def cluster_ids(table: Table, column: str | None = None) -> tuple[str | None, ND
     return found, np.array(patients, dtype=object)
 
 
+def for_keys(error: InputError, by: str) -> str:
+    """This module's advice names an audit's flags. Say it for a file whose key `by` names the groups."""
+    advice = str(error).replace(", or join it with --examples", "")
+    return advice.replace("--by", by).replace("--cluster", "audit.cluster")
+
+
 def _parse(spec: str) -> list[tuple[str, list[float]]]:
     problem = f"--by '{spec}' is not understood. Write it like sex, age:40,65 (rising edges) or sex+age:65."
     terms = []

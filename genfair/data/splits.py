@@ -57,8 +57,11 @@ def assign_fold(table: Table, fold: FoldSettings, seed: int = 0) -> list[str]:
     return list(chosen[component])
 
 
-def leaks(table: Table) -> Leaks:
-    """Counts are zero for what the table does not say: it may lack splits, patients or sources."""
+def leaks(table: Table, cluster: str | None = None) -> Leaks:
+    """Counts are zero for what the table does not say: it may lack splits, patients or sources.
+
+    `cluster` is the column of patients, if it has an unusual name.
+    """
     if table.find("split") is None:
         return Leaks(0, 0)
     splits = list(map(names.split_of, table.text("split")))
@@ -70,7 +73,7 @@ def leaks(table: Table) -> Leaks:
         )
 
     return Leaks(
-        patients=shared(patient_ids(table, patient_column(table))),
+        patients=shared(patient_ids(table, (cluster and table.find(cluster)) or patient_column(table))),
         sources=shared([source.strip() and _source_hash(source, 0) for source in _sources(table)]),
     )
 

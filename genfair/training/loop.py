@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
-from genfair.errors import SharedError
+from genfair.errors import DivergedError
 from genfair.models.protocol import TextGenerator
 from genfair.progress import log, progress
 from genfair.training.baselines import Groups
@@ -165,10 +165,10 @@ class Loop:
         if not self._engine.is_finite():
             raise self._diverged("update", len(self.records))
 
-    def _diverged(self, what: str, step: int) -> SharedError:
+    def _diverged(self, what: str, step: int) -> DivergedError:
         latest = self._checkpoints.latest
         kept = f"The last checkpoint, {latest}, is intact" if latest else "No checkpoint had been saved yet"
-        return SharedError(
+        return DivergedError(
             f"The {what} is not finite at step {step} of the {self._plan.stage} stage, so training stopped. "
             f"{kept}. Lower the learning rate, and use a new --out."
         )

@@ -29,9 +29,12 @@ class Quality:
     def identity(self) -> dict[str, Any]:
         """All that the scores depend on."""
         identity = self._settings.model_dump(include={"rouge_weight", "chexpert_weight"})
-        if self._labeler:
-            identity |= {"labeler": [self._labeler.name, self._labeler.version, self._settings.uncertain]}
-        return identity
+        return identity | ({"labeler": self.findings_identity} if self._labeler else {})
+
+    @property
+    def findings_identity(self) -> list[str]:
+        labeler = self._load_labeler()
+        return [labeler.name, labeler.version, self._settings.uncertain]
 
     def __call__(self, texts: Sequence[str], references: Sequence[str]) -> dict[str, NDArray[np.float64]]:
         """Each text's `quality`, and the scores that it is made of."""

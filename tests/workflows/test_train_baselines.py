@@ -144,3 +144,22 @@ def test_rare_findings_are_drawn_more_often_whatever_the_groups(tmp_path, tiny_m
     # It weighs as much as the other twenty together.
     assert (len(drawn[0]), drawn[1]) == (21, drawn[0])
     assert drawn[0].count("003") in (10, 11)
+
+
+def test_a_cache_tells_apart_the_labels_by_which_findings_are_rare(tmp_path, tiny_model):
+    rows = reports()
+    for row in rows:
+        row["reference"] = "possible pneumonia ." if row["id"] == "003" else "no acute disease ."
+    recipe, draws = write_recipe(tmp_path, tiny_model("bart"), rows), []
+    for uncertain in ("positive", "negative"):
+        keys = f"objective.rarity=1 candidates.chexpert_weight=0 candidates.uncertain={uncertain}".split()
+        run = train(recipe, tmp_path / uncertain, "ce", "training.epochs=1", *keys, cache=tmp_path / "cache")
+        draws.append(
+            sum(step["selected"].count("003") for step in read_json(run / "stages/train.json")["records"])
+        )
+    assert draws in ([10, 1], [11, 1])
+
+
+def test_patients_in_training_and_test_are_counted_by_the_audits_column(recipe, tmp_path, caplog):
+    train(recipe, tmp_path, "ce", "audit.cluster=site", "training.epochs=1")
+    assert "3 test patients and" in caplog.text

@@ -67,10 +67,7 @@ def tuning(view: View) -> Iterator[Sheet]:
         Row(
             [
                 run["name"],
-                *(
-                    Cell(number(trial["validation_quality"]), "chosen" * (place == run["chosen"]))
-                    for place, trial in enumerate(run["trials"])
-                ),
+                *(_trial(trial, place == run["chosen"]) for place, trial in enumerate(run["trials"])),
             ]
         )
         for arm in view.arms
@@ -92,7 +89,7 @@ def cost(view: View) -> Iterator[Sheet]:
         made |= stages
         shared = sum(each["seconds"] for stage, each in stages.values() if stage in _SHARED_STAGES)
         own = sum(each["seconds"] for stage, each in stages.values() if stage not in _SHARED_STAGES)
-        trained = [trial["train"] for trial in trials]
+        trained = [trial["train"] for trial in trials if "train" in trial]
         cells = [
             f"{len(trials):,}",
             f"{fmean(each['steps'] for each in trained):,.0f}",
@@ -115,6 +112,11 @@ def cost(view: View) -> Iterator[Sheet]:
 
 def _runs(view: View, arm: str) -> list[Json]:
     return [run for run in view.data["runs"] if run["arm"] == arm and run["status"] == "finished"]
+
+
+def _trial(trial: Json, chosen: bool) -> Cell:
+    quality = trial["validation_quality"]
+    return Cell(number(quality), "diverged" if quality is None else "chosen" * chosen)
 
 
 def _selected(runs: list[Json], label: str) -> Cell:

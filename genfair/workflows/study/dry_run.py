@@ -37,7 +37,7 @@ def check_trainable(plan: Plan, jobs: Sequence[Job]) -> None:
     for arm, job in {job.arm: job for job in jobs}.items():
         recipe = plan.trials(job)[0]
         try:
-            inputs = Inputs.load(recipe)
+            inputs = Inputs.load(recipe, audited=False)
             training_groups(recipe, inputs.splits["train"])
             with quiet_transformers():
                 load_model(recipe.model, inputs.purpose(recipe, None)).check_generation(recipe.generation)
@@ -66,7 +66,7 @@ class Pace:
     def measure(cls, recipe: Recipe, scratch: Path) -> "Pace":
         small = load_recipe(recipe.model_dump(), _pilot(recipe))
         out = scratch / content_hash(small.model_dump(mode="json"))
-        with trained(small, out, scratch / "cache", link=True) as run:
+        with trained(small, out, scratch / "cache", in_study=True) as run:
             run.stages.model()  # Or loading it would count as decoding.
             run.predict("validation")
             rows = {name: len(split) for name, split in run.stages.inputs.splits.items()}

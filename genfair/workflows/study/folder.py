@@ -4,23 +4,24 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from genfair.config.model import PLACES
 from genfair.config.recipe import Recipe
 from genfair.errors import InputError, suggest
 from genfair.files import file_hash, read_json, write_json, write_text
 from genfair.progress import log
 from genfair.report.results import FORMAT
 from genfair.report.study.result import Study
+from genfair.report.wording import join
 from genfair.workflows.run_folder import flatten
 from genfair.workflows.study.examples import Examples
 from genfair.workflows.study.plan import Job, Plan
+from genfair.workflows.study.question import Question
 from genfair.workflows.study.sample import Sample
 from genfair.workflows.train import essential_settings
 
 Record = dict[str, Any]
 """What stands beside a job's scores: its trials, its choice, its cost and its origin. Or its `error`."""
 
-# These can change a verdict, but not a score.
-_INFERENCE = {"cluster", "alpha", "margin", "min_group", "labeler", "uncertain"}
 _IGNORED = "# Models and patient text.\n/runs/\n/cache/\n.*.lock\n"
 
 
@@ -30,7 +31,6 @@ class StudyFolder:
         self.path, self.plan, self._report_only = path, plan, report_only
         self.runs = path / "runs"
         self.results = path if split == "test" else path / split
-        self._primary = path / "primary.json"
         # No arm's name starts so.
         self._sample_file = self.results / "scores/_sample.json"
         self.has_examples = plan.data_path.exists() or not (report_only and self._sample_file.is_file())
@@ -40,6 +40,7 @@ class StudyFolder:
         else:
             log.info("%s is not here, so the report is made from the scores alone.", plan.data_path)
             self.sample = Sample.load(self._sample_file, plan, split)
+        self.question = Question(path / "primary.json", plan, self.sample)
         self._check()
 
     def create(self) -> None:
@@ -100,12 +101,7 @@ class StudyFolder:
                 f"{self.plan.path}: 'primary.attribute' is '{name}', which 'audit.by' does not name. "
                 f"{suggest(name, self.sample.cohort.groupings)}"
             )
-        for key, was, now in self._primary_changes("primary"):
-            raise InputError(
-                f"{self.plan.path}: 'primary.{key}' is '{now}', but was '{was}' when {self.path} got its "
-                "first test scores. The primary comparison is named beforehand: restore it. Every other "
-                "comparison is on the page too."
-            )
+        self.question.check()
         for job in self.plan.jobs:
             if (record := self.finished(job)) and (change := self._change(job, record)):
                 raise InputError(
@@ -123,47 +119,21 @@ class StudyFolder:
         path = self.predictions(record)
         return self.has_examples and path.is_file() and file_hash(path) == record["origin"]["sha256"]
 
-    def freeze_primary(self) -> None:
-        if self.sample.split == "test" and not self._primary.is_file():
-            write_json(self._primary, self._question())
-
     def doubts(self) -> list[str]:
         """What has changed since test scores were first seen, and could have been chosen to suit them."""
         if self.sample.split != "test":
             return []
-        doubts = [
-            f"'{key}' is {now}, but was {was} when the first test scores were written."
-            for key, was, now in self._primary_changes("settings")
-        ]
-        scored = {path.parent.name for path in self.results.glob("scores/*/*.csv")}
-        if dropped := sorted(scored - self.plan.arms.keys()):
+        doubts = self.question.doubts()
+        scored = {f"{path.parent.name}/{path.stem}" for path in self.results.glob("scores/*/*.csv")}
+        if dropped := sorted(scored - {job.name for job in self.plan.jobs}):
             doubts.append(
-                f"Arms that have test scores are no longer in the study ({', '.join(dropped)}), so the "
-                "correction for the number of comparisons leaves them out."
+                f"Runs that have test scores are no longer in the study ({join(dropped)}), so the results "
+                "and the correction for the number of comparisons leave them out."
             )
         return doubts
 
     def _record_file(self, job: Job) -> Path:
         return self.scores_file(job).with_suffix(".json")
-
-    def _question(self) -> dict[str, Any]:
-        primary, audit = self.plan.settings.primary, self.plan.audit
-        groups = dict(zip(self.sample.cohort.groupings, audit.by, strict=True))[primary.attribute]
-        return {
-            "format": FORMAT,
-            "primary": primary.model_dump() | {"attribute": groups},
-            "settings": audit.model_dump(include=_INFERENCE) | {"seeds": list(self.plan.seeds)},
-        }
-
-    def _primary_changes(self, section: str) -> list[tuple[str, Any, Any]]:
-        if not self._primary.is_file():
-            return []
-        now = self._question()[section]
-        try:
-            before = read_json(self._primary)[section]
-            return [(key, before[key], now[key]) for key in now if before[key] != now[key]]
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{self._primary} is not a record of ours. Choose another --out.") from None
 
     def _change(self, job: Job, record: Record) -> str | None:
         trials = self.plan.trials(job)
@@ -176,10 +146,13 @@ class StudyFolder:
             for key in was | now:
                 if was.get(key) != now.get(key):
                     return f"'{key}' was {was.get(key)}, not {now.get(key)}"
+        seen = record.get("hashes", {}).get("group_labels")
+        if seen and self.has_examples and seen != self.examples.labels_hash(job.fold, record["group_labels"]):
+            return "the group labels that it was trained on differ"
         return None if record["data_hash"] == self.sample.data_hashes[job.fold] else "its examples differ"
 
     def _settings(self, recipe: Recipe) -> dict[str, Any]:
         essential = flatten(essential_settings(recipe) | {"audit": None})
-        # A report reads neither, and may be made where they have other paths.
-        named = {"model.name": recipe.model.name, "candidates.path": recipe.candidates.path}
+        # A report reads none of these, and may be made where they have other paths.
+        named = flatten(recipe.model_dump(include={"model": PLACES, "candidates": {"path"}}))
         return essential | ({} if self._report_only else named) | {"objective.by": recipe.group_labels}

@@ -97,7 +97,7 @@ class Plan:
         return [self.in_fold(trial, job.fold) for trial in seeded]
 
     def trial_names(self, job: Job) -> list[str]:
-        """Each trial's run folder. It goes by its values, so that a grid can grow."""
+        """Each trial's run folder. It goes by its values, whatever its place in the grid."""
         return [job.name + "".join(f"-{_slug(value)}" for value in point.values()) for point in self.grid]
 
     def _error(self, message: str) -> InputError:

@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from genfair.config.recipe import Recipe
 from genfair.data.predictions import load_predictions
-from genfair.errors import InputError, SharedError
+from genfair.errors import DivergedError, InputError, SharedError
 from genfair.files import read_json, write_text
 from genfair.progress import log
 from genfair.report.wording import duration
@@ -65,8 +64,11 @@ class Runner:
         quality: list[float | None] = [None]
         chosen = 0
         if len(recipes) > 1:
-            means = [self._validate(recipe, name) for recipe, name in zip(recipes, names, strict=True)]
-            quality, chosen = [*means], int(np.argmax(means))
+            quality = [self._validate(recipe, name) for recipe, name in zip(recipes, names, strict=True)]
+            means = {place: mean for place, mean in enumerate(quality) if mean is not None}
+            if not means:
+                raise DivergedError("Every trial diverged. Tune lower learning rates, in another --out.")
+            chosen = max(means, key=means.__getitem__)
             log.info("%s: validation chose %s", job.name, self._plan.grid[chosen])
         path = self._predict(recipes[chosen], names[chosen], self._sample.split)
         trials = [
@@ -84,7 +86,12 @@ class Runner:
             "trials": trials,
             "chosen": chosen,
             "origin": made_by | {"file": path.relative_to(self._folder.path).as_posix()},
-            "group_labels": run.get("group_labels"),
+            "group_labels": run["group_labels"],
+            "hashes": {
+                "model": run["model_hash"],
+                "images": run["images_hash"],
+                "group_labels": self._folder.examples.labels_hash(job.fold, run["group_labels"]),
+            },
             "metrics": {},
             "selection": {},
             "warnings": [],
@@ -93,11 +100,16 @@ class Runner:
     def _predict(self, recipe: Recipe, name: str, split: str) -> Path:
         free_memory()
         self._ranks.on_main(lambda: forget_lost_stages(self._folder.runs / name))
-        with trained(recipe, self._folder.runs / name, self._cache, link=True) as run:
+        with trained(recipe, self._folder.runs / name, self._cache, in_study=True) as run:
             return run.predict(split)
 
-    def _validate(self, recipe: Recipe, name: str) -> float:
-        path = self._predict(recipe, name, "validation")
+    def _validate(self, recipe: Recipe, name: str) -> float | None:
+        """None if the trial diverges, which is a grid's usual way to be too wide."""
+        try:
+            path = self._predict(recipe, name, "validation")
+        except DivergedError:
+            log.warning("%s diverged, so it cannot be chosen.", name)
+            return None
 
         def mean_quality() -> float:
             # By the study's own recipe, so that every arm is held to one standard.

@@ -33,7 +33,7 @@ class JobScorer:
             settings = audit.model_copy(update={"metric": missing})
             new, doubts = score_predictions(path, examples, settings, record["origin"])
             scores |= new
-        folder.freeze_primary()
+        folder.question.freeze()
         write_table(as_frame(scores, sample, job.fold), file)
         training = folder.examples.splits[job.fold]["train"]
         update = {

@@ -1,10 +1,12 @@
 """study.json, from the scores and records of the finished jobs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from genfair.config.model import PLACES
 from genfair.config.recipe import Recipe
+from genfair.models.r2gen import is_bare_r2gen
 from genfair.report.results import FORMAT
 from genfair.workflows.auditing import warnings
 from genfair.workflows.auditing.sources import agreed_origin, software
@@ -85,7 +87,7 @@ class Summary:
         recipe = flatten(ran.model_dump(mode="json", exclude={"audit", "format"}))
         set_by_study = {
             "training.seed",
-            "data.fold",
+            *(["data.fold.index"] if self._plan.settings.folds else []),
             *(self._plan.settings.tune if len(arm.trials) > 1 else ()),
         }
         return {
@@ -133,11 +135,33 @@ class Summary:
         if "error" in record:
             return [f"Failed. {record['error']}"]
         baseline = self._records.get(Job(self._analysis.baseline, job.fold, job.seed), record)
-        return [*record["warnings"], *[_OWN_START] * (_warm_models(record) != _warm_models(baseline))]
+        own_start = _warm_models(record) != _warm_models(baseline)
+        return [*record["warnings"], *[_OWN_START] * own_start, *self._changed_files(job, record)]
+
+    def _changed_files(self, job: Job, record: Record) -> Iterator[str]:
+        """A model's name or an image's path may come to hold something else between two runs."""
+        for kind in ("model", "images"):
+            alike = {
+                other: found
+                for other, theirs in self._records.items()
+                if (found := theirs.get("hashes", {}).get(kind))
+                and _place(kind, other, theirs) == _place(kind, job, record)
+            }
+            if job in alike and alike[job] != alike[first := next(iter(alike))]:
+                yield f"The files of its {kind} are not those that {first.name} read."
 
 
 def _is_under(key: str, sections: set[str]) -> bool:
     return any(f"{key}.".startswith(f"{section}.") for section in sections)
+
+
+def _place(kind: str, job: Job, record: Record) -> object:
+    """Equal for runs that should have read the same files."""
+    if kind == "images":
+        return job.fold
+    model = record["trials"][record["chosen"]]["recipe"]["model"]
+    # A new R2Gen's vocabulary is its fold's.
+    return [*map(model.get, PLACES), job.fold if is_bare_r2gen(model["name"]) else None]
 
 
 def _warm_models(record: Record) -> list[str | None]:

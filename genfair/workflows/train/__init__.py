@@ -72,13 +72,15 @@ class TrainedRun:
 
 
 @contextmanager
-def trained(settings: Recipe, out: Path, cache: Path | None, *, link: bool = False) -> Iterator[TrainedRun]:
-    """Take a run as far as its trained model. `link` is as in RunFolder."""
+def trained(
+    settings: Recipe, out: Path, cache: Path | None, *, in_study: bool = False
+) -> Iterator[TrainedRun]:
+    """Take a run as far as its trained model. In a study, it links to the cache and is not audited."""
     with quiet_transformers(), guarded(out) as signals:
         ranks = Ranks(settings.training.precision)
         check_shardable(settings.training, ranks)
-        folder = RunFolder(out, ranks, cache, link=link)
-        stages = Stages(settings, Inputs.load(settings), folder, ranks, signals)
+        folder = RunFolder(out, ranks, cache, link=in_study)
+        stages = Stages(settings, Inputs.load(settings, audited=not in_study), folder, ranks, signals)
         inputs = stages.inputs
         with folder.claimed("run.json", _describe_run(settings, inputs, stages), _identity) as record:
             _announce(record, inputs, ranks)

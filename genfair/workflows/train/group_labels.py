@@ -1,7 +1,7 @@
 """The one way by which a group label reaches training."""
 
 from genfair.config.recipe import Recipe
-from genfair.data.groups import group_rows
+from genfair.data.groups import for_keys, group_rows
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.progress import log
@@ -16,8 +16,7 @@ def training_groups(recipe: Recipe, rows: Table) -> Groups:
     try:
         grouping = group_rows(rows, spec)
     except InputError as error:
-        # Its advice is for the flags of an audit.
-        cause = str(error).replace("--by", "objective.by").replace(", or join it with --examples", "")
+        cause = for_keys(error, "objective.by")
         raise InputError(f"{method} cannot group the training split by '{spec}'. {cause}") from None
     if len(grouping.labels) < 2:
         raise InputError(

@@ -32,16 +32,17 @@ class Inputs:
     own_candidates: list[list[str]] | None
 
     @classmethod
-    def load(cls, recipe: Recipe) -> Self:
+    def load(cls, recipe: Recipe, *, audited: bool = True) -> Self:
         check_trackers(recipe.training.trackers)
         table = recipe_examples(recipe, recipe.data.path)
         splits = {name: take_split(table, name, recipe.data) for name in SPLITS}
-        check_predictable(splits["test"], recipe.audit)
+        if audited:
+            check_predictable(splits["test"], recipe.audit)
         path = recipe.candidates.path if recipe.objective.ranks_candidates else None
         return cls(
             splits=splits,
             data_hash=table_hash(table),
-            overlap=leaks(concat([splits["train"], splits["test"]])),
+            overlap=leaks(concat([splits["train"], splits["test"]]), recipe.audit.cluster),
             quality=Quality(recipe.candidates),
             own_candidates=read_candidates(path, splits["train"].text("id")) if path else None,
         )

@@ -136,6 +136,7 @@ class Stages:
             training.micro_batch_size if objective.selects_by_micro_batch else None,
             file_hash(self._folder.path / CANDIDATES) if objective.ranks_candidates else None,
             [self._content_hash("validation"), self.inputs.quality.identity],
+            *([self.inputs.quality.findings_identity] if objective.rarity else []),
         ]
         plan = replace(self._plan("train", objective, training), validate=self._validate, groups=self._groups)
         self._fit(plan, inputs, MODEL, track)

@@ -8,6 +8,7 @@ from unittest.mock import Mock
 import yaml
 
 from genfair.data.tables import write_table
+from genfair.errors import DivergedError
 from genfair.files import write_json
 from genfair.workflows.predict import STAGES
 from genfair.workflows.study import dry_run, running
@@ -64,14 +65,17 @@ class StandIn:
 
     def __init__(self, monkeypatch):
         self.calls, self.broken = [], set()
+        self.hashes = {"model_hash": "first", "images_hash": None}
         monkeypatch.setattr(running, "trained", self)
         monkeypatch.setattr(dry_run, "load_model", Mock())
 
     @contextmanager
-    def __call__(self, recipe, out, cache, link):
+    def __call__(self, recipe, out, cache, in_study):
         name = f"{out.parent.name}/{out.name}"
         if name in self.broken:
             raise RuntimeError("cannot read 'confidential report 7'")
+        if recipe.training.learning_rate > 1:
+            raise DivergedError("The loss is not finite.")
         examples = recipe_examples(recipe, recipe.data.path)
         train = take_split(examples, "train", recipe.data)
         selects = recipe.objective.method == "selective"
@@ -83,7 +87,7 @@ class StandIn:
         start = f"{recipe.data.fold and recipe.data.fold.index} {recipe.training.seed}"
         start += f" {recipe.warmup.learning_rate}"
         write_json(out / "stages/warmup.json", stage | {"key": start, "hash": start})
-        write_json(out / "run.json", {"group_labels": recipe.group_labels})
+        write_json(out / "run.json", {"group_labels": recipe.group_labels} | self.hashes)
 
         def predict(split):
             self.calls.append((name, split))

@@ -135,6 +135,7 @@ def test_what_has_been_scored_cannot_change(done, study_file, stand_in):
         ({"primary": STUDY["primary"] | {"metric": "rougeL"}}, "'primary.metric' is 'rougeL', but was"),
         ({"audit": STUDY["audit"] | {"by": ["age:50"]}}, "'primary.attribute' is 'age:50', but was 'age:65'"),
         ({"overrides": {"objective.gamma": 0.6}}, "'objective.gamma' was 0.5, not 0.6"),
+        ({"overrides": {"model.revision": "other"}}, "'model.revision' was None, not other"),
         ({"folds": 3}, "'data.fold.count' was 2, not 3"),
         ({"tune": {"training.learning_rate": [0.1, 0.2]}}, "'tune' had other values"),
         ({"rows": other_rows}, "its examples differ"),
@@ -150,7 +151,50 @@ def test_a_dropped_arm_and_another_warm_start_are_named(done, study_file):
     assert "hot/fold0-seed0: The warm model is not" in " ".join(
         genfair.study(study_file(arms=arms), done).warnings
     )
-    assert "no longer in the study (hot)" in genfair.study(study_file(), done).warnings[0]
+    assert "no longer in the study (hot/fold0-seed0)" in genfair.study(study_file(), done).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("audit", "doubt"),
+    [
+        ({"by": ["age:65"]}, "'by' had lot when"),
+        ({"metric": ["chexpert_f1"]}, "'metric' had rougeL when"),
+        ({"adjust": "length"}, "'adjust' is ['length'], but was [] when"),
+        ({"seed": 7}, "'seed' is 7, but was 0 when"),
+        ({"resamples": 300}, "'resamples' is 300, but was 200 when"),
+    ],
+)
+def test_a_change_that_could_suit_the_test_scores_is_named(done, study_file, audit, doubt):
+    assert "first test scores" not in " ".join(genfair.study(study_file(), done).warnings)
+    assert genfair.study(study_file(audit=STUDY["audit"] | audit), done).warnings[0].startswith(doubt)
+
+
+def test_a_fold_that_is_dropped_after_its_score_is_named(done, study_file):
+    genfair.study(study_file(arms=STUDY["arms"] | {"other": {}}), done)
+    result = genfair.study(study_file(arms=STUDY["arms"] | {"other": {"first_folds": 1}}), done)
+    assert "no longer in the study (other/fold1-seed0)" in result.warnings[0]
+
+
+def test_edited_group_labels_are_named_and_refused_where_an_arm_trained_on_them(done, study_file):
+    edited = [row | {"age": 70} if index < 20 else row for index, row in enumerate(reports())]
+    assert "had other members" in genfair.study(study_file(rows=edited), done).warnings[0]
+    arms = STUDY["arms"] | {"by_age": {"overrides": {"objective": {"method": "reweight", "by": "AGE:65"}}}}
+    genfair.study(study_file(arms=arms), done)
+    with pytest.raises(genfair.InputError, match=r"by_age/fold0-seed0 .* labels that it was trained on"):
+        genfair.study(study_file(arms=arms, rows=edited), done)
+
+
+def test_a_model_or_images_that_change_under_one_name_are_named(study_file, stand_in, tmp_path):
+    stand_in.hashes["images_hash"] = "first"
+    assert "The files of" not in " ".join(genfair.study(study_file(), tmp_path / "out").warnings)
+    stand_in.hashes = {"model_hash": "second", "images_hash": "second"}
+    arms = {
+        "later": {"first_folds": 1},
+        "larger": {"overrides": {"model.name": "stand/large"}, "first_folds": 1},
+    }
+    found = " ".join(genfair.study(study_file(arms=STUDY["arms"] | arms), tmp_path / "out").warnings)
+    assert "later/fold0-seed0: The files of its model are not those that ce/fold0-seed0 read" in found
+    assert (found.count("files of its model"), found.count("files of its images")) == (1, 1)
 
 
 def test_the_tasks_of_a_slurm_array_make_one_study(first, stand_in, tmp_path, monkeypatch):

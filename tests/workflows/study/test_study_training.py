@@ -52,6 +52,18 @@ def test_a_run_is_what_train_gives_and_no_model_predicts_what_it_saw(real, tmp_p
     assert sorted(predicted) == [f"{index:03d}" for index in range(30)]
 
 
+def test_a_real_trial_that_diverges_is_passed_over_whatever_the_recipe_audits(real, tmp_path):
+    study, recipe = (
+        yaml.safe_load(real[0].with_name(name).read_text()) for name in ("study.yaml", "tiny.yaml")
+    )
+    study |= {"audit": recipe["audit"], "tune": {"training.learning_rate": [1e30, 0.01]}}
+    del study["arms"]["reweight"]
+    (tmp_path / "tiny.yaml").write_text(yaml.safe_dump(recipe | {"audit": {"by": ["absent"]}}))
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    runs = genfair.study(tmp_path / "study.yaml", tmp_path / "out", shard="0/2").to_dict()["runs"][:2]
+    assert [(run["chosen"], run["trials"][0]["validation_quality"]) for run in runs] == [(1, None)] * 2
+
+
 def test_a_folds_model_is_evaluated_on_that_folds_test_rows(real, tmp_path):
     run = real[1] / "runs/ce/fold1-seed0"
     genfair.evaluate(run, real[0].parent / "examples.jsonl", tmp_path)
