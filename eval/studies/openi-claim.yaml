@@ -8,6 +8,7 @@ overrides:
   generation.beams: 1
   generation.batch_size: 128
 folds: {count: 3, validation_share: 0.25}
+seeds: [0, 1]
 audit:
   by: ["age:65"]
   adjust: [findings, length]
@@ -17,9 +18,9 @@ primary: {baseline: ce, treated: selective, attribute: age, metric: chexpert_f1}
 arms:
   ce: {overrides: {objective.method: ce}}
   selective: {}
-  selection: {overrides: {objective.rank_weight: 0}, first_folds: 1}
+  selection: {overrides: {objective.rank_weight: 0}, first_folds: 1, first_seeds: 1}
   # At 1 this is ranking alone.
-  gamma: {sweep: {objective.gamma: [0.25, 0.5, 0.75, 1]}, first_folds: 1}
-  reweight: {overrides: {objective.method: reweight}, first_folds: 1}
-  oversample: {overrides: {objective.method: oversample}, first_folds: 1}
-  group_dro: {overrides: {objective.method: group_dro}, first_folds: 1}
+  gamma: {sweep: {objective.gamma: [0.25, 0.5, 0.75, 1]}, first_folds: 1, first_seeds: 1}
+  reweight: {overrides: {objective.method: reweight}, first_folds: 1, first_seeds: 1}
+  oversample: {overrides: {objective.method: oversample}, first_folds: 1, first_seeds: 1}
+  group_dro: {overrides: {objective.method: group_dro}, first_folds: 1, first_seeds: 1}
