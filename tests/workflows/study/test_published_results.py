@@ -12,7 +12,9 @@ ROOT = Path(__file__).resolve().parents[3]
 FOLDERS = {
     "openi": ".",
     "openi-ideas": "ideas/validation",
+    "openi-claim": "claim",
     "control": "control",
+    "control-shuffled": "control-shuffled",
 }
 
 
