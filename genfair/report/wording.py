@@ -1,6 +1,7 @@
 """Names and numbers as a reader sees them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 Json = Mapping[str, Any]
@@ -70,9 +71,10 @@ def number(value: float | None, *, signed: bool = False) -> str:
         return UNDEFINED
     if abs(value) < 1e-12:  # Only rounding.
         return "0.000"
+    if digits := next((form for least, form in _FORMS if abs(value) >= least), None):
+        return format(value, "+" * signed + digits)
     # A bound just off zero keeps a digit, since its side of zero decides a verdict.
-    digits = next((form for least, form in _FORMS if abs(value) >= least), ".1g")
-    return format(value, "+" * signed + digits)
+    return format(Decimal(f"{value:.1g}"), "+" * signed + "f")
 
 
 def span(interval: Sequence[float] | None, *, signed: bool = False) -> str:

@@ -125,7 +125,14 @@ def test_each_exported_table_of_chexpert_figures_names_their_protocol(awkward):
 
 @pytest.mark.parametrize(
     ("value", "text"),
-    [(0.1234, "+0.123"), (-0.00031, "-0.0003"), (-1e-17, "0.000"), (250.26, "+250.3"), (None, "n/a")],
+    [
+        (0.1234, "+0.123"),
+        (-0.00031, "-0.0003"),
+        (6.2e-5, "+0.00006"),
+        (-1e-17, "0.000"),
+        (250.26, "+250.3"),
+        (None, "n/a"),
+    ],
 )
 def test_a_figure_keeps_its_side_of_zero(value, text):
     assert number(value, signed=True) == text
