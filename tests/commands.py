@@ -35,5 +35,7 @@ if __name__ == "__main__":
             )
             or outcomes[-1][0]
         )
+        # Otherwise each later collection walks all that torch and transformers have imported.
+        gc.freeze()
     if rank == "0":
         Path(f"{file}.out").write_text(json.dumps(outcomes))

@@ -17,6 +17,15 @@ import yaml
 ROOT = Path(__file__).resolve().parents[1]
 # The launch files for CPUs stay on CPUs on any machine.
 ENVIRONMENT = os.environ | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
+# A run imports the last three only when it comes to them, which would cost each fork seconds.
+PRELOADED = (
+    "genfair.workflows.train",
+    "peft",
+    "deepspeed",
+    "deepspeed.runtime.zero.muon.muon_optimizer",
+    "nltk",
+    "transformers.models.bart.modeling_bart",
+)
 
 
 def free_port():
@@ -94,7 +103,7 @@ class Forked:
 
     def __init__(self, mode, arguments, log, largest_file=None):
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["genfair.workflows.train", "peft", "deepspeed", __name__])
+        context.set_forkserver_preload([*PRELOADED, __name__])
         environment = {"CUDA_VISIBLE_DEVICES": ""}
         if mode != "single":
             environment |= {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
