@@ -28,10 +28,9 @@ else
 		|| { $(PIP) uv && $(BIN)/uv pip install --python $(BIN)/python --torch-backend cpu 'torch==$(TORCH)'; } \
 		|| $(PIP) 'torch==$(TORCH)'
 endif
-	$(PIP) --editable '.[chexbert,trackers,dev,4bit,deepspeed]' || { \
-		$(PIP) --editable '.[chexbert,trackers,dev]' \
-		&& { $(PIP) --editable '.[4bit]' || echo "bitsandbytes has no build for this machine, so 4-bit models will not load."; } \
-		&& { $(PIP) --editable '.[deepspeed]' || echo "DeepSpeed cannot be built on this machine, so ZeRO will not run."; }; }
+	$(PIP) --editable '.[chexbert,trackers,dev]'
+	$(PIP) --editable '.[4bit]' || echo "bitsandbytes has no build for this machine, so 4-bit models will not load."
+	$(PIP) --editable '.[deepspeed]' || echo "DeepSpeed cannot be built on this machine, so ZeRO will not run."
 	$(BIN)/python -c 'import genfair.cli, genfair.workflows.train, transformers.modeling_utils'
 	touch $(INSTALLED)
 
