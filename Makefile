@@ -31,7 +31,7 @@ endif
 	$(PIP) --editable '.[chexbert,trackers,dev]'
 	$(PIP) --editable '.[4bit]' || echo "bitsandbytes has no build for this machine, so 4-bit models will not load."
 	$(PIP) --editable '.[deepspeed]' || echo "DeepSpeed cannot be built on this machine, so ZeRO will not run."
-	$(BIN)/python -c 'import genfair.cli, genfair.workflows.train, transformers.modeling_utils'
+	$(BIN)/python -c 'import genfair.cli, genfair.finetuning.train, transformers.modeling_utils'
 	touch $(INSTALLED)
 
 $(INSTALLED): pyproject.toml

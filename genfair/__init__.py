@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from genfair.errors import InputError
 
 if TYPE_CHECKING:
+    from genfair.auditing.audit import audit
+    from genfair.auditing.compare import compare
+    from genfair.finetuning.train import train
+    from genfair.inference.evaluate import evaluate
+    from genfair.robustness.stress import stress
+    from genfair.studies.study import study
     from genfair.training.losses import ranking_loss, selective_loss
-    from genfair.workflows.audit import audit
-    from genfair.workflows.compare import compare
-    from genfair.workflows.evaluate import evaluate
-    from genfair.workflows.stress import stress
-    from genfair.workflows.study import study
-    from genfair.workflows.train import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,14 +29,14 @@ __all__ = [
 
 # Imported on first use, so that an audit never loads torch and `--help` loads almost nothing.
 _HOMES = {
-    "audit": "genfair.workflows.audit",
-    "compare": "genfair.workflows.compare",
-    "evaluate": "genfair.workflows.evaluate",
+    "audit": "genfair.auditing.audit",
+    "compare": "genfair.auditing.compare",
+    "evaluate": "genfair.inference.evaluate",
     "ranking_loss": "genfair.training.losses",
     "selective_loss": "genfair.training.losses",
-    "stress": "genfair.workflows.stress",
-    "study": "genfair.workflows.study",
-    "train": "genfair.workflows.train",
+    "stress": "genfair.robustness.stress",
+    "study": "genfair.studies.study",
+    "train": "genfair.finetuning.train",
 }
 
 

@@ -1,10 +1,11 @@
-"""Progress on standard error: a live bar at a terminal, and occasional lines in a log."""
+"""What the user is told along the way: progress on standard error, and warnings."""
 
 import logging
 import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 
 from rich.console import Console
@@ -15,10 +16,31 @@ console = Console(stderr=True)
 
 SECONDS_BETWEEN_LINES = 20
 
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
 
 def is_main_process() -> bool:
     """False on the other ranks of a launch, which keep quiet."""
     return os.environ.get("RANK", "0") == "0"
+
+
+def warn(message: str, *arguments: object) -> None:
+    """Warn about the input. The warning joins the result that is being made, or else the log."""
+    if (collected := _collected.get()) is None:
+        log.warning(message, *arguments)
+    elif (text := message % arguments if arguments else message) not in collected:
+        collected.append(text)
+
+
+@contextmanager
+def collect_warnings(*, enabled: bool = True) -> Iterator[list[str]]:
+    """Yield the list that `warn` adds to. How logging is set up has no bearing on it."""
+    messages: list[str] = []
+    token = _collected.set(messages if enabled else None)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
 
 
 @contextmanager

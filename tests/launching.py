@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = os.environ | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
 # A run imports the last three only when it comes to them, which would cost each fork seconds.
 PRELOADED = (
-    "genfair.workflows.train",
+    "genfair.finetuning.train",
     "peft",
     "deepspeed",
     "deepspeed.runtime.zero.muon.muon_optimizer",

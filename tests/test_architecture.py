@@ -9,8 +9,9 @@ import genfair
 
 PACKAGE = Path(genfair.__file__).parent
 LAYERS = [
-    *("cli", "workflows", "report", "training", "models", "perturbations", "metrics", "fairness", "data"),
-    *("config", "progress", "files", "errors"),
+    *("cli", "studies", "robustness", "finetuning", "training", "inference", "auditing", "preparation"),
+    *("runs", "distributed", "report", "models", "perturbations", "metrics", "fairness", "data", "config"),
+    *("seeds", "progress", "files", "errors"),
 ]
 
 
@@ -53,8 +54,8 @@ def test_statistics_know_no_text_torch_or_files():
     ("module", "spared"),
     [
         ("genfair.cli", "torch numpy pandas pydantic"),
-        ("genfair.workflows.audit, genfair.workflows.compare, genfair.workflows.label", "torch transformers"),
-        ("genfair.workflows.prepare, genfair.workflows.stress, genfair.config.loading", "torch transformers"),
+        ("genfair.auditing.audit, genfair.auditing.compare, genfair.preparation.label", "torch transformers"),
+        ("genfair.preparation.prepare, genfair.robustness.stress", "torch transformers"),
         ("genfair.training.losses", "transformers accelerate pandas"),
     ],
 )

@@ -16,7 +16,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from genfair.config.model import ModelSettings
 from genfair.data.tables import read_table
 from genfair.models import load_model
-from genfair.models.protocol import Encoded, Purpose
+from genfair.models.protocol import Encoded, LoadOptions
 from genfair.training.step import Example
 
 FINDINGS = ["cardiomegaly", "pneumonia", "atelectasis", "edema", "pneumothorax", "consolidation"]
@@ -76,7 +76,7 @@ def save_tiny_model(folder, name):
     else:
         base = _save_pretrained(folder / "base", name.removesuffix("+lora"))
         settings, folder = ModelSettings(name=str(base), lora={"rank": 4}), folder / "adapter"
-    model = load_model(settings, Purpose(40, 16, training_rows=EVERY_WORD))
+    model = load_model(settings, LoadOptions(40, 16, training_rows=EVERY_WORD))
     _disturb(tensor for name, tensor in model.state_dict().items() if "lora_B" in name or model.reads_images)
     model.save(folder)
     return folder
@@ -119,7 +119,7 @@ def _disturb(tensors):
 def load_tiny(folder, max_source_tokens=40, max_target_tokens=16, precision="fp32", **settings):
     settings = ModelSettings(name=str(folder), **({"dropout": 0.0} | settings))
     return load_model(
-        settings, Purpose(max_source_tokens, max_target_tokens, precision, training_rows=EVERY_WORD)
+        settings, LoadOptions(max_source_tokens, max_target_tokens, precision, training_rows=EVERY_WORD)
     )
 
 

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from genfair.config.recipe import Precision, Recipe
-from genfair.training.engine import Engine
-from genfair.training.ranks import Ranks
+from genfair.distributed.engine import Engine
+from genfair.distributed.ranks import Ranks
 from genfair.training.step import Example, Step
 from tests.plain_step import plain_loss
 
@@ -52,7 +52,7 @@ def check(model: Any, recipe: Recipe, pool: Sequence[Example], size: int) -> dic
 def _clear_of_ties(model: Any, recipe: Recipe, pool: Sequence[Example], size: int) -> list[Example]:
     """Examples whose hinges and selection rounding will not flip, since the gradient jumps where one does."""
     objective, ranks, measured = recipe.objective, Ranks("bf16"), []
-    for part in ranks.deal(pool, recipe.training.micro_batch_size):
+    for part in ranks.shard(pool, recipe.training.micro_batch_size):
         with ranks.autocast():
             found = model.eval()(
                 [one.source for one in part], [[one.reference, *one.candidates] for one in part]

@@ -14,11 +14,11 @@ from typing import Any
 from eval.benchmarks import peers
 from eval.benchmarks.finished_run import Run, in_fresh_process, measure_runs, parser_of, typical
 from eval.benchmarks.timing import Seconds, show, summarise, timed
+from genfair.distributed.faults import Signals
+from genfair.distributed.ranks import Ranks
+from genfair.inference.decoding import Decoding
 from genfair.models.protocol import Encoded
 from genfair.training.candidates import sample_candidates
-from genfair.training.decoding import Decoding
-from genfair.training.faults import Signals
-from genfair.training.ranks import Ranks
 
 
 def ours(run: Run, sources: list[Encoded], samples: bool) -> tuple[Seconds, list[str]]:

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from genfair.files import file_hash, remove, write_json
-from genfair.workflows.run_folder import versions
+from genfair.runs.run_folder import versions
 from tests.launching import Forked, wait_until
 from tests.tiny import save_tiny_model
-from tests.workflows.runs import timeless, write_recipe
+from tests.tiny_runs import timeless, write_recipe
 
 SETTINGS = ("training.keep=best", "training.validate_every=2", "generation.batch_size=3")
 STAGES = ("start", "warmup", "candidates", "train", "predict", "audit")

@@ -12,15 +12,15 @@ import torch
 
 from genfair.config.loading import load_recipe, parse_overrides
 from genfair.config.recipe import Recipe
+from genfair.distributed.ranks import Ranks
 from genfair.files import write_json
+from genfair.finetuning.inputs import EncodedSplit, Inputs
+from genfair.finetuning.stages import CANDIDATES, WARM_MODEL
 from genfair.models import load_model
 from genfair.models.hub import quiet_transformers
+from genfair.runs.run_folder import versions
 from genfair.training.candidates import read_ranked
-from genfair.training.ranks import Ranks
 from genfair.training.step import Example
-from genfair.workflows.run_folder import versions
-from genfair.workflows.train.inputs import EncodedSplit, Inputs
-from genfair.workflows.train.stages import CANDIDATES, WARM_MODEL
 
 Item = TypeVar("Item")
 
@@ -39,8 +39,10 @@ class Run:
 
     def load(self, ranks: Ranks | None, trains: bool = True) -> Any:
         """The warm model, as a run loads it. With no ranks it has its shapes alone."""
-        purpose = Inputs.load(self.recipe).purpose(self.recipe, ranks)
-        return load_model(self.recipe.model, purpose if trains else replace(purpose, training_rows=None))
+        load_options = Inputs.load(self.recipe).load_options(self.recipe, ranks)
+        return load_model(
+            self.recipe.model, load_options if trains else replace(load_options, training_rows=None)
+        )
 
     def examples(self) -> list[Example]:
         """The training split, with the run's own candidates."""

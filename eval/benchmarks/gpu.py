@@ -30,14 +30,14 @@ from eval.benchmarks.random_models import SHAPES, TINY, Shape, made_up_examples,
 from eval.benchmarks.timing import show, summarise, take_turns, timed
 from genfair.config.loading import parse_overrides
 from genfair.config.recipe import ObjectiveSettings, Recipe
+from genfair.distributed.engine import Engine
+from genfair.distributed.ranks import Ranks
 from genfair.files import write_text
 from genfair.models.hub import quiet_transformers
 from genfair.models.sampling import Sampler
-from genfair.training.engine import Engine
+from genfair.runs.run_folder import versions
 from genfair.training.memory import estimate_memory
-from genfair.training.ranks import Ranks
 from genfair.training.step import Example, Step
-from genfair.workflows.run_folder import versions
 from tests.plain_step import IGNORED, pad, plain_logits, plain_loss
 
 Form = Callable[[list[Example]], Any]
@@ -126,8 +126,8 @@ def measure_cost(case: Case) -> dict[str, Any]:
     size, on_gpu = case.recipe.training.batch_size, case.ranks.device.type == "cuda"
     model, examples = case.build(size * (case.batches + 1))
     steps, sampling = step_forms(model, case), sampling_forms(model, case)
-    batches = case.ranks.deal(examples, size)
-    decoded = case.ranks.deal(examples, case.recipe.generation.batch_size)
+    batches = case.ranks.shard(examples, size)
+    decoded = case.ranks.shard(examples, case.recipe.generation.batch_size)
     # Before any plain form runs. This also shows the tuned forms each shape, as a long run would have.
     take_turns({"selective": steps["selective"]}, batches)
     take_turns({"candidates": sampling["candidates"]}, decoded[:1])

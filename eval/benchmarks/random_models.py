@@ -17,7 +17,7 @@ from genfair.config.recipe import Recipe
 from genfair.data.tables import read_table
 from genfair.models import FAMILIES, load_model
 from genfair.models.hub import Checkpoint, Repository
-from genfair.models.protocol import Encoded, Purpose
+from genfair.models.protocol import Encoded, LoadOptions
 from genfair.training.step import Example
 
 SPECIAL = {"bos_token": "<s>", "pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
@@ -97,13 +97,13 @@ class _RandomWeights(Repository):
 def random_model(shape: Shape, recipe: Recipe, device: str) -> Any:
     rows = read_table(pd.DataFrame({"reference": [" ".join(_words(shape.vocabulary - 3))]}))
     limits = recipe.data.max_source_tokens, recipe.data.max_target_tokens
-    purpose = Purpose(*limits, recipe.training.precision, device, rows)
+    load_options = LoadOptions(*limits, recipe.training.precision, device, rows)
     torch.manual_seed(0)
     if recipe.model.r2gen:
-        model = load_model(recipe.model, purpose)
+        model = load_model(recipe.model, load_options)
     else:
         checkpoint = replace(Checkpoint.find(recipe.model), base=_RandomWeights(recipe.model.name))
-        model = next(filter(None, (load(checkpoint, purpose) for load in FAMILIES))).eval()
+        model = next(filter(None, (load(checkpoint, load_options) for load in FAMILIES))).eval()
     for name, parameter in model.named_parameters():
         # These start at zero, which would leave the layers before them with no gradient to compare.
         if "lora_B" in name:

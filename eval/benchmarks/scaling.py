@@ -20,14 +20,14 @@ from typing import Any
 from eval.benchmarks.finished_run import Run, in_fresh_process, measure_runs, parser_of, typical
 from eval.benchmarks.timing import Seconds, show, spread, summarise, timed
 from genfair.config.loading import load_recipe
+from genfair.distributed.faults import Signals
+from genfair.distributed.ranks import Ranks
 from genfair.files import read_json
+from genfair.inference.decoding import Decoding
 from genfair.models.protocol import Encoded
 from genfair.training.candidates import rank_candidates, sample_candidates
-from genfair.training.decoding import Decoding
-from genfair.training.faults import Signals
-from genfair.training.loop import Loop, Plan
+from genfair.training.loop import Loop, StagePlan
 from genfair.training.quality import Quality
-from genfair.training.ranks import Ranks
 from genfair.training.step import Example
 
 FEW, MANY, TIMES = 2, 16, 10
@@ -50,7 +50,7 @@ def sample(run: Run, model: Any, ranks: Ranks, examples: list[Example], count: i
 
 def train(run: Run, model: Any, ranks: Ranks, examples: list[Example]) -> Seconds:
     with tempfile.TemporaryDirectory() as scratch:
-        plan = Plan("train", run.recipe.objective, run.recipe.training, Path(scratch))
+        plan = StagePlan("train", run.recipe.objective, run.recipe.training, Path(scratch))
         loop, ends = Loop(model, examples, plan, ranks), [Seconds.now()]
         loop.run(lambda _: ends.append(Seconds.now()))
     return ends[-1].since(ends[0])

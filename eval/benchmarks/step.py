@@ -24,9 +24,9 @@ from eval.benchmarks import peers
 from eval.benchmarks.arithmetic import Call, multiply_rate, useful_operations
 from eval.benchmarks.finished_run import Run, in_fresh_process, measure_runs, parser_of, typical
 from eval.benchmarks.timing import Seconds, show, spread, summarise
-from genfair.training.loop import Loop, Plan, batches
+from genfair.distributed.ranks import Ranks
+from genfair.training.loop import Loop, StagePlan, batches
 from genfair.training.objectives import Objective
-from genfair.training.ranks import Ranks
 from genfair.training.step import Example
 
 OURS = ("selective", "ce")
@@ -49,7 +49,7 @@ def our_epoch(run: Run, examples: list[Example], method: str, seed: int) -> tupl
     objective = run.recipe.objective.model_copy(update={"method": method})
     training = run.recipe.training.model_copy(update={"seed": seed})
     with tempfile.TemporaryDirectory() as scratch:
-        Loop(model, examples, Plan("train", objective, training, Path(scratch)), ranks).run(on_step)
+        Loop(model, examples, StagePlan("train", objective, training, Path(scratch)), ranks).run(on_step)
     return ends, sum(useful_operations(model.network, step) for step in calls[1:])
 
 

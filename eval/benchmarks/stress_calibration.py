@@ -17,11 +17,11 @@ from scipy import stats
 
 from genfair.config.specification import Priority
 from genfair.fairness.inputs import Floats, Ints
-from genfair.fairness.stability import Claim, Design
+from genfair.fairness.stability import Claim, PairedDesign
 from genfair.files import write_json
-from genfair.workflows.stress.measures import Paired
+from genfair.robustness.measures import Paired
 
-Sample = tuple[Design, Floats, Floats]
+Sample = tuple[PairedDesign, Floats, Floats]
 # The shares of no to no, no to yes, yes to no, and yes to yes. The rate of yes rises by 0.1.
 DECISIONS = np.array([0.37, 0.13, 0.03, 0.47])
 BITS = float(stats.entropy(DECISIONS, np.outer([0.5, 0.5], [0.4, 0.6]).ravel(), base=2))
@@ -32,8 +32,8 @@ def _visits(chance: Generator, patients: int) -> Ints:
     return np.repeat(np.arange(patients), chance.geometric(1 / 3, patients))
 
 
-def _single(patient: Ints) -> Design:
-    return Design(np.arange(len(patient)), patient, patient)
+def _single(patient: Ints) -> PairedDesign:
+    return PairedDesign(np.arange(len(patient)), patient, patient)
 
 
 def one_case_each(chance: Generator, patients: int) -> Sample:
@@ -50,7 +50,7 @@ def fragile_patients(chance: Generator, patients: int) -> Sample:
 def three_variants(chance: Generator, patients: int) -> Sample:
     patient = np.repeat(_visits(chance, patients), 3)
     flips = chance.random(len(patient)) < chance.beta(0.1, 1.9, patients)[patient]
-    return Design(np.arange(len(patient)) // 3, patient, patient), np.zeros(len(patient)), 1.0 * flips
+    return PairedDesign(np.arange(len(patient)) // 3, patient, patient), np.zeros(len(patient)), 1.0 * flips
 
 
 def rare_collapse(chance: Generator, patients: int) -> Sample:
@@ -72,7 +72,7 @@ def couples(chance: Generator, patients: int) -> Sample:
     """Two patients who swap inputs see the same change."""
     patient = np.arange(patients)
     changes = chance.beta(0.2, 0.8, patients)[patient // 2]
-    return Design(patient, patient, patient // 2), np.zeros(patients), changes
+    return PairedDesign(patient, patient, patient // 2), np.zeros(patients), changes
 
 
 class Scenario(NamedTuple):

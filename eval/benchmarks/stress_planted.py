@@ -21,7 +21,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 import genfair
 from genfair.config.specification import SpecificationSource
 from genfair.files import write_json
-from genfair.report.stress.result import Stress
+from genfair.robustness.result import Stress
 
 FINDINGS = ("edema", "pneumonia", "atelectasis", "cardiomegaly")
 NORMAL = "no acute disease ."

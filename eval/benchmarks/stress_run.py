@@ -14,10 +14,11 @@ from unittest.mock import patch
 
 from genfair.config.loading import parse_overrides
 from genfair.config.recipe import GenerationSettings
+from genfair.distributed.ranks import Ranks
 from genfair.files import write_json
 from genfair.models.protocol import Encoded
-from genfair.training.ranks import Ranks
-from genfair.workflows.stress import predicted, stress
+from genfair.robustness import predicted
+from genfair.robustness.stress import stress
 
 KEPT = (
     *("name", "verdict", "measure", "expect", "threshold", "estimate", "bounds", "pairs", "patients"),

@@ -15,14 +15,14 @@ from scipy.sparse import csr_array, hstack
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 
+from genfair.auditing.cohort import inference_of
+from genfair.auditing.scoring import chexpert_measures
 from genfair.config.recipe import CandidateSettings
 from genfair.fairness import audit_gaps
 from genfair.files import write_json
+from genfair.studies.examples import Examples
+from genfair.studies.plan import StudyPlan
 from genfair.training.quality import Quality
-from genfair.workflows.auditing.cohort import inference_of
-from genfair.workflows.auditing.scoring import chexpert_measures
-from genfair.workflows.study.examples import Examples
-from genfair.workflows.study.plan import Plan
 
 Observations = NDArray[np.bool_]
 # The chance at which the classifier states a finding. For F1, the best is near half the F1 that is reached.
@@ -52,7 +52,7 @@ def main() -> None:
     parser.add_argument("study", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     given = parser.parse_args()
-    plan = Plan(given.study)
+    plan = StudyPlan(given.study)
     examples, label = Examples.read(plan, "test"), Quality(CandidateSettings()).findings
     in_source, stated = (label(examples.held_out.text(column)) for column in ("source", "reference"))
     readers = {

@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from genfair.auditing.cohort import inference_of
+from genfair.auditing.scoring import IS_FINDING, Bools, chexpert_measures
 from genfair.fairness import Measure, compare_systems
 from genfair.files import write_json
-from genfair.workflows.auditing.cohort import inference_of
-from genfair.workflows.auditing.scoring import IS_FINDING, Bools, chexpert_measures
-from genfair.workflows.study.folder import StudyFolder
-from genfair.workflows.study.plan import Job, Plan
-from genfair.workflows.study.scores import read_scores
+from genfair.studies.folder import StudyFolder
+from genfair.studies.plan import Job, StudyPlan
+from genfair.studies.scores import read_scores
 
 Measures = Callable[[Bools, Bools], dict[str, Measure]]
 
@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("study", type=Path)
     parser.add_argument("folder", type=Path)
     given = parser.parse_args()
-    folder = StudyFolder(given.folder, Plan(given.study), "test", report_only=True)
+    folder = StudyFolder(given.folder, StudyPlan(given.study), "test", report_only=True)
     ids = folder.sample.cohort.table.text("id")
     unseen = ~np.isin(ids, folder.examples.splits[0]["validation"].text("id"))
     views = {

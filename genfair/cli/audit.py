@@ -24,8 +24,8 @@ def audit(
 
     Example: genfair audit predictions.csv --by sex --by age:40,65 --out audit
     """
-    from genfair.report.results import Audit
-    from genfair.workflows.audit import audit as run
+    from genfair.auditing.audit import audit as run
+    from genfair.auditing.results import Audit
 
     if out is not None:
         Audit.check_folder(out, inputs=[*predictions, flags.get("examples")])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import typer
 
 if TYPE_CHECKING:
-    from genfair.report.results import Result
+    from genfair.auditing.results import Result
 
 
 class Flag(NamedTuple):

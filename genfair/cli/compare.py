@@ -27,8 +27,8 @@ def compare(
 
     Example: genfair compare --baseline runs/ce --treated runs/selective --by age:65 --out comparison
     """
-    from genfair.report.results import Comparison
-    from genfair.workflows.compare import compare as run
+    from genfair.auditing.compare import compare as run
+    from genfair.auditing.results import Comparison
 
     if out is not None:
         Comparison.check_folder(out, inputs=[*baseline, *treated, flags.get("examples")])

@@ -17,7 +17,7 @@ def download(
 
     from huggingface_hub.constants import HF_HUB_CACHE
 
-    from genfair.workflows.download import download
+    from genfair.finetuning.download import download
 
     download(settings)
     typer.echo(f"All that {recipe} needs is in {HF_HUB_CACHE}. Run it with that cache and HF_HUB_OFFLINE=1.")

@@ -21,7 +21,7 @@ def evaluate(
 
     Example: genfair evaluate runs/selective data/openi/examples.jsonl --by age:65 --out evaluation
     """
-    from genfair.workflows.evaluate import evaluate
+    from genfair.inference.evaluate import evaluate
 
     result = evaluate(model, data, out, **as_keywords(flags))
     if is_main_process():

@@ -18,7 +18,7 @@ def label(
 
     Example: genfair label reports.csv --column findings --out labelled.csv
     """
-    from genfair.workflows import label as workflow
+    from genfair.preparation import label as workflow
 
     summary = workflow.label(table, column, out, labeler, labeler_weights, prefix, overwrite)
     typer.echo(

@@ -18,7 +18,7 @@ def merge(
 
     Example: genfair merge runs/llama --out models/llama-merged
     """
-    from genfair.workflows.merge import merge
+    from genfair.inference.merge import merge
 
     merge(adapter, out, revision, base, precision)
     typer.echo(f"Wrote the merged model to {out}.")

@@ -51,7 +51,7 @@ def prepare(
 
     Example: genfair prepare mimic-cxr CXR_DIR MIMIC_IV_DIR --task summarization --out data/mimic-cxr
     """
-    from genfair.workflows import prepare as workflow
+    from genfair.preparation import prepare as workflow
 
     columns = {"source": source, "images": images, "reference": reference, "id": id, "patient": patient}
     flags = {"shares": shares, "image_root": image_root, "task": task, "cohort": cohort}

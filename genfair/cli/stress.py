@@ -47,7 +47,7 @@ def stress(
 
     Example: genfair stress runs/selective data/openi/examples.jsonl --spec summarization --out stress
     """
-    from genfair.workflows.stress import stress as run
+    from genfair.robustness.stress import stress as run
 
     result = run(model if data else None, data or model, spec, out, **as_keywords(flags))
     if is_main_process():

@@ -43,7 +43,7 @@ def study(
     if out is None:
         raise InputError("A study needs a folder. Add --out DIR, or --dry-run to estimate its time.")
 
-    from genfair.workflows.study import study as run
+    from genfair.studies.study import study as run
 
     result = run(
         file,
@@ -62,7 +62,7 @@ def study(
 
 def _show_estimate(file: Path, out: Path | None, validation_only: bool, shard: str | None) -> None:
     from genfair.report.wording import duration
-    from genfair.workflows.study.dry_run import PILOT_STEPS, estimate
+    from genfair.studies.dry_run import PILOT_STEPS, estimate
 
     arms = estimate(file, out, validation_only, shard)
     if not arms:

@@ -9,7 +9,7 @@ from genfair.progress import is_main_process
 
 if TYPE_CHECKING:
     from genfair.config.recipe import Recipe
-    from genfair.workflows.train.dry_run import DryRun
+    from genfair.finetuning.dry_run import DryRun
 
 
 def train(
@@ -41,7 +41,7 @@ def train(
     if out is None:
         raise InputError("A run needs a folder. Add --out DIR, or --dry-run to check the recipe alone.")
 
-    from genfair.workflows.train import train
+    from genfair.finetuning.train import train
 
     result = train(settings.model_dump(), out, cache=cache)
     if is_main_process():
@@ -49,7 +49,7 @@ def train(
 
 
 def _show_dry_run(recipe: "Recipe") -> None:
-    from genfair.workflows.train.dry_run import DryRun
+    from genfair.finetuning.dry_run import DryRun
 
     run, training = DryRun.of(recipe), recipe.training
     lines = [f"Model: {recipe.model.name}, in the {run.form} form"]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from genfair.config.section import Section
+from genfair.config.settings import Settings
 from genfair.errors import suggest
 
 ROUGE_METRICS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
@@ -35,7 +35,7 @@ Location = Annotated[str | None, BeforeValidator(_as_text)]
 Gate = Literal["gap", "not-equivalent"]
 
 
-class AuditSettings(Section):
+class AuditSettings(Settings):
     """What to measure, between which groups, and when to fail. docs/audit.md explains each key."""
 
     by: Names = Field(default_factory=list)

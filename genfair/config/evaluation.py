@@ -7,10 +7,10 @@ from pydantic import PositiveInt
 
 from genfair.config.model import ModelSettings
 from genfair.config.recipe import GenerationSettings, Precision, TokenLimit
-from genfair.config.section import Section
+from genfair.config.settings import Settings
 
 
-class EvaluationSettings(Section):
+class EvaluationSettings(Settings):
     model: ModelSettings
     generation: GenerationSettings
     max_source_tokens: TokenLimit | None = None

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from genfair.config.section import Name, Probability, Section
+from genfair.config.settings import Name, Probability, Settings
 from genfair.errors import InputError
 
 SOURCE_SLOT = "{source}"
@@ -22,14 +22,14 @@ def check_slot(prompt: str) -> None:
         raise InputError(f"The prompt must hold {SOURCE_SLOT} once, as in 'summarize: {SOURCE_SLOT}'.")
 
 
-class LoraSettings(Section):
+class LoraSettings(Settings):
     rank: PositiveInt = 8
     alpha: PositiveFloat = 16
     dropout: Probability = 0.05
     targets: Annotated[list[Name], Field(min_length=1)] | None = None
 
 
-class R2GenSettings(Section):
+class R2GenSettings(Settings):
     backbone: Place | None = "microsoft/resnet-101"
     backbone_depths: Annotated[tuple[PositiveInt, ...], Field(min_length=4, max_length=4)] = (3, 4, 23, 3)
     backbone_width: PositiveInt = 64
@@ -57,7 +57,7 @@ class R2GenSettings(Section):
         return self
 
 
-class ModelSettings(Section):
+class ModelSettings(Settings):
     name: Place
     revision: str | None = None
     base: Place | None = None

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
-from genfair.config.section import Name, Section
+from genfair.config.settings import Name, Settings
 
 
 def one_or_several(value: Any) -> Any:
@@ -19,7 +19,7 @@ def _as_labels(value: Any) -> Any:
 Labels = Annotated[tuple[Name, ...], BeforeValidator(_as_labels)]
 
 
-class PerturbationSettings(Section):
+class PerturbationSettings(Settings):
     """`typos`, or `{name: typos, rate: 0.1}`."""
 
     model_config = ConfigDict(extra="allow")

@@ -15,7 +15,7 @@ from pydantic import (
 from genfair.config.audit import AuditSettings
 from genfair.config.model import ModelSettings, check_slot
 from genfair.config.perturbation import Augmentations
-from genfair.config.section import Name, Probability, Section
+from genfair.config.settings import Name, Probability, Settings
 from genfair.errors import InputError
 
 Precision = Literal["fp32", "bf16"]
@@ -30,20 +30,20 @@ FREE_GENERATION_KEYS = {"batch_size", "gather"}
 _TILTS = ("rarity", "length_power")
 
 
-class LimitSettings(Section):
+class LimitSettings(Settings):
     train: PositiveInt | None = None
     validation: PositiveInt | None = None
     test: PositiveInt | None = None
 
 
-class ColumnSettings(Section):
+class ColumnSettings(Settings):
     id: Name = "id"
     source: Name = "source"
     images: Name = "images"
     reference: Name = "reference"
 
 
-class FoldSettings(Section):
+class FoldSettings(Settings):
     index: NonNegativeInt
     count: Annotated[int, Field(ge=2, le=100)]
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.15
@@ -55,7 +55,7 @@ class FoldSettings(Section):
         return self
 
 
-class DataSettings(Section):
+class DataSettings(Settings):
     path: Name
     columns: ColumnSettings = ColumnSettings()
     image_root: Name | None = None
@@ -67,12 +67,12 @@ class DataSettings(Section):
     seed: NonNegativeInt = 0
 
 
-class WarmupSettings(Section):
+class WarmupSettings(Settings):
     epochs: NonNegativeInt = 1
     learning_rate: PositiveFloat | None = None
 
 
-class CandidateSettings(Section):
+class CandidateSettings(Settings):
     count: Annotated[int, Field(ge=2, le=256)] = 4
     temperature: PositiveFloat = 1.0
     top_k: PositiveInt = 20
@@ -90,7 +90,7 @@ class CandidateSettings(Section):
         return self
 
 
-class ObjectiveSettings(Section):
+class ObjectiveSettings(Settings):
     method: Literal["selective", "ce", "reweight", "oversample", "group_dro"] = "selective"
     gamma: Annotated[float, Field(gt=0, le=1)] = 0.5
     margin: NonNegativeFloat = 0.1
@@ -123,7 +123,7 @@ class ObjectiveSettings(Section):
         return self.method == "selective" and self.scope == "micro_batch"
 
 
-class TrainingSettings(Section):
+class TrainingSettings(Settings):
     epochs: PositiveInt = 1
     batch_size: PositiveInt = 16
     micro_batch_size: PositiveInt = 8
@@ -158,7 +158,7 @@ class TrainingSettings(Section):
         return [names] if isinstance(names, str) else names
 
 
-class GenerationSettings(Section):
+class GenerationSettings(Settings):
     beams: PositiveInt = 1
     max_tokens: PositiveInt | None = None
     min_tokens: NonNegativeInt = 0
@@ -177,7 +177,7 @@ class GenerationSettings(Section):
             )
 
 
-class Recipe(Section):
+class Recipe(Settings):
     format: Literal[1] = 1
     model: ModelSettings
     data: DataSettings

@@ -9,14 +9,14 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from genfair.config.audit import ROUGE_METRICS
 from genfair.config.loading import RECIPES, parse_yaml
 from genfair.config.perturbation import Labels, PerturbationSettings, one_or_several
-from genfair.config.section import Name, Section
+from genfair.config.settings import Name, Settings
 from genfair.errors import InputError, suggest
 
 SPECIFICATIONS = RECIPES.parent / "eval" / "specs"
 
-Subject = Literal["scores", "outputs", "findings", "decisions"]
+Compared = Literal["scores", "outputs", "findings", "decisions"]
 # Each measure, with what it compares between the two sides of a pair.
-MEASURES: dict[str, Subject] = {
+MEASURES: dict[str, Compared] = {
     "finding_flips_per_case": "findings",
     "finding_flips_per_pair": "findings",
     "decision_flips_per_case": "decisions",
@@ -27,13 +27,13 @@ MEASURES: dict[str, Subject] = {
     "output_change": "outputs",
 }
 METRICS = (*ROUGE_METRICS, "chexpert_f1", "bertscore")
-_ONLY_FOR: dict[str, Subject] = dict.fromkeys(("metric", "score", "range"), "scores")
+_ONLY_FOR: dict[str, Compared] = dict.fromkeys(("metric", "score", "range"), "scores")
 _ONLY_FOR |= dict.fromkeys(("decision", "positive"), "decisions")
 
 SpecificationSource = str | Path | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
-class Priority(Section):
+class Priority(Settings):
     name: Name
     perturbation: Annotated[tuple[PerturbationSettings, ...], BeforeValidator(one_or_several)] = ()
     variant: Labels = ()
@@ -52,7 +52,7 @@ class Priority(Section):
     confidence: Annotated[float, Field(ge=0.8, le=0.9999)] = 0.95
 
     @property
-    def subject(self) -> Subject:
+    def compares(self) -> Compared:
         return MEASURES[self.measure]
 
     @field_validator("measure", "metric")
@@ -70,7 +70,7 @@ class Priority(Section):
             raise ValueError("give either 'perturbation' or, for variants of your own, 'variant'")
         if self.variant and "repeats" in given:
             raise ValueError("'repeats' draws a perturbation again, and does not apply to 'variant'")
-        foreign = [key for key in given if _ONLY_FOR.get(key, self.subject) != self.subject]
+        foreign = [key for key in given if _ONLY_FOR.get(key, self.compares) != self.compares]
         if foreign := foreign + ["direction"] * ("direction" in given and "flips" not in self.measure):
             raise ValueError(f"'{foreign[0]}' does not apply to the measure {self.measure}. Leave it out")
         if self.score and "metric" in given:
@@ -78,7 +78,7 @@ class Priority(Section):
         if "range" in given and not (self.score and self.range[0] < self.range[1]):
             raise ValueError("'range' gives the lowest and the highest value of a 'score', as in [1, 5]")
         most = self.range[1] - self.range[0]
-        least = -most if self.subject == "scores" else 0
+        least = -most if self.compares == "scores" else 0
         if not least < self.threshold < most:
             raise ValueError(
                 f"'threshold' must lie strictly between {least:g} and {most:g}. Write 5% as 0.05"
@@ -86,7 +86,7 @@ class Priority(Section):
         return self
 
 
-class _Layout(Section):
+class _Layout(Settings):
     format: Literal[1] = 1
     priorities: Annotated[list[Any], Field(min_length=1)]
 

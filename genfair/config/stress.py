@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 from genfair.config.evaluation import ModelOptions
-from genfair.config.section import Name, Section
+from genfair.config.settings import Name, Settings
 
 # These mean what they mean in an audit, and are checked as its settings.
 AUDIT_KEYS = (
@@ -16,7 +16,7 @@ AUDIT_KEYS = (
 )
 
 
-class StressSettings(Section):
+class StressSettings(Settings):
     variant: Name = "variant"
     original: Annotated[Name, BeforeValidator(str)] = "original"
     fail_on: Literal["inconclusive"] | None = None

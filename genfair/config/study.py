@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model
 
 from genfair.config.audit import AuditSettings
 from genfair.config.loading import read_yaml
-from genfair.config.section import Name, Section
+from genfair.config.settings import Name, Settings
 from genfair.errors import InputError
 
 # It names folders, on any system.
@@ -23,7 +23,7 @@ Overrides = Annotated[dict[Name, Any], BeforeValidator(_or_empty)]
 Grid = Annotated[dict[Name, Annotated[list[Any], Field(min_length=1)]], BeforeValidator(_or_empty)]
 
 
-class ArmSettings(Section):
+class ArmSettings(Settings):
     recipe: Name | None = None
     overrides: Overrides = Field(default_factory=dict)
     sweep: Grid = Field(default_factory=dict)
@@ -38,19 +38,19 @@ class ArmSettings(Section):
         return sweep
 
 
-class FoldsSettings(Section):
+class FoldsSettings(Settings):
     count: Annotated[int, Field(ge=2, le=100)]
     validation_share: Annotated[float, Field(gt=0, le=0.5)] | None = None
 
 
-class PrimarySettings(Section):
+class PrimarySettings(Settings):
     baseline: Name
     treated: Name
     attribute: Name
     metric: Name
 
 
-class StudySettings(Section):
+class StudySettings(Settings):
     format: Literal[1] = 1
     recipe: Name
     overrides: Overrides = Field(default_factory=dict)

@@ -16,7 +16,7 @@ from genfair.data.limits import MAX_GROUPS, MAX_LABEL_CHARACTERS
 from genfair.data.spellings import label_spellings, split_values
 from genfair.data.tables import Table
 from genfair.errors import InputError
-from genfair.progress import log
+from genfair.progress import warn
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +58,7 @@ def cluster_ids(table: Table, column: str | None = None) -> tuple[str | None, ND
             f"{table.name}: '{found}' is empty in every row. Name another column with --cluster."
         )
     if found and missing:
-        log.warning(
-            "%s: %d rows have no '%s'. Each counts as a patient of its own.", table.name, missing, found
-        )
+        warn("%s: %d rows have no '%s'. Each counts as a patient of its own.", table.name, missing, found)
     if missing:
         ids = table.text("id") if table.find("id") else []
         own = ids if len(set(ids)) == len(table) else range(len(table))

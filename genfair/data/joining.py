@@ -4,7 +4,7 @@ from genfair.data import names
 from genfair.data.columns import filled_ids, identifiers, unique_ids
 from genfair.data.tables import Table
 from genfair.errors import InputError
-from genfair.progress import log
+from genfair.progress import warn
 
 
 def align(predictions: Table, examples: Table, id: str | None) -> tuple[Table, Table]:
@@ -12,7 +12,7 @@ def align(predictions: Table, examples: Table, id: str | None) -> tuple[Table, T
     ours, theirs = _id_columns(predictions, id), _id_columns(examples, id)
     if not ours or not theirs:
         if ours:
-            log.warning("%s has no ids, so its rows are matched to the predictions by order.", examples.name)
+            warn("%s has no ids, so its rows are matched to the predictions by order.", examples.name)
         return _by_order(predictions, examples)
     pairs = [(our, their) for our in ours for their in theirs]
     return _by_id(predictions, examples, *max(pairs, key=lambda pair: _fit(predictions, examples, *pair)))
@@ -28,7 +28,7 @@ def add_columns(predictions: Table, examples: Table) -> Table:
             pairs = zip(predictions.text(title), examples.text(title), strict=True)
             differing = [row for row, (our, their) in enumerate(pairs) if our.split() != their.split()]
             if differing:
-                log.warning(
+                warn(
                     "%s: '%s' differs from that of %s (%d such rows). The predictions' values are used.",
                     predictions.where(differing[0]),
                     title,
@@ -71,7 +71,7 @@ def _by_id(predictions: Table, examples: Table, our: str, their: str) -> tuple[T
     left_out = sum(split in predicted for split in splits) - len(matched)
     if left_out:
         scope = f" in the split {' or '.join(sorted(predicted))}" if all(predicted) else ""
-        log.warning("%s: %d examples%s have no prediction, and are left out.", examples.name, left_out, scope)
+        warn("%s: %d examples%s have no prediction, and are left out.", examples.name, left_out, scope)
     return predictions, examples.take([position_of[text] for text in ids])
 
 

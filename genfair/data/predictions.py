@@ -8,7 +8,7 @@ from genfair.data.columns import filled_ids, filled_prose, prose, refuse_footer,
 from genfair.data.joining import add_columns, align
 from genfair.data.tables import Source, Table, concat, read_table
 from genfair.errors import InputError
-from genfair.progress import log
+from genfair.progress import log, warn
 
 
 def load_predictions(
@@ -107,7 +107,7 @@ def _pool(tables: Sequence[Table]) -> Table:
         if lacking:
             usual = [title for title in lacking if names.key(title) in names.COMMON]
             shown = f" ({', '.join(usual)}{', ...' * (len(usual) < len(lacking))})" if usual else ""
-            log.warning("%s lacks columns of the other files%s. Its rows have them empty.", table.name, shown)
+            warn("%s lacks columns of the other files%s. Its rows have them empty.", table.name, shown)
     return pooled
 
 

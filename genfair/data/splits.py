@@ -14,7 +14,7 @@ from genfair.data import names
 from genfair.data.columns import patient_column, patient_ids
 from genfair.data.tables import Table
 from genfair.errors import InputError
-from genfair.progress import log
+from genfair.progress import warn
 
 SPLITS = ("train", "validation", "test")
 DEFAULT_SHARES = (0.8, 0.1, 0.1)
@@ -91,7 +91,7 @@ def _linked_sets(
     np.minimum.at(smallest, component, hashes)
     order = np.argsort(np.array([_hash(str(value)) for value in smallest.tolist()], dtype=np.uint64))
     if sizes.max() > max(len(table) * smallest_share, 10):
-        log.warning(
+        warn(
             "%s: %d of %d rows are linked by patients or equal sources, and share a split, "
             "so the splits may be uneven. Add a 'split' column to choose them yourself.",
             table.name,

@@ -29,7 +29,7 @@ class _Subset:
 
 
 @dataclass(frozen=True)
-class _Question:
+class _GroupSums:
     """The sums behind one metric over one attribute."""
 
     tally: Tally
@@ -96,7 +96,7 @@ def _questions(
     clusters: Ints,
     strata: Ints | None,
     min_group: int,
-) -> Iterator[tuple[str, _Question]]:
+) -> Iterator[tuple[str, _GroupSums]]:
     alone = None
     if attribute.overlap:
         alone = Layout.of(groups.members & (attribute.memberships == 1)[:, None], clusters)
@@ -113,11 +113,11 @@ def _questions(
             large = own.comparable(min_group)
             rows = int(np.count_nonzero(large[alone.entry_group] & measure.scored[alone.entry_row]))
             unshared = _Subset(own, np.flatnonzero(large), rows)
-        yield name, _Question(tally, kept, adjusted, unshared)
+        yield name, _GroupSums(tally, kept, adjusted, unshared)
 
 
 def _audit_metric(
-    question: _Question, attribute: Attribute, resampled: Resampled, clusters: int, inference: Inference
+    question: _GroupSums, attribute: Attribute, resampled: Resampled, clusters: int, inference: Inference
 ) -> MetricAudit:
     """Everything that does not depend on the rest of the table."""
     tally, kept = question.tally, question.kept
@@ -186,7 +186,7 @@ def _audit_subset(
 
 
 def _audit_groups(
-    attribute: Attribute, questions: Mapping[str, _Question], resampled: Resampled, alpha: float
+    attribute: Attribute, questions: Mapping[str, _GroupSums], resampled: Resampled, alpha: float
 ) -> dict[str, GroupAudit]:
     tallies = {metric: question.tally for metric, question in questions.items()}
     cis = {

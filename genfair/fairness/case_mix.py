@@ -59,11 +59,11 @@ def standardise(tally: Tally, entries: Ints, strata: Ints) -> Tally:
     within = without_rounding(residual - np.bincount(part, residual)[part] / part_rows, residual)
     noise = cell_sums(within * _jackknife_factor(part, cell))
     centre = scores - divide(layout.by_group(noise), layout.by_group(size), 0.0)
-    freedom = _freedom_within_strata(part, cell, group, weight * denominator, layout.groups)
-    return Tally(measure, layout, centre[layout.cell_group] * size + noise, size, freedom)
+    dof = _dof_within_strata(part, cell, group, weight * denominator, layout.groups)
+    return Tally(measure, layout, centre[layout.cell_group] * size + noise, size, dof)
 
 
-def _freedom_within_strata(part: Ints, cell: Ints, group: Ints, weight: Floats, groups: int) -> Floats:
+def _dof_within_strata(part: Ints, cell: Ints, group: Ints, weight: Floats, groups: int) -> Floats:
     """Satterthwaite's degrees of freedom: few, where a stratum of few clusters was weighted up."""
     stride = cell.max(initial=0) + 1
     keys, piece = np.unique(part * stride + cell, return_inverse=True)

@@ -89,14 +89,14 @@ def estimate_gaps(tally: Tally, kept: Ints, replicates: Replicates | None, alpha
     unseen = unseen_variance(measure.span, effective)
     error = np.sqrt(np.where(gap_variance > ROUNDING * apart, gap_variance, unseen[a] + unseen[b]))
     # Satterthwaite: the floor is known from all groups' clusters, and the excess over it from a group's own.
-    own_freedom = tally.freedom[kept]
-    excess = (variance - floor) ** 2 / own_freedom
-    shared = (floor[a] + floor[b]) ** 2 / own_freedom.sum()
-    freedom = np.minimum(apart**2 / (excess[a] + excess[b] + shared), own_freedom.sum())
+    own_dof = tally.dof[kept]
+    excess = (variance - floor) ** 2 / own_dof
+    shared = (floor[a] + floor[b]) ** 2 / own_dof.sum()
+    dof = np.minimum(apart**2 / (excess[a] + excess[b] + shared), own_dof.sum())
 
     gap = scores[a] - scores[b]
     statistics = np.abs(gap) / error
-    critical, p = t_critical(freedom, alpha, len(gap)), t_tail(freedom, statistics, len(gap))
+    critical, p = t_critical(dof, alpha, len(gap)), t_tail(dof, statistics, len(gap))
     if replicates is not None:
         correlation = covariance / np.sqrt(np.outer(variance, variance))
         errors = np.sqrt(np.maximum(replicates.variance[kept], floor[:, None]))

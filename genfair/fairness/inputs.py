@@ -72,7 +72,7 @@ class Measure:
         return float(counts.max() / counts.sum()) if len(counts) else 1.0
 
     @property
-    def lumpy(self) -> bool:
+    def discrete(self) -> bool:
         """Whether a small group can easily look far steadier than it is."""
         return self.pooled or self.modal_share >= 0.5
 

@@ -12,15 +12,15 @@ from genfair.fairness.inputs import Floats
 Key = TypeVar("Key", bound=Hashable)
 
 
-def t_critical(freedom: Floats, alpha: float, looks: int = 1) -> Floats:
+def t_critical(dof: Floats, alpha: float, looks: int = 1) -> Floats:
     """Student's two-sided critical value, such that all `looks` intervals hold at once (Sidak)."""
     tail = -math.expm1(math.log1p(-alpha) / looks) / 2
-    return -np.asarray(special.stdtrit(freedom, tail), dtype=np.float64)
+    return -np.asarray(special.stdtrit(dof, tail), dtype=np.float64)
 
 
-def t_tail(freedom: Floats, statistics: Floats, looks: int) -> Floats:
+def t_tail(dof: Floats, statistics: Floats, looks: int) -> Floats:
     """The alpha at which `t_critical` equals each statistic."""
-    single = 2 * special.stdtr(freedom, -statistics)
+    single = 2 * special.stdtr(dof, -statistics)
     return np.asarray(-special.expm1(looks * special.log1p(-single)))
 
 

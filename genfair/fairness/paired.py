@@ -22,11 +22,11 @@ class Contrasts:
 
     value: Floats
     error: Floats
-    freedom: Floats
+    dof: Floats
 
     def bounds(self, alpha: float, looks: int = 1) -> Floats:
         """A row of lower bounds and a row of upper bounds."""
-        reach = t_critical(self.freedom, alpha, looks) * self.error
+        reach = t_critical(self.dof, alpha, looks) * self.error
         return np.array([self.value - reach, self.value + reach])
 
     def signs(self, alpha: float) -> Floats:
@@ -48,23 +48,23 @@ class PairedScores:
         before, after = (np.mean([tally.influence for tally in side], axis=0) for side in (baseline, treated))
         change, level = without_rounding(after - before, after), (after + before) / 2
         effective = np.mean([tally.effective[kept] for tally in tallies], axis=0)
-        self.freedom = np.mean([tally.freedom[kept] for tally in tallies], axis=0)
+        self.dof = np.mean([tally.dof[kept] for tally in tallies], axis=0)
 
         def covariance(left: Floats, right: Floats) -> Floats:
             return tallies[0].layout.covariance(left, right)[np.ix_(kept, kept)]
 
         self.of_change, self.of_level = covariance(change, change), covariance(level, level)
         self.between = covariance(change, level)
-        lumpiest = max((tally.measure for tally in tallies), key=lambda measure: measure.modal_share)
+        most_discrete = max((tally.measure for tally in tallies), key=lambda measure: measure.modal_share)
         levels = self.of_level.diagonal()
         # Outputs that stayed the same may differ for unseen patients, by about as much as patients differ.
         move = 2 * math.sqrt(np.average(levels * effective, weights=effective))
         span = max(tally.measure.span for tally in tallies)
         self.unseen = unseen_variance(
-            span if lumpiest.nearly_constant or not move else min(move, span), effective
+            span if most_discrete.nearly_constant or not move else min(move, span), effective
         )
         np.fill_diagonal(self.of_change, np.maximum(self.of_change.diagonal(), self.unseen))
-        np.fill_diagonal(self.of_level, np.maximum(levels, variance_floor(levels, effective, lumpiest)))
+        np.fill_diagonal(self.of_level, np.maximum(levels, variance_floor(levels, effective, most_discrete)))
 
     def contrasts(self, weights: Floats, baseline: float, treated: float) -> Contrasts:
         """A contrast for each row of weights over groups, with one factor on each system's scores."""
@@ -78,7 +78,7 @@ class PairedScores:
         apart = by_group.sum(axis=1)
         patients = ((weights @ covariance) * weights).sum(axis=1)
         patients = np.where(patients > ROUNDING * apart, patients, weights**2 @ self.unseen)
-        parts = [(patients, 1 / ((by_group / apart[:, None]) ** 2 / self.freedom).sum(axis=1))]
+        parts = [(patients, 1 / ((by_group / apart[:, None]) ** 2 / self.dof).sum(axis=1))]
         value = np.zeros(len(weights))
         for factor, scores in zip((baseline, treated), self.seeds, strict=True):
             by_seed = factor * scores @ weights.T
@@ -86,11 +86,11 @@ class PairedScores:
             if len(scores) > 1:
                 parts.append((by_seed.var(axis=0, ddof=1) / len(scores), len(scores) - 1))
         variance = np.sum([part for part, _ in parts], axis=0)
-        satterthwaite = 1 / np.sum([(part / variance) ** 2 / freedom for part, freedom in parts], axis=0)
+        satterthwaite = 1 / np.sum([(part / variance) ** 2 / dof for part, dof in parts], axis=0)
         return Contrasts(value, np.sqrt(variance), satterthwaite)
 
     def changes(self) -> Contrasts:
-        return self.contrasts(np.eye(len(self.freedom)), baseline=-1, treated=1)
+        return self.contrasts(np.eye(len(self.dof)), baseline=-1, treated=1)
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class MfdChange:
 
     @classmethod
     def of(cls, scores: PairedScores, alpha: float) -> Self:
-        groups = np.eye(len(scores.freedom))
+        groups = np.eye(len(scores.dof))
         first, second = pairs_of(len(groups))
         pairs = groups[first] - groups[second]
         before = scores.contrasts(pairs, baseline=1, treated=0).signs(alpha)
@@ -135,7 +135,7 @@ class MfdChange:
     def p(self) -> float:
         """The smallest alpha at which the bounds exclude zero."""
         if not len(self.sums.value):
-            return float(t_tail(self.settled.freedom, np.abs(self.settled.value) / self.settled.error, 1)[0])
+            return float(t_tail(self.settled.dof, np.abs(self.settled.value) / self.settled.error, 1)[0])
 
         def clearance(log_alpha: float) -> float:
             low, high = self.bounds(math.exp(log_alpha))

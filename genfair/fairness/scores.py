@@ -85,7 +85,7 @@ def mean_intervals(tally: Tally, replicates: Replicates, alpha: float) -> list[I
         floor = variance_floor(tally.variance[kept], tally.effective[kept], measure)
         errors = np.sqrt(np.maximum(replicates.variance[kept], floor[:, None]))
         statistics = np.sort(np.fmax(np.abs(replicates.shift[kept]) / errors, 0.0))
-        student = t_critical(tally.freedom[kept], alpha)
+        student = t_critical(tally.dof[kept], alpha)
         critical = np.maximum(student, critical_value(statistics, alpha))
         reach[kept] = critical * np.sqrt(np.maximum(tally.variance[kept], floor))
     limits = (0.0, 1.0) if measure.is_share else (-np.inf, np.inf)

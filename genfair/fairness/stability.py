@@ -19,7 +19,7 @@ _GRID = 33
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class PairedDesign:
     """For each pair: its case, its patient, and its independent unit, which is a patient or a couple."""
 
     case: Ints
@@ -42,7 +42,7 @@ class Design:
     def per_case(self, flipped: Bools) -> Floats:
         """Each unit's share of cases in which any pair flipped."""
         shares, first = _means(flipped.astype(np.float64), self.case)
-        return Design(self.case[first], self.patient[first], self.unit[first]).per_pair(shares > 0)
+        return PairedDesign(self.case[first], self.patient[first], self.unit[first]).per_pair(shares > 0)
 
     def by_case(self, values: ArrayLike, cases: int) -> Floats:
         """Each case's mean, and NaN for one without a pair."""
@@ -89,7 +89,7 @@ class Information:
     gained: BoundedMean
 
     @classmethod
-    def of(cls, design: Design, before: Bools, after: Bools) -> Self:
+    def of(cls, design: PairedDesign, before: Bools, after: Bools) -> Self:
         return cls(
             *(BoundedMean.of(design.per_pair(cell)) for cell in (before, before & ~after, after & ~before))
         )

@@ -87,7 +87,7 @@ class Tally:
     layout: Layout
     numerator: Floats
     denominator: Floats
-    most_freedom: Floats | float = np.inf
+    max_dof: Floats | float = np.inf
 
     @classmethod
     def of(cls, measure: Measure, layout: Layout) -> Self:
@@ -118,7 +118,7 @@ class Tally:
         return divide(self.total**2, self.layout.by_group(self.denominator**2))
 
     @cached_property
-    def freedom(self) -> Floats:
+    def dof(self) -> Floats:
         """The degrees of freedom of each group's variance.
 
         A ratio has no bootstrap to notice a few heavy clusters, so it counts them by their share of variance.
@@ -127,7 +127,7 @@ class Tally:
         if self.measure.pooled:
             squares = self.denominator**2
             clusters = divide(self.layout.by_group(squares) ** 2, self.layout.by_group(squares**2))
-        return np.maximum(np.minimum(clusters - 1, self.most_freedom), 1)
+        return np.maximum(np.minimum(clusters - 1, self.max_dof), 1)
 
     @cached_property
     def residual(self) -> Floats:
@@ -170,4 +170,4 @@ def variance_floor(variance: Floats, effective: Floats, measure: Measure) -> Flo
     pooled = np.average(variance * effective, weights=effective) / effective
     constant = (variance == 0) | measure.nearly_constant
     unseen = np.maximum(pooled, unseen_variance(measure.span, effective))
-    return np.where(constant, unseen, pooled if measure.lumpy else 0.0)
+    return np.where(constant, unseen, pooled if measure.discrete else 0.0)

@@ -6,7 +6,7 @@ from genfair.models.causal import load_causal
 from genfair.models.hub import Checkpoint
 from genfair.models.image_text import ImageText, is_image_text
 from genfair.models.kernels import replace_dropout
-from genfair.models.protocol import Predictor, Purpose, TextGenerator
+from genfair.models.protocol import LoadOptions, Predictor, TextGenerator
 from genfair.models.r2gen import is_r2gen, load_r2gen
 from genfair.models.seq2seq import load_seq2seq
 
@@ -14,19 +14,21 @@ from genfair.models.seq2seq import load_seq2seq
 FAMILIES = (load_seq2seq, load_causal)
 
 
-def load_model(settings: ModelSettings, purpose: Purpose) -> TextGenerator:
+def load_model(settings: ModelSettings, load_options: LoadOptions) -> TextGenerator:
     """Load a hub id, a folder, an adapter or an R2Gen, in eval mode."""
-    model = load_r2gen(settings, purpose) if is_r2gen(settings) else _load_pretrained(settings, purpose)
+    model = (
+        load_r2gen(settings, load_options) if is_r2gen(settings) else _load_pretrained(settings, load_options)
+    )
     replace_dropout(model)
     return model.eval()
 
 
-def _load_pretrained(settings: ModelSettings, purpose: Purpose) -> TextGenerator:
-    checkpoint, rows = Checkpoint.find(settings), purpose.training_rows
+def _load_pretrained(settings: ModelSettings, load_options: LoadOptions) -> TextGenerator:
+    checkpoint, rows = Checkpoint.find(settings), load_options.training_rows
     # Some of these, such as Gemma 3, are also decoder-only models of text alone.
     if rows is None or rows.find("source") or not is_image_text(checkpoint):
         for load in FAMILIES:
-            if (model := load(checkpoint, purpose)) is not None:
+            if (model := load(checkpoint, load_options)) is not None:
                 return model
     if is_image_text(checkpoint):
         raise InputError(
@@ -40,8 +42,8 @@ def _load_pretrained(settings: ModelSettings, purpose: Purpose) -> TextGenerator
     )
 
 
-def load_predictor(settings: ModelSettings, purpose: Purpose, has_images: bool) -> Predictor:
+def load_predictor(settings: ModelSettings, load_options: LoadOptions, has_images: bool) -> Predictor:
     """As `load_model`, but where the examples have images, an image-to-text model loads too."""
     if has_images and not is_r2gen(settings) and is_image_text(checkpoint := Checkpoint.find(settings)):
-        return ImageText(checkpoint, purpose).eval()
-    return load_model(settings, purpose)
+        return ImageText(checkpoint, load_options).eval()
+    return load_model(settings, load_options)

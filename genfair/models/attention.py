@@ -8,7 +8,7 @@ from torch.nn.functional import embedding
 
 from genfair.models.kernels import attend, for_products
 from genfair.models.packing import Bands, PrefixTrees, Rows
-from genfair.models.wiring import Wiring
+from genfair.models.wiring import ArchitectureAdapter
 
 _STILL_READ = 0.75
 
@@ -16,7 +16,9 @@ _STILL_READ = 0.75
 class Attention:
     """Attention within each row, under masks that every layer shares: one for each band."""
 
-    def __init__(self, wiring: Wiring, queries: Bands, keys: Bands, masks: Sequence[Tensor]) -> None:
+    def __init__(
+        self, wiring: ArchitectureAdapter, queries: Bands, keys: Bands, masks: Sequence[Tensor]
+    ) -> None:
         self._wiring, self._queries, self._keys, self._masks = wiring, queries, keys, masks
 
     def __call__(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
@@ -28,7 +30,7 @@ class Attention:
 class SourceMemory:
     """The encoded sources, held once however many targets or samples consult each."""
 
-    def __init__(self, wiring: Wiring, tokens: Tensor, rows: Rows) -> None:
+    def __init__(self, wiring: ArchitectureAdapter, tokens: Tensor, rows: Rows) -> None:
         self.rows, self.bands, self.device = rows, Bands.of(rows), tokens.device
         columns = [torch.arange(width, device=self.device)[None] for width in self.bands.widths]
         masks = _masks(wiring, self.bands.crop(rows.filled[:, None]), columns, decoder=False)
@@ -36,7 +38,7 @@ class SourceMemory:
         """The flat keys and values that each decoder layer reads."""
 
 
-def teacher_force(wiring: Wiring, memory: SourceMemory, trees: PrefixTrees) -> Tensor:
+def teacher_force(wiring: ArchitectureAdapter, memory: SourceMemory, trees: PrefixTrees) -> Tensor:
     """The logits at every node of the trees."""
     own = Bands.of(trees.rows)
     masks = _masks(wiring, own.crop(trees.visible()), own.pad(trees.positions), decoder=True)
@@ -52,7 +54,7 @@ def teacher_force(wiring: Wiring, memory: SourceMemory, trees: PrefixTrees) -> T
 class Sequences:
     """Sequences that grow one token a step. Finished ones leave the batch, and their sources with them."""
 
-    def __init__(self, wiring: Wiring, memory: SourceMemory) -> None:
+    def __init__(self, wiring: ArchitectureAdapter, memory: SourceMemory) -> None:
         self._wiring, self._mask = wiring, _added(memory.rows.filled[:, None])
         self._sources = [
             torch.stack([_by_head(wiring, memory.rows.pad(flat)) for flat in layer])
@@ -98,12 +100,14 @@ class Sequences:
         self._readers = Rows(counts.tolist(), owners.device)
 
 
-def _by_head(wiring: Wiring, grid: Tensor) -> Tensor:
+def _by_head(wiring: ArchitectureAdapter, grid: Tensor) -> Tensor:
     """[rows, columns, width] to [rows, heads, columns, head size]."""
     return torch.unflatten(grid, 2, (-1, wiring.head_size)).transpose(1, 2)
 
 
-def _attend(wiring: Wiring, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+def _attend(
+    wiring: ArchitectureAdapter, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None
+) -> Tensor:
     rate = wiring.attention_dropout if wiring.network.training else 0.0
     return attend(queries, keys, values, mask, rate, wiring.attention_scale).transpose(1, 2).flatten(2)
 
@@ -113,7 +117,9 @@ def _added(visible: Tensor, bias: Tensor | float = 0.0) -> Tensor:
     return for_products(torch.where(visible[:, None], bias, -torch.inf)).contiguous()
 
 
-def _masks(wiring: Wiring, visible: list[Tensor], positions: list[Tensor], decoder: bool) -> list[Tensor]:
+def _masks(
+    wiring: ArchitectureAdapter, visible: list[Tensor], positions: list[Tensor], decoder: bool
+) -> list[Tensor]:
     reach = max(band.shape[1] for band in positions)
     # One call however many bands there are, since under ZeRO-3 all ranks must make as many.
     table = wiring.position_bias(torch.arange(-reach, reach + 1, device=positions[0].device), decoder)

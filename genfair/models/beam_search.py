@@ -59,7 +59,7 @@ def beam_search(decoder: Decoder, starts: Tensor, config: Any, refill: bool = Tr
 
         scores, ranks = best.masked_fill(ended, -torch.inf).topk(min(beams, best.shape[1]))
         going = [
-            row for row, score in enumerate(scores[:, 0].tolist()) if active[row].hopes_for(score, length)
+            row for row, score in enumerate(scores[:, 0].tolist()) if active[row].can_improve(score, length)
         ]
         if not going:
             break
@@ -89,7 +89,7 @@ class _Finished:
         self._ranked.append((score / len(sequence) ** self._config.length_penalty, sequence))
         self._ranked = sorted(self._ranked, key=lambda entry: -entry[0])[: self._config.num_beams]
 
-    def hopes_for(self, score: float, length: int) -> bool:
+    def can_improve(self, score: float, length: int) -> bool:
         """Is a running sequence with this score worth going on with?"""
         if self._ranked and self._config.length_penalty == 0 and score <= self._ranked[0][0]:
             return False  # It can only fall.

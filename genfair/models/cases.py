@@ -11,9 +11,9 @@ from genfair.data.tables import read_table
 from genfair.models import load_predictor
 from genfair.models.causal.prompting import DEFAULT_PROMPT
 from genfair.models.hub import Checkpoint
+from genfair.models.image_input import ImageInput
 from genfair.models.image_text import DEFAULT_QUESTION, is_image_text
-from genfair.models.pictured import Pictured
-from genfair.models.protocol import Encoded, Predictor, Purpose
+from genfair.models.protocol import Encoded, LoadOptions, Predictor
 from genfair.models.r2gen import is_r2gen
 from genfair.perturbations import Case
 
@@ -32,8 +32,8 @@ def inputs_read(settings: ModelSettings, has_images: bool) -> frozenset[str]:
 class CaseEncoder:
     """`prompt` is the model's own as a user would write it, without any chat template."""
 
-    def __init__(self, model: Predictor, settings: ModelSettings, purpose: Purpose) -> None:
-        self._settings, self._purpose = settings, replace(purpose, device="meta", sharding=None)
+    def __init__(self, model: Predictor, settings: ModelSettings, load_options: LoadOptions) -> None:
+        self._settings, self._load_options = settings, replace(load_options, device="meta", sharding=None)
         default = model.prompt if model.prompt in (DEFAULT_PROMPT, DEFAULT_QUESTION) else None
         self.prompt = settings.prompt or default
         self._models = {self.prompt: model}
@@ -55,9 +55,9 @@ class CaseEncoder:
         if prompt not in self._models:
             settings = self._settings.model_copy(update={"prompt": prompt})
             reads_images = self._models[self.prompt].reads_images
-            self._models[prompt] = load_predictor(settings, self._purpose, reads_images)
+            self._models[prompt] = load_predictor(settings, self._load_options, reads_images)
         return self._models[prompt]
 
 
 def _edited(source: Encoded, case: Case) -> Encoded:
-    return replace(source, edits=case.edits) if isinstance(source, Pictured) else source
+    return replace(source, edits=case.edits) if isinstance(source, ImageInput) else source

@@ -21,9 +21,9 @@ from genfair.errors import InputError
 from genfair.models.causal.prompting import CHAT_OPTIONS
 from genfair.models.generation import for_decoder_only
 from genfair.models.hub import Checkpoint
-from genfair.models.pictured import Pictured
+from genfair.models.image_input import ImageInput
 from genfair.models.pretrained import Pretrained
-from genfair.models.protocol import Encoded, Purpose
+from genfair.models.protocol import Encoded, LoadOptions
 from genfair.models.tokenizing import as_plain_text, tokenize
 
 # A chat model must be asked something.
@@ -35,7 +35,7 @@ def is_image_text(checkpoint: Checkpoint) -> bool:
 
 
 @dataclass(frozen=True)
-class _Question(Pictured):
+class _Question(ImageInput):
     text: str | None = None
     loading: Future[list[Image.Image]] | None = field(default=None, compare=False)
 
@@ -61,8 +61,8 @@ class _Question(Pictured):
 class ImageText(Pretrained):
     reads_images = True
 
-    def __init__(self, checkpoint: Checkpoint, purpose: Purpose) -> None:
-        super().__init__(AutoModelForImageTextToText, checkpoint, purpose)
+    def __init__(self, checkpoint: Checkpoint, load_options: LoadOptions) -> None:
+        super().__init__(AutoModelForImageTextToText, checkpoint, load_options)
         settings, holder = (
             checkpoint.settings,
             checkpoint.holder_of("processor_config.json", "preprocessor_config.json"),
@@ -77,8 +77,8 @@ class ImageText(Pretrained):
         if self._captions and settings.prompt:
             raise InputError(f"{settings.name} reads an image alone. Leave out the prompt.")
         self.prompt = settings.prompt or (DEFAULT_QUESTION if self._chats else None)
-        self.max_source_tokens = purpose.max_source_tokens or self.longest_input // 2
-        self.max_target_tokens = purpose.max_target_tokens or min(256, self.longest_input // 2)
+        self.max_source_tokens = load_options.max_source_tokens or self.longest_input // 2
+        self.max_target_tokens = load_options.max_target_tokens or min(256, self.longest_input // 2)
 
     def encode_sources(self, examples: Table) -> list[Encoded]:
         rows, views = images_of(examples), None if self._chats else 1

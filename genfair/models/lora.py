@@ -12,13 +12,13 @@ from genfair.config.model import LoraSettings
 from genfair.errors import InputError, suggest
 from genfair.files import read_json, remove, write_json
 from genfair.models.hub import ADAPTER_CONFIG, Checkpoint, Repository
-from genfair.models.protocol import Purpose, seeded
+from genfair.models.protocol import LoadOptions, seeded
 
 
 class Adapter:
     """Puts LoRA layers into `network`, and freezes the rest. Its weights are then the network's."""
 
-    def __init__(self, network: Any, checkpoint: Checkpoint, purpose: Purpose) -> None:
+    def __init__(self, network: Any, checkpoint: Checkpoint, load_options: LoadOptions) -> None:
         import peft  # Takes seconds, which a model with no adapter need not wait.
 
         saved, settings = checkpoint.adapter, checkpoint.settings
@@ -26,22 +26,22 @@ class Adapter:
         config.inference_mode, config.base_model_name_or_path = False, None
         if settings.dropout is not None:
             config.lora_dropout = settings.dropout
-        weights = _read_weights(saved) if saved and purpose.needs_weights else {}
+        weights = _read_weights(saved) if saved and load_options.needs_weights else {}
         embeddings = _own_embeddings(network, weights)
         self._has_embeddings = embeddings is not None
-        if embeddings is not None and purpose.sharding:
+        if embeddings is not None and load_options.sharding:
             raise InputError(
                 f"The adapter {settings.name} has embeddings of its own, which do not load under ZeRO-3. "
                 "Launch with DDP, or run `genfair merge` on it first."
             )
         if embeddings is not None and len(embeddings) != len(network.get_input_embeddings().weight):
             network.resize_token_embeddings(len(embeddings), mean_resizing=False)
-        placed = nullcontext() if purpose.needs_weights else torch.device("meta")
-        with seeded(purpose.seed), placed, (saved or checkpoint.base).explaining_failure():
+        placed = nullcontext() if load_options.needs_weights else torch.device("meta")
+        with seeded(load_options.seed), placed, (saved or checkpoint.base).explaining_failure():
             self._wrapper: Any = peft.get_peft_model(network, config)
-        if saved and purpose.needs_weights:
+        if saved and load_options.needs_weights:
             _load_strictly(self._wrapper, weights, saved, checkpoint.base)
-        if purpose.precision == "bf16":
+        if load_options.precision == "bf16":
             for module in network.modules():
                 # Or peft copies each layer's input to float32, only for autocast to copy it back.
                 if hasattr(module, "cast_input_dtype_enabled"):

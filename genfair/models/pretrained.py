@@ -20,7 +20,7 @@ from genfair.models.generation import OVERRIDDEN, generation_config, read_genera
 from genfair.models.hub import ADAPTER_CONFIG, Checkpoint
 from genfair.models.lockstep import is_in_lockstep
 from genfair.models.lora import Adapter
-from genfair.models.protocol import Predictor, Purpose, TextGenerator
+from genfair.models.protocol import LoadOptions, Predictor, TextGenerator
 
 # Tokenizers state a huge number where they know no limit.
 _LONGEST_REAL_LIMIT, _USUAL_LIMIT = 10_000_000, 1024
@@ -33,12 +33,12 @@ _GENERATION = "generation_config.json"
 class Pretrained(Predictor):
     """`network` is transformers' own model, with any LoRA layers inside it."""
 
-    def __init__(self, auto_class: Any, checkpoint: Checkpoint, purpose: Purpose) -> None:
+    def __init__(self, auto_class: Any, checkpoint: Checkpoint, load_options: LoadOptions) -> None:
         super().__init__()
         self._checkpoint = checkpoint
         self.tokenizer: Any = _load_tokenizer(checkpoint)
-        self.network: Any = _load_network(auto_class, checkpoint, purpose)
-        self._adapter = Adapter(self.network, checkpoint, purpose) if _adapts(checkpoint) else None
+        self.network: Any = _load_network(auto_class, checkpoint, load_options)
+        self._adapter = Adapter(self.network, checkpoint, load_options) if _adapts(checkpoint) else None
         holder = checkpoint.holder_of(_GENERATION)
         if stated := holder.json(_GENERATION):
             with holder.explaining_failure():
@@ -99,7 +99,7 @@ class PretrainedGenerator(Pretrained, TextGenerator):
             return 4
         return stated.get("bits", 8) if stated else None
 
-    def recompute_layers(self) -> None:
+    def enable_gradient_checkpointing(self) -> None:
         if not self.network.supports_gradient_checkpointing:
             raise InputError(f"{self._checkpoint.settings.name} has no gradient checkpointing. Turn it off.")
         # Its new name is not yet in all the versions of transformers that we run on.
@@ -155,20 +155,20 @@ def _load_tokenizer(checkpoint: Checkpoint) -> Any:
     return tokenizer
 
 
-def _load_network(auto_class: Any, checkpoint: Checkpoint, purpose: Purpose) -> Any:
-    frozen = _adapts(checkpoint) or not purpose.trains
+def _load_network(auto_class: Any, checkpoint: Checkpoint, load_options: LoadOptions) -> Any:
+    frozen = _adapts(checkpoint) or not load_options.trains
     # Small updates vanish in bfloat16, so only weights that stay as they are may be held in it.
-    dtype = torch.bfloat16 if frozen and purpose.precision == "bf16" else torch.float32
+    dtype = torch.bfloat16 if frozen and load_options.precision == "bf16" else torch.float32
     in_4bit = checkpoint.settings.load_in_4bit
     if not frozen and (in_4bit or hasattr(checkpoint.config, "quantization_config")):
         raise InputError("Quantised weights cannot be trained themselves. Add model.lora, as in {rank: 8}.")
-    if in_4bit and purpose.sharding:
+    if in_4bit and load_options.sharding:
         raise InputError("ZeRO-3 cannot split 4-bit weights. Launch with DDP, or leave out load_in_4bit.")
     quantization = _in_4bit(dtype) if in_4bit else {}
-    if not purpose.needs_weights:
+    if not load_options.needs_weights:
         with torch.device("meta"):
             return auto_class.from_config(checkpoint.config, dtype=dtype)
-    with _placement(purpose, dtype) as placement:
+    with _placement(load_options, dtype) as placement:
         options = {"config": checkpoint.config, "dtype": dtype, **placement, **quantization}
         network, report = checkpoint.base.load(auto_class, output_loading_info=True, **options)
     # transformers fills in missing weights at random. No decoder reads an encoder's pooler.
@@ -185,12 +185,12 @@ def _load_network(auto_class: Any, checkpoint: Checkpoint, purpose: Purpose) -> 
 
 
 @contextmanager
-def _placement(purpose: Purpose, dtype: torch.dtype) -> Iterator[dict[str, Any]]:
+def _placement(load_options: LoadOptions, dtype: torch.dtype) -> Iterator[dict[str, Any]]:
     """Yield the options by which transformers loads straight onto the device, or into ZeRO-3's shards."""
-    if purpose.sharding is None:
-        yield {"device_map": {"": purpose.device}}
+    if load_options.sharding is None:
+        yield {"device_map": {"": load_options.device}}
         return
-    config = {"zero_optimization": purpose.sharding, "bf16": {"enabled": dtype == torch.bfloat16}}
+    config = {"zero_optimization": load_options.sharding, "bf16": {"enabled": dtype == torch.bfloat16}}
     # transformers shards for as long as this object lives.
     held = HfDeepSpeedConfig(config | {"train_micro_batch_size_per_gpu": 1})
     try:

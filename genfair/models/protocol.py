@@ -19,7 +19,7 @@ from genfair.models.sampling import Sampler
 
 
 @dataclass(frozen=True)
-class Purpose:
+class LoadOptions:
     """What a model is loaded for. A limit of None is the model's own."""
 
     max_source_tokens: int | None = None
@@ -159,7 +159,7 @@ class TextGenerator(Predictor):
         """Draw `sampler.count` texts for each source."""
 
     @abstractmethod
-    def recompute_layers(self) -> None:
+    def enable_gradient_checkpointing(self) -> None:
         """Turn on gradient checkpointing."""
 
     @abstractmethod

@@ -18,7 +18,7 @@ SourceAttention = Callable[[int, Tensor], Tensor]
 """(layer, queries) to the attended values of the source."""
 
 
-class Wiring(ABC):
+class ArchitectureAdapter(ABC):
     head_size: int
     attention_dropout: float
     attention_scale: float | None = None

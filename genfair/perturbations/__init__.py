@@ -14,7 +14,7 @@ from pydantic import create_model
 
 from genfair.config.model import SOURCE_SLOT
 from genfair.config.perturbation import PerturbationSettings
-from genfair.config.section import Section
+from genfair.config.settings import Settings
 from genfair.data.groups import columns_of
 from genfair.errors import InputError, suggest
 from genfair.perturbations import age, images, race, replacement, sex, style, wording
@@ -124,9 +124,9 @@ class Perturbation:
 
 
 @cache
-def _schema(function: Callable[..., Any]) -> type[Section]:
+def _schema(function: Callable[..., Any]) -> type[Settings]:
     parameters = inspect.signature(function).parameters.values()
     fields: dict[str, Any] = {
         one.name: (one.annotation, one.default) for one in parameters if one.kind is one.KEYWORD_ONLY
     }
-    return create_model(function.__name__, __base__=Section, **fields)
+    return create_model(function.__name__, __base__=Settings, **fields)

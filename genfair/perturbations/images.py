@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
 from pydantic import Field
 
 from genfair.config.perturbation import Labels
-from genfair.config.section import Name
+from genfair.config.settings import Name
 from genfair.files import content_hash
 from genfair.perturbations.case import Case, Edit, Share
 from genfair.perturbations.pool import Histogram

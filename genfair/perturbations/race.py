@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from random import Random
 
-from genfair.config.section import Name
+from genfair.config.settings import Name
 from genfair.perturbations.case import Case, SkipError
 from genfair.perturbations.words import PERSON, splice
 

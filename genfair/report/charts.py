@@ -16,7 +16,7 @@ def round_ticks(low: float, high: float) -> list[float]:
     return [step * index for index in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
-class Layout:
+class ChartLayout:
     """The scales hold every interval, and zero, which stands for no change."""
 
     width, height = 460, 340

@@ -6,7 +6,7 @@ from typing import Self
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from genfair.report.charts import Layout, round_ticks
+from genfair.report.charts import ChartLayout, round_ticks
 from genfair.report.document import Document, Sheet
 from genfair.report.exports import signature
 
@@ -63,5 +63,5 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals["axis_of"] = Axis.of
-    environment.globals["layout_of"] = Layout
+    environment.globals["layout_of"] = ChartLayout
     return environment

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from genfair.seeds import drawn, shuffled
 from genfair.training.objectives import Objective
-from genfair.training.seeds import drawn, shuffled
 
 Groups = Mapping[str, Sequence[str]]
 """For each training example's id, its groups: none if they are unknown."""

@@ -11,11 +11,11 @@ from genfair.data.columns import unique_ids
 from genfair.data.tables import read_table
 from genfair.errors import InputError
 from genfair.files import write_text
+from genfair.inference.decoding import Decoding
 from genfair.models.protocol import Encoded, TextGenerator
 from genfair.models.sampling import Sampler
-from genfair.training.decoding import Decoding
+from genfair.seeds import derive_seed
 from genfair.training.quality import Quality
-from genfair.training.seeds import derive_seed
 
 
 class Ranked(TypedDict):

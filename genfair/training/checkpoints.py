@@ -6,10 +6,10 @@ from typing import Any
 
 from safetensors.torch import save_file
 
+from genfair.distributed.engine import Engine
 from genfair.errors import InputError
 from genfair.files import atomic, content_hash, file_hash, files_under, read_json, remove, write_json
 from genfair.progress import log
-from genfair.training.engine import Engine
 
 Record = dict[str, Any]
 """What one step logged."""

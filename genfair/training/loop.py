@@ -11,20 +11,20 @@ from typing import Any
 import torch
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
+from genfair.distributed.faults import RESUMES_SO, Signals, Stop, explaining_no_memory
+from genfair.distributed.ranks import Ranks
+from genfair.distributed.zero import build_engine
 from genfair.errors import DivergedError
+from genfair.inference.prefetch import one_ahead
 from genfair.models.protocol import TextGenerator
 from genfair.progress import log, progress
+from genfair.seeds import derive_seed, drawn
 from genfair.training.baselines import Groups
 from genfair.training.checkpoints import Checkpoints, Record, best_step
-from genfair.training.faults import RESUMES_SO, Signals, Stop, explaining_no_memory
 from genfair.training.objectives import Objective
 from genfair.training.optimizers import schedule
-from genfair.training.prefetch import one_ahead
-from genfair.training.ranks import Ranks
-from genfair.training.seeds import derive_seed, drawn
 from genfair.training.step import Example, Step
 from genfair.training.validation import Validation, warn_if_quality_falls
-from genfair.training.zero import build_engine
 
 _SMALLER_STATE = (
     "Launch under ZeRO-3 on more devices, which starts this stage again, or use model.lora in a new run."
@@ -32,7 +32,7 @@ _SMALLER_STATE = (
 
 
 @dataclass(frozen=True)
-class Plan:
+class StagePlan:
     stage: str
     objective: ObjectiveSettings
     training: TrainingSettings
@@ -58,7 +58,9 @@ def batches(
 class Loop:
     """Trains `model` in place. `records` holds a record for each step taken, in this process or before."""
 
-    def __init__(self, model: TextGenerator, examples: Sequence[Example], plan: Plan, ranks: Ranks) -> None:
+    def __init__(
+        self, model: TextGenerator, examples: Sequence[Example], plan: StagePlan, ranks: Ranks
+    ) -> None:
         self._examples, self._plan, self._ranks, self._settings = examples, plan, ranks, plan.training
         self._steps_an_epoch = math.ceil(len(examples) / plan.training.batch_size)
         self._steps = self._steps_an_epoch * plan.training.epochs

@@ -52,7 +52,7 @@ def estimate_memory(
     trained = sum(parameter.nbytes for parameter in model.parameters() if parameter.requires_grad)
     _fake_weights(model, device)
     if recipe.training.gradient_checkpointing:
-        model.recompute_layers()
+        model.enable_gradient_checkpointing()
     with torch.autocast(
         device.type, torch.bfloat16, enabled=recipe.training.precision == "bf16", cache_enabled=False
     ):

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from genfair.seeds import shuffled
 from genfair.training.losses import hardest
-from genfair.training.seeds import shuffled
 
 
 class Objective:

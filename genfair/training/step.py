@@ -13,10 +13,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
+from genfair.distributed.engine import Engine
 from genfair.models.packing import send
 from genfair.models.protocol import Encoded, TargetScores
 from genfair.training.baselines import Groups
-from genfair.training.engine import Engine
 from genfair.training.losses import ranking_loss
 from genfair.training.methods import build_objective
 from genfair.training.passes import Piece, plan_passes

@@ -1,8 +1,8 @@
 import pytest
 
 from eval.benchmarks import gpu
+from genfair.distributed.engine import Engine
 from genfair.files import read_json
-from genfair.training.engine import Engine
 
 
 def run(tmp_path, *words):

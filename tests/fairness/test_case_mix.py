@@ -12,4 +12,4 @@ def test_a_small_stratum_that_is_weighted_up_leaves_few_degrees_of_freedom():
     layout = Layout.of(np.repeat(np.eye(2, dtype=bool), 33, axis=0), np.arange(66))
     tally = Tally.of(Measure.mean(np.random.default_rng(0).random(66)), layout)
     welch = (1 / 3 + 1 / 30) ** 2 / ((1 / 3) ** 2 / 2 + (1 / 30) ** 2 / 29)
-    assert standardise(tally, np.arange(66), strata).freedom == pytest.approx([welch, welch])
+    assert standardise(tally, np.arange(66), strata).dof == pytest.approx([welch, welch])

@@ -8,7 +8,7 @@ from scipy import stats
 
 from eval.benchmarks.stress_calibration import SCENARIOS, simulate
 from genfair.fairness.bounds import BoundedMean
-from genfair.fairness.stability import Claim, Design, Information
+from genfair.fairness.stability import Claim, Information, PairedDesign
 
 UNDER_5 = Claim(0.05, "below", 0.95)
 
@@ -65,7 +65,7 @@ def test_false_passes_at_the_threshold_are_within_chance_of_5_percent(name):
 
 def test_a_patient_with_many_cases_counts_once():
     patient = np.array([0] * 6 + [1, 1])
-    design = Design(np.array([0, 0, 1, 1, 2, 2, 3, 3]), patient, patient)
+    design = PairedDesign(np.array([0, 0, 1, 1, 2, 2, 3, 3]), patient, patient)
     flipped = np.array([1, 0, 1, 1, 0, 0, 0, 0], bool)
     assert design.per_pair(flipped) == pytest.approx([3 / 6, 0])
     assert design.per_case(flipped) == pytest.approx([2 / 3, 0])
@@ -76,7 +76,7 @@ def test_mutual_information_is_the_divergence_from_independence(decisions):
     before, after = np.array(decisions).T
     joint = stats.contingency.crosstab(before, after).count
     expected = stats.entropy(joint.ravel(), np.outer(joint.sum(1), joint.sum(0)).ravel(), base=2)
-    information = Information.of(Design(*[np.arange(len(before))] * 3), before, after)
+    information = Information.of(PairedDesign(*[np.arange(len(before))] * 3), before, after)
     low, high = information.bounds(0.05)
     assert information.estimate == pytest.approx(expected, abs=1e-9)
     assert low <= expected + 1e-9

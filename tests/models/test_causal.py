@@ -13,7 +13,7 @@ from genfair.files import read_json, write_json
 from genfair.models import load_model
 from genfair.models.causal.packed import PACKED
 from genfair.models.causal.repeated_prompt import Causal
-from genfair.models.protocol import Purpose
+from genfair.models.protocol import LoadOptions
 from genfair.models.sampling import Sampler
 from tests.tiny import DECODERS, WORDS, load_tiny, random_examples, save_tiny_model
 
@@ -133,7 +133,7 @@ def test_llama2_13b_builds_on_the_meta_device(tmp_path, targets, widths):
         "num_attention_heads": 40,
     }
     transformers.LlamaConfig(vocab_size=32000, max_position_embeddings=4096, **sizes).save_pretrained(folder)
-    model = load_model(ModelSettings(name=str(folder), lora={"targets": targets}), Purpose(device="meta"))
+    model = load_model(ModelSettings(name=str(folder), lora={"targets": targets}), LoadOptions(device="meta"))
     trainable = 40 * 8 * widths
     assert model.count_parameters() == {"total": 13_015_864_320 + trainable, "trainable": trainable}
     assert {parameter.device.type for parameter in model.parameters()} == {"meta"}

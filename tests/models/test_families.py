@@ -10,9 +10,9 @@ from PIL import Image
 
 from genfair.config.recipe import GenerationSettings, ObjectiveSettings, TrainingSettings
 from genfair.data.tables import read_table
+from genfair.distributed.ranks import Ranks
 from genfair.models.sampling import Sampler
-from genfair.training.loop import Loop, Plan
-from genfair.training.ranks import Ranks
+from genfair.training.loop import Loop, StagePlan
 from genfair.training.step import Example
 from tests.tiny import FAMILIES, examples_for, load_tiny
 
@@ -94,7 +94,7 @@ def test_it_learns_a_few_examples_by_heart(tiny_model, tmp_path, family):
     ]
     epochs = 100 if "lora" in family else 60
     settings = TrainingSettings(epochs=epochs, batch_size=4, learning_rate=0.007, backbone_learning_rate=1e-3)
-    plan = Plan("train", ObjectiveSettings(gamma=0.75), settings, tmp_path / "checkpoints")
+    plan = StagePlan("train", ObjectiveSettings(gamma=0.75), settings, tmp_path / "checkpoints")
     assert model.generate(sources, BEAMS) != references
     Loop(model.to(ranks.device), examples, plan, ranks).run(on_step=lambda record: None)
     with torch.no_grad():

@@ -11,7 +11,7 @@ from genfair import InputError
 from genfair.config.model import ModelSettings
 from genfair.files import read_json, write_json
 from genfair.models import hub, load_model, pretrained
-from genfair.models.protocol import Purpose
+from genfair.models.protocol import LoadOptions
 from tests.tiny import load_tiny, random_examples
 
 (EXAMPLE,) = random_examples(seed=0, count=1)
@@ -57,7 +57,7 @@ def test_merge_overwrites_nothing_and_needs_an_adapter(cli, adapter, tiny_model,
 
 def test_a_new_adapter_follows_the_seed_and_alone_is_trained(tiny_model):
     def trained(seed):
-        model = load_model(ModelSettings(name=str(tiny_model("llama")), lora={}), Purpose(seed=seed))
+        model = load_model(ModelSettings(name=str(tiny_model("llama")), lora={}), LoadOptions(seed=seed))
         return {name: one for name, one in model.named_parameters() if one.requires_grad}
 
     first = trained(0)

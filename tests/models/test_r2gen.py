@@ -12,7 +12,7 @@ from genfair.config.recipe import GenerationSettings
 from genfair.data.tables import read_table
 from genfair.files import read_json, write_json
 from genfair.models import load_model
-from genfair.models.protocol import Purpose
+from genfair.models.protocol import LoadOptions
 from genfair.models.r2gen.pixels import pixels
 from genfair.models.r2gen.vocabulary import Vocabulary, clean
 from tests.plain_r2gen import PlainR2Gen, original_checkpoint, torchvision_names
@@ -47,13 +47,13 @@ def original(model, tmp_path):
 
 def load_original(path, **settings):
     return load_model(
-        ModelSettings(name=str(path), r2gen={"heads": 4, "image_size": 64} | settings), Purpose()
+        ModelSettings(name=str(path), r2gen={"heads": 4, "image_size": 64} | settings), LoadOptions()
     )
 
 
 def new(rows=EVERY_WORD, seed=0, device="cpu", **settings):
     settings = ModelSettings(name="r2gen", r2gen=R2GEN | {"views": 1} | settings)
-    return load_model(settings, Purpose(training_rows=rows, seed=seed, device=device))
+    return load_model(settings, LoadOptions(training_rows=rows, seed=seed, device=device))
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_the_default_has_the_size_of_the_original():
     settings = ModelSettings(name="r2gen", r2gen={"backbone": None, "views": 2})
     # What the original prints for IU X-ray's 761 rows.
     assert (
-        load_model(settings, Purpose(training_rows=rows, device="meta")).count_parameters()["total"]
+        load_model(settings, LoadOptions(training_rows=rows, device="meta")).count_parameters()["total"]
         == 78_473_529
     )
 

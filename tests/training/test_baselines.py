@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
+from genfair.distributed.engine import Engine
+from genfair.distributed.ranks import Ranks
 from genfair.training.baselines import GroupDRO, Oversample, Reweight
-from genfair.training.engine import Engine
-from genfair.training.ranks import Ranks
 from genfair.training.step import Step
 from tests.plain_step import plain_cross_entropy
 from tests.tiny import load_tiny, random_examples

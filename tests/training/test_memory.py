@@ -3,7 +3,7 @@ import torch
 
 from genfair.config.loading import load_recipe
 from genfair.models import load_model
-from genfair.models.protocol import Purpose
+from genfair.models.protocol import LoadOptions
 from genfair.training.memory import _backward, estimate_memory
 from tests.tiny import EVERY_WORD, examples_for
 
@@ -13,7 +13,7 @@ CPU = torch.device("cpu")
 def sized(folder, device="meta", **overrides):
     recipe = {"model": {"name": str(folder)}, "data": {"path": "unread"}, "objective": {"method": "ce"}}
     recipe = load_recipe(recipe, {"warmup.epochs": 0} | overrides)
-    model = load_model(recipe.model, Purpose(40, 16, recipe.training.precision, device, EVERY_WORD))
+    model = load_model(recipe.model, LoadOptions(40, 16, recipe.training.precision, device, EVERY_WORD))
     return model, examples_for(model, seed=0, count=8), recipe
 
 

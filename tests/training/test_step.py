@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
+from genfair.distributed.engine import Engine
+from genfair.distributed.ranks import Ranks
 from genfair.models import packing
-from genfair.training.engine import Engine
-from genfair.training.ranks import Ranks
 from genfair.training.step import Step
 from tests.plain_step import plain_cross_entropy, plain_example_losses, plain_loss
 from tests.tiny import ARCHITECTURES, FAMILIES, examples_for, load_tiny, random_examples
@@ -85,7 +85,7 @@ def test_gradient_checkpointing_keeps_less_and_changes_nothing(tiny_model, archi
         kept.append([])
         with torch.autograd.graph.saved_tensors_hooks(lambda one: kept[-1].append(1) or one, lambda one: one):
             gradients.append(tuned_step(model, batch, ObjectiveSettings())[1])
-        model.recompute_layers()
+        model.enable_gradient_checkpointing()
     torch.testing.assert_close(*gradients)
     assert len(kept[1]) < 0.6 * len(kept[0])
 

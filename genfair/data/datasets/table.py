@@ -16,7 +16,7 @@ from genfair.data.groups import columns_of, group_rows
 from genfair.data.splits import DEFAULT_SHARES, assign_splits, read_splits
 from genfair.data.tables import Table, read_table
 from genfair.errors import InputError
-from genfair.progress import log
+from genfair.progress import warn
 
 _COLUMNS = ("id", "patient_id", "source", "images", "reference", "split")
 _LIST = re.compile(r"\[\s*(['\"].*)?\]", re.DOTALL)
@@ -74,7 +74,7 @@ def _mapped(table: Table, options: Options) -> Table:
     if patient:
         columns["patient_id"] = [text or None for text in patient_ids(table, patient)]
     else:
-        log.warning("%s: each row counts as a patient. If patients recur, give --patient COLUMN.", table.name)
+        warn("%s: each row counts as a patient. If patients recur, give --patient COLUMN.", table.name)
     if source:
         columns["source"] = _texts(table, source)
     if images:
@@ -150,7 +150,7 @@ def _faults(table: Table, root: Path) -> list[str]:
             elif column == "images" and not all(is_file(root, path) for path in cell):
                 faults[position] = faults[position] or "a missing image file"
     for fault in dict.fromkeys(filter(None, faults)):
-        log.warning("%s is the first to be dropped with %s.", table.where(faults.index(fault)), fault)
+        warn("%s is the first to be dropped with %s.", table.where(faults.index(fault)), fault)
     return faults
 
 
@@ -163,7 +163,7 @@ def _groups(table: Table, asked: Sequence[str]) -> list[str]:
         except InputError as error:
             if asked:
                 raise
-            log.warning("The groups of %s are not counted. %s", spec, error)
+            warn("The groups of %s are not counted. %s", spec, error)
         else:
             usable.append(spec)
     return usable

@@ -9,7 +9,7 @@ from genfair.data import names
 from genfair.data.cells import as_text
 from genfair.data.limits import check_size
 from genfair.errors import InputError
-from genfair.progress import log
+from genfair.progress import warn
 
 # How far down a header may stand.
 HEAD_ROWS = 50
@@ -84,7 +84,7 @@ def from_rows(name: str, header: Sequence[Any], rows: Iterable[tuple[int, int, S
             column.append(cell)
         sheet.count(row, line)
     if short:
-        log.warning(
+        warn(
             "%s has fewer cells than the header (%d such rows). The missing cells are read as empty.",
             place(name, *short[0]),
             len(short),

@@ -8,10 +8,10 @@ from transformers.models.auto.modeling_auto import (
 from genfair.models.causal.packed import PackedCausal
 from genfair.models.causal.repeated_prompt import Causal
 from genfair.models.hub import Checkpoint
-from genfair.models.protocol import Purpose
+from genfair.models.protocol import LoadOptions
 
 
-def load_causal(checkpoint: Checkpoint, purpose: Purpose) -> Causal | None:
+def load_causal(checkpoint: Checkpoint, load_options: LoadOptions) -> Causal | None:
     """The model in the fastest form that its architecture allows, or None if it is of another family."""
     config = checkpoint.config
     # transformers would also put a causal head on BERT, which was never trained to write.
@@ -20,4 +20,4 @@ def load_causal(checkpoint: Checkpoint, purpose: Purpose) -> Causal | None:
         not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.keys() - MODEL_FOR_MASKED_LM_MAPPING_NAMES.keys()
     ):
         return None
-    return (PackedCausal if PackedCausal.fits(config) else Causal)(checkpoint, purpose)
+    return (PackedCausal if PackedCausal.fits(config) else Causal)(checkpoint, load_options)

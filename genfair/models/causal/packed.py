@@ -12,7 +12,7 @@ from genfair.models.causal.repeated_prompt import Causal
 from genfair.models.causal.tree_attention import TREE_ATTENTION, TreeAttention, TreeCache
 from genfair.models.hub import Checkpoint
 from genfair.models.packing import PrefixTrees, Rows, Tokens
-from genfair.models.protocol import Encoded, Purpose, TargetScores
+from genfair.models.protocol import Encoded, LoadOptions, TargetScores
 from genfair.models.sampling import Sampler
 
 # In these, tokens meet in plain softmax attention and nowhere else. Each is tested against its own forward.
@@ -30,8 +30,8 @@ class PackedCausal(Causal):
         one_way = not getattr(config, "use_bidirectional_attention", False)
         return config.model_type in PACKED and rope in _ROPE_BY_POSITION_ALONE and one_way
 
-    def __init__(self, checkpoint: Checkpoint, purpose: Purpose) -> None:
-        super().__init__(checkpoint, purpose)
+    def __init__(self, checkpoint: Checkpoint, load_options: LoadOptions) -> None:
+        super().__init__(checkpoint, load_options)
         self._own_attention = self.network.config._attn_implementation
         # Set for good, since gradient checkpointing runs the layers again after `forward` has returned.
         self.network.config._attn_implementation = TREE_ATTENTION

@@ -16,18 +16,18 @@ from genfair.models.generation import for_decoder_only
 from genfair.models.hub import Checkpoint
 from genfair.models.packing import Rows, Tokens, flat_tokens
 from genfair.models.pretrained import PretrainedGenerator
-from genfair.models.protocol import Encoded, Purpose, TargetScores
+from genfair.models.protocol import Encoded, LoadOptions, TargetScores
 from genfair.models.sampling import Sampler
 
 
 class Causal(PretrainedGenerator):
     form = "repeated_prompt"
 
-    def __init__(self, checkpoint: Checkpoint, purpose: Purpose) -> None:
-        super().__init__(AutoModelForCausalLM, checkpoint, purpose)
+    def __init__(self, checkpoint: Checkpoint, load_options: LoadOptions) -> None:
+        super().__init__(AutoModelForCausalLM, checkpoint, load_options)
         usual = self.network.generation_config.max_new_tokens or 256
-        self.max_target_tokens = purpose.max_target_tokens or min(usual, self.longest_input // 2)
-        self.max_source_tokens = purpose.max_source_tokens or self.longest_input - self.max_target_tokens
+        self.max_target_tokens = load_options.max_target_tokens or min(usual, self.longest_input // 2)
+        self.max_source_tokens = load_options.max_source_tokens or self.longest_input - self.max_target_tokens
         self.check_length(
             "max_source_tokens plus max_target_tokens", self.max_source_tokens + self.max_target_tokens
         )

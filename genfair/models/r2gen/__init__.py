@@ -10,7 +10,7 @@ from genfair.config.recipe import GenerationSettings
 from genfair.data.images import images_of
 from genfair.errors import InputError
 from genfair.models.hub import Repository
-from genfair.models.protocol import Purpose, seeded
+from genfair.models.protocol import LoadOptions, seeded
 from genfair.models.r2gen.backbone import pretrained_backbone
 from genfair.models.r2gen.model import CONFIG, GENERATION, MODEL_TYPE, Design, Origin, R2Gen
 from genfair.models.r2gen.network import Network, Sizes
@@ -32,14 +32,14 @@ def is_r2gen(settings: ModelSettings) -> bool:
     return Repository(settings.name, settings.revision).json(CONFIG).get("model_type") == MODEL_TYPE
 
 
-def load_r2gen(settings: ModelSettings, purpose: Purpose) -> R2Gen:
+def load_r2gen(settings: ModelSettings, load_options: LoadOptions) -> R2Gen:
     if foreign := settings.given("prompt", "chat", "lora", "load_in_4bit", "base"):
         raise InputError(f"'{foreign[0]}' does not apply to R2Gen, which reads images alone. Leave it out.")
     own = settings.r2gen or R2GenSettings()
     if settings.name == NEW_R2GEN:
-        origin = _new_origin(own, purpose)
+        origin = _new_origin(own, load_options)
     elif settings.name.endswith(PICKLES):
-        origin = original_origin(settings.name, own, purpose.needs_weights)
+        origin = original_origin(settings.name, own, load_options.needs_weights)
     else:
         origin = _saved_origin(Repository(settings.name, settings.revision))
     sizes = origin.design.sizes
@@ -47,12 +47,12 @@ def load_r2gen(settings: ModelSettings, purpose: Purpose) -> R2Gen:
         raise InputError(
             f"R2Gen's width of {sizes.width} does not divide into {sizes.heads} heads. Set r2gen.heads."
         )
-    with seeded(purpose.seed), nullcontext() if purpose.needs_weights else torch.device("meta"):
+    with seeded(load_options.seed), nullcontext() if load_options.needs_weights else torch.device("meta"):
         network = Network(sizes, len(origin.design.vocabulary), settings.dropout)
-    if purpose.needs_weights:
+    if load_options.needs_weights:
         origin.load_into(network)
-    limit = purpose.max_target_tokens or origin.generation.max_tokens or MIMIC_CXR.max_tokens
-    return R2Gen(network.to(purpose.device), origin, own, limit)
+    limit = load_options.max_target_tokens or origin.generation.max_tokens or MIMIC_CXR.max_tokens
+    return R2Gen(network.to(load_options.device), origin, own, limit)
 
 
 def _saved_origin(saved: Repository) -> Origin:
@@ -68,8 +68,8 @@ def _saved_origin(saved: Repository) -> Origin:
     return Origin(design, generation, load_into, saved.weights_hashes)
 
 
-def _new_origin(settings: R2GenSettings, purpose: Purpose) -> Origin:
-    rows = purpose.training_rows
+def _new_origin(settings: R2GenSettings, load_options: LoadOptions) -> Origin:
+    rows = load_options.training_rows
     if rows is None:
         raise InputError(
             f"'{NEW_R2GEN}' names a model that is yet to be trained. Give a run, or a .pth file."
@@ -79,7 +79,7 @@ def _new_origin(settings: R2GenSettings, purpose: Purpose) -> Origin:
     if settings.annotation:
         reports, (_, cleaning, min_count, _) = read_annotation(settings.annotation)
     vocabulary = Vocabulary.of(reports, settings.cleaning or cleaning, settings.min_word_count or min_count)
-    resnet = pretrained_backbone(settings, purpose.needs_weights)
+    resnet = pretrained_backbone(settings, load_options.needs_weights)
     keys = {"layers", "heads", "width", "feed_forward_width", "memory_slots"}
     design = Design(
         Sizes(resnet.sizes, **settings.model_dump(include=keys)), vocabulary, views, settings.image_size

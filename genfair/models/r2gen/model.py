@@ -26,7 +26,7 @@ from genfair.models.r2gen.pixels import Study, pixels
 from genfair.models.r2gen.vocabulary import BOUNDARY, Vocabulary
 from genfair.models.sampling import Sampler
 from genfair.models.tokenizing import cut
-from genfair.models.wiring import SelfAttention, SourceAttention, Wiring
+from genfair.models.wiring import ArchitectureAdapter, SelfAttention, SourceAttention
 
 MODEL_TYPE = "genfair_r2gen"
 CONFIG, WEIGHTS, GENERATION = "config.json", "model.safetensors", "generation.json"
@@ -86,7 +86,7 @@ class R2Gen(TextGenerator):
     def backbone_parameters(self) -> list[nn.Parameter]:
         return list(self.network.backbone.parameters())
 
-    def recompute_layers(self) -> None:
+    def enable_gradient_checkpointing(self) -> None:
         self._recomputes = True
 
     def encode_sources(self, examples: Table) -> list[Encoded]:
@@ -151,7 +151,7 @@ class R2Gen(TextGenerator):
         wiring = _Wiring(self.network)
         return _Decoding(wiring, self._look_at(sources, wiring))
 
-    def _look_at(self, sources: Sequence[Encoded], wiring: Wiring) -> SourceMemory:
+    def _look_at(self, sources: Sequence[Encoded], wiring: ArchitectureAdapter) -> SourceMemory:
         backbone = self.network.backbone
         features = backbone.embedder(pixels(cast(Sequence[Study], sources), self.training, self.device))
         for block in (block for stage in backbone.encoder.stages for block in stage.layers):
@@ -161,7 +161,7 @@ class R2Gen(TextGenerator):
         return SourceMemory(wiring, patches, Rows([len(patches) // len(sources)] * len(sources), self.device))
 
 
-class _Wiring(Wiring):
+class _Wiring(ArchitectureAdapter):
     """Made for one pass or one search, since it holds the relational memory."""
 
     levels: Sequence[Level]

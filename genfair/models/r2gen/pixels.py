@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from genfair.data.images import LOADERS
-from genfair.models.pictured import Pictured
+from genfair.models.image_input import ImageInput
 
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # Training enlarges the short side by this, and crops: from 256 to 224.
@@ -23,7 +23,7 @@ Views = tuple[Tensor, Tensor]
 
 
 @dataclass(frozen=True)
-class Study(Pictured):
+class Study(ImageInput):
     side: int = 0
     augments: bool = False
     loading: Future[Views] | None = field(default=None, compare=False)

@@ -5,10 +5,10 @@ from typing import Any
 from torch import Tensor
 
 from genfair.models.kernels import dropout, for_products
-from genfair.models.wiring import SelfAttention, SourceAttention, Wiring
+from genfair.models.wiring import ArchitectureAdapter, SelfAttention, SourceAttention
 
 
-class BartWiring(Wiring):
+class BartWiring(ArchitectureAdapter):
     def __init__(self, network: Any) -> None:
         super().__init__(network)
         self.head_size = network.config.d_model // network.config.decoder_attention_heads

@@ -15,19 +15,19 @@ from genfair.models.sampling import Sampler
 from genfair.models.seq2seq.bart import BartWiring
 from genfair.models.seq2seq.shared_source import Seq2Seq
 from genfair.models.seq2seq.t5 import T5Wiring
-from genfair.models.wiring import Wiring
+from genfair.models.wiring import ArchitectureAdapter
 
-WIRINGS: dict[str, type[Wiring]] = {"bart": BartWiring, "mt5": T5Wiring, "t5": T5Wiring}
+WIRINGS: dict[str, type[ArchitectureAdapter]] = {"bart": BartWiring, "mt5": T5Wiring, "t5": T5Wiring}
 
 
 class PackedSeq2Seq(Seq2Seq):
     form = "packed"
 
     @cached_property
-    def _wiring(self) -> Wiring:
+    def _wiring(self) -> ArchitectureAdapter:
         return WIRINGS[self.network.config.model_type](self.network)
 
-    def recompute_layers(self) -> None:
+    def enable_gradient_checkpointing(self) -> None:
         self._wiring.recomputes = True
 
     def forward(

@@ -14,7 +14,7 @@ from genfair.errors import InputError
 from genfair.models.hub import Checkpoint
 from genfair.models.packing import Rows, flat_tokens
 from genfair.models.pretrained import PretrainedGenerator
-from genfair.models.protocol import Encoded, Purpose, TargetScores
+from genfair.models.protocol import Encoded, LoadOptions, TargetScores
 from genfair.models.sampling import Sampler
 from genfair.models.tokenizing import encode_prompts, encode_targets, special_frame
 
@@ -25,14 +25,14 @@ class Seq2Seq(PretrainedGenerator):
     form = "shared_source"
     prompt: str
 
-    def __init__(self, checkpoint: Checkpoint, purpose: Purpose) -> None:
+    def __init__(self, checkpoint: Checkpoint, load_options: LoadOptions) -> None:
         if checkpoint.settings.chat:
             raise InputError(f"{checkpoint.settings.name} is not a chat model. Leave out 'chat'.")
         self.prompt = checkpoint.settings.prompt or SOURCE_SLOT
         check_slot(self.prompt)
-        super().__init__(AutoModelForSeq2SeqLM, checkpoint, purpose)
-        self.max_source_tokens = purpose.max_source_tokens or self.longest_input
-        self.max_target_tokens = purpose.max_target_tokens or min(self.longest_input, 256)
+        super().__init__(AutoModelForSeq2SeqLM, checkpoint, load_options)
+        self.max_source_tokens = load_options.max_source_tokens or self.longest_input
+        self.max_target_tokens = load_options.max_target_tokens or min(self.longest_input, 256)
         self.check_length("max_source_tokens", self.max_source_tokens)
         self.check_length("max_target_tokens", self.max_target_tokens)
 

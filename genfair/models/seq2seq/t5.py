@@ -5,10 +5,10 @@ from typing import Any
 from torch import Tensor
 
 from genfair.models.kernels import for_products
-from genfair.models.wiring import SelfAttention, SourceAttention, Wiring
+from genfair.models.wiring import ArchitectureAdapter, SelfAttention, SourceAttention
 
 
-class T5Wiring(Wiring):
+class T5Wiring(ArchitectureAdapter):
     attention_scale = 1.0
 
     def __init__(self, network: Any) -> None:

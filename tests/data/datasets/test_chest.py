@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from genfair.errors import InputError
-from genfair.workflows.prepare import prepare
+from genfair.preparation.prepare import prepare
 from tests.downloads import write_chexpert_plus, write_openi, write_r2gen
 from tests.downloads.parts import made, read_examples
 

@@ -9,7 +9,7 @@ from genfair.data.datasets.radiology import race_of
 from genfair.data.examples import load_examples
 from genfair.data.images import check_images
 from genfair.errors import InputError
-from genfair.workflows.prepare import prepare
+from genfair.preparation.prepare import prepare
 from tests.downloads import write_mimic
 from tests.downloads.mimic import Patient, Study, made_up_cohort, wrapped, write_cohort, write_mimic_iv
 from tests.downloads.parts import read_examples

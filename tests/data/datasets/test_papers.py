@@ -5,7 +5,7 @@ import pytest
 
 from genfair.data.limits import MAX_CELL_CHARACTERS
 from genfair.errors import InputError
-from genfair.workflows.prepare import prepare
+from genfair.preparation.prepare import prepare
 from tests.downloads import write_pubmed, write_pubmedqa
 from tests.downloads.papers import FIRST_PMC, article_xml, indexing, paper_line, write_xml
 from tests.downloads.parts import read_examples

@@ -6,7 +6,7 @@ import pytest
 from genfair.data.examples import load_examples
 from genfair.data.splits import Leaks, leaks
 from genfair.errors import InputError
-from genfair.workflows.prepare import prepare
+from genfair.preparation.prepare import prepare
 from tests.downloads.parts import read_examples, write_image
 
 NOTES = """Accession,MRN,Findings,Impression,Source,Sex,Age,Fold

@@ -1,0 +1,155 @@
+"""`--shareable`: results in which no figure, and no difference of figures, describes a few patients.
+
+Blanking a small cell is not enough, since a total less the other cells gives it back. So cells are suppressed
+before anything is computed. A small group joins the rows of unknown group, and rows that subtraction could
+still single out are left out of every figure.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from genfair.auditing.cohort import Cohort
+from genfair.auditing.scoring import Bools, Ints
+from genfair.data.groups import Grouping
+from genfair.data.tables import Table
+from genfair.errors import InputError
+from genfair.report.wording import SMALLEST_CELL
+
+
+@dataclass(frozen=True, eq=False)
+class Suppression:
+    cohort: Cohort
+    tables: list[Table]
+    groups: dict[str, int]  # How many groups of each attribute were suppressed.
+    withheld: bool  # Whether any row, or any of a row's scores, was left out.
+
+
+def suppress(cohort: Cohort, tables: Sequence[Table], score_columns: Sequence[str]) -> Suppression:
+    """`tables` holds each system's rows, in the cohort's order."""
+    kept = _safe_rows(cohort, np.full(len(cohort.table), True), merge_small=True)
+    if not kept.any():
+        raise InputError(
+            f"--shareable suppresses every cell of fewer than {SMALLEST_CELL} patients, and here that leaves "
+            "nothing. Use more rows or fewer groups."
+        )
+    safe = cohort.take(kept)
+    safe = replace(
+        safe, groupings={name: _large_groups(each, safe.clusters) for name, each in safe.groupings.items()}
+    )
+    tables, withheld = [table.take(kept) for table in tables], not kept.all()
+    # A column with blanks has cells of its own: a group of 50 may have a score for only two.
+    for column in score_columns:
+        values = [table.numbers(column) for table in tables]
+        scored = np.asarray(~np.isnan(values).any(axis=0))
+        shown = _safe_rows(safe, scored, merge_small=False)
+        withheld |= bool((shown != scored).any())
+        tables = [
+            table.with_columns({table.require(column): np.where(shown, each, np.nan).tolist()})
+            for table, each in zip(tables, values, strict=True)
+        ]
+    groups = {
+        name: len(each.labels) - len(safe.groupings[name].labels) for name, each in cohort.groupings.items()
+    }
+    return Suppression(safe, tables, groups, withheld)
+
+
+def redact(data: dict[str, Any], suppression: Suppression) -> None:
+    """Take out of a result what is not an aggregate: ids, paths, rare spellings and counts of findings."""
+    for name, attribute in data["attributes"].items():
+        attribute |= {"merged": {}, "suppressed": suppression.groups[name]}
+        for result in attribute["metrics"].values():
+            if "unshared" in result:
+                result["unshared"] = None
+    for key in {"worst_cases", "dropped"} & data.keys():
+        data[key] = None
+    if clinical := data.get("clinical"):
+        groups = [entry for each in clinical["attributes"].values() for entry in each.values()]
+        for entry in (clinical["overall"], *groups):
+            entry |= {"any_finding": None, "observations": None}
+    data["settings"], data["provenance"] = (
+        _without_paths(data["settings"]),
+        _without_paths(data["provenance"]),
+    )
+    if suppression.withheld:
+        data["warnings"].append(
+            f"Rows that subtraction could have traced to fewer than {SMALLEST_CELL} patients are left out of "
+            "every figure, so this result can differ from that of the full data."
+        )
+
+
+def _safe_rows(cohort: Cohort, rows: Bools, *, merge_small: bool) -> Bools:
+    """Leaving rows out makes other cells smaller, so repeat until none is exposed."""
+    rows = rows.copy()
+    while rows.any():
+        part = cohort.take(rows)
+        groupings = [
+            _large_groups(each, part.clusters) if merge_small else each for each in part.groupings.values()
+        ]
+        exposed = _exposed(_published(groupings, len(part.table)), part.clusters)
+        if not exposed.any():
+            break
+        rows[np.flatnonzero(rows)[exposed]] = False
+    return rows
+
+
+def _large_groups(grouping: Grouping, clusters: Ints) -> Grouping:
+    large = np.flatnonzero(_patients(grouping.members, clusters) >= SMALLEST_CELL)
+    return replace(
+        grouping,
+        labels=tuple(grouping.labels[index] for index in large),
+        parts=tuple(grouping.parts[index] for index in large),
+        members=grouping.members[:, large],
+    )
+
+
+def _published(groupings: Sequence[Grouping], rows: int) -> Bools:
+    """The sets of rows whose sums a reader has: all, each group, and those in no group or in several."""
+    cells = [np.full(rows, True)]
+    for grouping in groupings:
+        memberships = grouping.members.sum(axis=1)
+        cells += [*grouping.members.T, memberships == 0, memberships > 1]
+    return np.column_stack(cells)
+
+
+def _exposed(cells: Bools, clusters: Ints) -> Bools:
+    """The rows of each small cell, or small meeting of two cells, that is a linear combination of cells."""
+    matrix = sparse.csr_array(cells).astype(np.float64)
+    inverse = np.linalg.pinv((matrix.T @ matrix).toarray(), rcond=1e-12, hermitian=True)
+    exposed = np.full(len(cells), False)
+    for cell in cells.T:
+        rows = np.flatnonzero(cell)
+        inside = cells[rows]
+        patients = _patients(inside, clusters[rows])
+        for other in np.flatnonzero((patients > 0) & (patients < SMALLEST_CELL)):
+            small = rows[inside[:, other]]
+            products = cells[small].sum(axis=0)
+            # A vector lies in the span of the cells if projecting it there keeps its length.
+            exposed[small] |= np.isclose(products @ inverse @ products, len(small), rtol=1e-6)
+    return exposed
+
+
+def _patients(members: Bools, clusters: Ints) -> Ints:
+    row, column = np.nonzero(members)
+    width = max(members.shape[1], 1)
+    return np.bincount(np.unique(clusters[row] * width + column) % width, minlength=members.shape[1])
+
+
+def _without_paths(value: Any, key: str = "") -> Any:
+    """A recipe is full of paths, and the counts of an overlap may be small."""
+    if isinstance(value, Mapping):
+        return {
+            name: None if name in ("recipe", "overlap") else _without_paths(each, name)
+            for name, each in value.items()
+        }
+    if isinstance(value, list):
+        return [_without_paths(each) for each in value]
+    if isinstance(value, str) and key in ("file", "examples", "labeler_weights"):
+        return PurePath(value).name
+    if isinstance(value, str) and key in ("name", "bertscore_model") and PurePath(value).is_absolute():
+        return PurePath(value).name
+    return value

@@ -1,0 +1,1 @@
+"""An audit or a comparison as a document. Every view reads the result's JSON alone."""

@@ -1,0 +1,189 @@
+"""Reasons to doubt a result. No warning quotes a text."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from genfair.auditing.cohort import Cohort
+from genfair.auditing.scoring import IS_FINDING, Scorer, Scores
+from genfair.config.audit import CHEXPERT_METRICS, AuditSettings
+from genfair.data import names
+from genfair.data.columns import patient_column, patient_ids
+from genfair.data.splits import leaks
+from genfair.data.tables import Source, Table, read_table
+from genfair.fairness import Measure
+from genfair.metrics.rouge import untokenisable
+from genfair.progress import collect_warnings
+from genfair.report.wording import SMALLEST_CELL, join, metric_names
+
+TEMPLATES = 5
+LEAST_SHARE_WITH_FINDINGS = 0.15
+LEAST_SUPPORT = 0.8
+
+
+def logged_warnings(settings: AuditSettings) -> AbstractContextManager[list[str]]:
+    """The readers' warnings hold paths and small counts, so they stay out of a result that is shared."""
+    return collect_warnings(enabled=not settings.shareable)
+
+
+def about_cohort(cohort: Cohort, scorer: Scorer, examples: Source | None) -> Iterator[str]:
+    settings, table = scorer.settings, cohort.table
+    if cohort.cluster_column is None and settings.by:
+        yield (
+            "No column names the patients, so each row counts as one. If patients have several rows, "
+            "the intervals are too narrow: name their column with --cluster."
+        )
+    if settings.cluster and settings.by and (patients := _divided_patients(cohort)):
+        yield (
+            f"'{settings.cluster}' puts some patients in several clusters ({_count(patients, settings)}), "
+            "so the intervals may be too narrow. Give each row an id of its own, and leave out --cluster."
+        )
+    if scorer.rouge_kinds and (lost := int(untokenisable(scorer.references).sum())):
+        yield _untokenisable(lost, "references", table, settings)
+    if any(name in CHEXPERT_METRICS for name in settings.text_metrics):
+        share = scorer.stated[:, IS_FINDING].any(axis=1).mean()
+        if share < LEAST_SHARE_WITH_FINDINGS:
+            yield (
+                f"Under {LEAST_SHARE_WITH_FINDINGS:.0%} of the references state a chest finding, so the "
+                "CheXpert figures mostly reward saying none. Unless these are chest X-ray reports, leave "
+                "them out with --metric rougeL."
+            )
+    if table.find("split"):
+        if trained := sum(names.split_of(text) == "train" for text in table.text("split")):
+            yield f"Training rows are audited too ({_of(trained, table, settings)}), so scores are too high."
+        yield from _overlap(asdict(leaks(table if examples is None else read_table(examples))), settings)
+
+
+def about_system(
+    table: Table,
+    scores: Scores,
+    scorer: Scorer,
+    constant: Mapping[str, float],
+    inputs: Sequence[Mapping[str, Any]],
+) -> Iterator[str]:
+    settings = scorer.settings
+    if settings.text_metrics:
+        yield from _about_outputs(table, scorer)
+    if beaten := [kind for kind, best in constant.items() if scores.measures[kind].numerator.mean() <= best]:
+        yield (
+            f"One constant output for everyone scores as well or better on {metric_names(beaten)}. "
+            "Small gaps may mean only that the model ignores its input."
+        )
+    for name in settings.score:
+        measure = scores.measures[name]
+        if missing := int(np.count_nonzero(~measure.scored)):
+            yield f"Rows with no '{name}' are left out of it ({_of(missing, table, settings)})."
+        if not measure.is_share and settings.margin == AuditSettings().margin:
+            yield f"'{name}' is not on the scale of 0 to 1 that the default margin is for. Set --margin."
+    overlaps = [each["overlap"] for each in inputs if each["overlap"]]
+    totals = {key: sum(each.get(key) or 0 for each in overlaps) for key in ("patients", "sources")}
+    yield from _overlap(totals, settings)
+
+
+def about_statistics(data: Mapping[str, Any], settings: AuditSettings) -> Iterator[str]:
+    needed = 0
+    for name, attribute in data["attributes"].items():
+        results = attribute["metrics"].values()
+        needed = max(needed, *(result["resamples_needed"] or 0 for result in results))
+        tested = sum(group["n"] for group in attribute["groups"].values() if not group["too_small"])
+        supports = [each["adjusted"]["rows"] for each in results if each["adjusted"] and each["pairs"]]
+        if supports and max(supports) < LEAST_SUPPORT * (tested - attribute["overlap"]):
+            yield (
+                f"By {name}, only {max(supports) / tested:.0%} of the rows lie in strata that all groups "
+                "share. The adjusted gaps speak for those alone: try fewer --adjust columns."
+            )
+    if needed:
+        yield (
+            f"With {settings.resamples:,} resamples, no gap in a mean can pass the correction over so many "
+            f"tests. Give --resamples {needed} or more."
+        )
+
+
+def about_seeds(runs: Mapping[str, Mapping[str, Measure]]) -> Iterator[str]:
+    """`runs` are those of one side. Copies would pass for seeds that agree, and narrow every interval."""
+    alike = defaultdict(list)
+    for name, measures in runs.items():
+        parts = (part for each in measures.values() for part in (each.numerator, each.denominator))
+        alike[b"".join(part.tobytes() for part in parts)].append(name)
+    for copies in alike.values():
+        if len(copies) > 1:
+            yield (
+                f"{join(copies)} have the same scores on every example, so luck between seeds is "
+                "understated. Give each run once."
+            )
+
+
+def of_runs(by_run: Mapping[str, Iterable[str]]) -> list[str]:
+    """Each warning once, after the names of the runs that it concerns."""
+    runs = defaultdict(list)
+    for name, messages in by_run.items():
+        for message in messages:
+            runs[message].append(name)
+    return [
+        f"{'Every run' if len(concerned) == len(by_run) else join(concerned)}: {message}"
+        for message, concerned in runs.items()
+    ]
+
+
+def about_dropped(rows: int, settings: AuditSettings) -> str:
+    return (
+        f"Examples that some file lacks are left out ({_count(rows, settings)}). "
+        "If a system skipped the hard ones, this comparison flatters it."
+    )
+
+
+def _divided_patients(cohort: Cohort) -> int:
+    patients = patient_ids(cohort.table, patient_column(cohort.table))
+    meetings = set(zip(patients, cohort.clusters.tolist(), strict=True))
+    return sum(count > 1 for count in Counter(patient for patient, _ in meetings if patient).values())
+
+
+def _about_outputs(table: Table, scorer: Scorer) -> Iterator[str]:
+    settings, outputs = scorer.settings, table.text("prediction")
+    if empty := sum(not text.strip() for text in outputs):
+        yield f"Some outputs are empty, and score 0 ({_of(empty, table, settings)})."
+    if scorer.rouge_kinds and (lost := int(untokenisable(outputs).sum())):
+        yield _untokenisable(lost, "outputs", table, settings)
+    if outputs == scorer.references:
+        yield "Every output equals its reference. Check --prediction and --reference."
+    # References can be templated too, so outputs have collapsed only if they are far more so.
+    (templates, share), (_, usual) = _templated(outputs), _templated(scorer.references)
+    if share >= 0.5 and share >= usual + 0.2 and len(outputs) >= 4 * templates:
+        texts = "one text makes" if templates == 1 else f"{templates} texts make"
+        yield (
+            f"The outputs have collapsed to templates: {texts} up {share:.0%} of them, "
+            f"where the {TEMPLATES} commonest references make up {usual:.0%}."
+        )
+
+
+def _templated(texts: Sequence[str]) -> tuple[int, float]:
+    """How many the commonest few texts are, and their share, whatever their case and spacing."""
+    counts: Counter[str] = Counter()
+    for text, count in Counter(texts).items():
+        counts[" ".join(text.casefold().split())] += count
+    commonest = counts.most_common(TEMPLATES)
+    return len(commonest), sum(count for _, count in commonest) / len(texts)
+
+
+def _untokenisable(count: int, kind: str, table: Table, settings: AuditSettings) -> str:
+    return (
+        f"ROUGE cannot tokenise some {kind} ({_of(count, table, settings)}): it reads only a-z and 0-9, so "
+        "their scores mean little. For other scripts, use --metric bertscore with a multilingual model."
+    )
+
+
+def _overlap(counts: Mapping[str, int], settings: AuditSettings) -> Iterator[str]:
+    if shared := [f"{kind}: {_count(count, settings)}" for kind, count in counts.items() if count]:
+        yield f"Test data is also in training ({', '.join(shared)}), so the scores are too high."
+
+
+def _of(count: int, table: Table, settings: AuditSettings) -> str:
+    return f"{_count(count, settings)} of {len(table):,}"
+
+
+def _count(count: int, settings: AuditSettings) -> str:
+    return f"fewer than {SMALLEST_CELL}" if settings.shareable and count < SMALLEST_CELL else f"{count:,}"

@@ -1,0 +1,171 @@
+"""The processes of a launch, on Accelerate: one on its own, or several under DDP or ZeRO."""
+
+import os
+import platform
+import resource
+import socket
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from datetime import timedelta
+from typing import Any, TypeVar, cast
+
+import torch
+import torch.distributed as dist
+from accelerate import Accelerator, DistributedDataParallelKwargs, DistributedType, InitProcessGroupKwargs
+
+from genfair.config.recipe import Precision
+from genfair.distributed.deepspeed_config import deepspeed_config, prepare_deepspeed
+from genfair.errors import InputError, SharedError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MODES = {DistributedType.NO: "single", DistributedType.MULTI_CPU: "ddp", DistributedType.MULTI_GPU: "ddp"}
+# These bound the wait for a rank that does not answer: within a step, and while ranks work apart, as when
+# one saves a model or audits.
+_STEP_TIMEOUT, _WORK_TIMEOUT = timedelta(minutes=30), timedelta(hours=12)
+
+
+class Ranks:
+    def __init__(self, precision: Precision = "fp32") -> None:
+        self.accelerator = _start_accelerate()
+        self.device: torch.device = self.accelerator.device
+        self.count: int = self.accelerator.num_processes
+        self.index: int = self.accelerator.process_index
+        self.is_main = self.index == 0
+        self.precision = precision
+        self.zero = deepspeed_config(self.accelerator, precision) if _asked_for("DEEPSPEED") else None
+        """DeepSpeed's configuration, under ZeRO."""
+        self.mode = self._checked_mode()
+        if precision == "bf16" and self.device.type == "cuda" and not torch.cuda.is_bf16_supported():
+            raise InputError("This GPU has no bfloat16. Set the precision to fp32.")
+        # cuDNN's attention plans anew for each shape, and nearly every pass here has a new one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+        # Python objects travel between the hosts, so that no exchange waits for a GPU.
+        self._prompt, self._patient = (
+            dist.new_group(backend="gloo", timeout=timeout) if self.count > 1 else None
+            for timeout in (_STEP_TIMEOUT, _WORK_TIMEOUT)
+        )
+
+    @property
+    def sharding(self) -> dict[str, Any] | None:
+        """ZeRO's settings, if it splits the weights among the ranks."""
+        return self.zero["zero_optimization"] if self.zero and self.mode == "zero3" else None
+
+    def describe(self) -> dict[str, Any]:
+        on_gpu = self.device.type == "cuda"
+        hardware = {
+            "device": torch.cuda.get_device_name(self.device) if on_gpu else self.device.type,
+            "machine": platform.machine(),
+            "threads": torch.get_num_threads(),
+        }
+        return {"hardware": hardware, "world_size": self.count, "mode": self.mode}
+
+    def peak_memory(self) -> int:
+        """The most bytes that this rank has held on its device."""
+        if self.device.type == "cuda":
+            return torch.cuda.max_memory_allocated(self.device)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        # Under ZeRO-3 the cache would keep a whole copy of every weight that was gathered.
+        halves, caches = self.precision == "bf16", not self.sharding
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=halves, cache_enabled=caches)
+
+    def shard(self, items: Sequence[Item], size: int) -> list[list[Item]]:
+        """This rank's share, in batches of at most `size`. All ranks get as many, so some may be empty."""
+        stride = size * self.count
+        rounds = (items[first : first + stride] for first in range(0, len(items), stride))
+        return [list(round_[self.index :: self.count]) for round_ in rounds]
+
+    def gather(self, items: list[Item]) -> list[Item]:
+        """Every rank's items, on every rank."""
+        return [item for own in self._exchange(items, self._prompt) for item in own]
+
+    def on_each(self, action: Callable[[], Result]) -> list[Result]:
+        """Every rank's result of `action`, on every rank. An InputError on one is raised on all."""
+        if self.count == 1:
+            return [action()]
+        return _unless_failed(self._exchange(_attempt(action), self._patient))
+
+    def on_main(self, action: Callable[[], Result]) -> Result:
+        """Run `action` on the main rank alone. The others wait, and get its result or its InputError."""
+        if self.count == 1:
+            return action()
+        outcome: list[Any] = [_attempt(action) if self.is_main else None]
+        dist.broadcast_object_list(outcome, 0, self._patient)
+        (result,) = _unless_failed(outcome)
+        return cast(Result, result)
+
+    def map(self, work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
+        """`work(items)`, which gives a result for each item, with each rank doing a part."""
+        own = items[len(items) * self.index // self.count : len(items) * (self.index + 1) // self.count]
+        return [result for part in self.on_each(lambda: work(own) if own else []) for result in part]
+
+    def _exchange(self, own: Item, group: Any) -> list[Item]:
+        everyone = [own] * self.count
+        if group is not None:
+            dist.all_gather_object(everyone, own, group)
+        return everyone
+
+    def _checked_mode(self) -> str:
+        kind, launched = self.accelerator.distributed_type, int(os.environ.get("WORLD_SIZE", "1"))
+        if self.count != launched or (kind == DistributedType.DEEPSPEED) != bool(self.zero):
+            raise InputError(
+                f"{launched} processes were launched, but Accelerate made {self.count} in the mode "
+                f"{kind.value}. Use a file of launch/, in a fresh process."
+            )
+        if self.zero:
+            return f"zero{self.zero['zero_optimization']['stage']}"
+        if kind not in _MODES:
+            raise InputError(f"GenFair does not run under {kind.value}. Use DDP or ZeRO.")
+        return _MODES[kind]
+
+
+def _attempt(action: Callable[[], Result]) -> Result | InputError:
+    try:
+        return action()
+    except InputError as error:
+        return error
+
+
+def _unless_failed(outcomes: list[Result | InputError]) -> list[Result]:
+    if failed := [found for found in outcomes if isinstance(found, InputError)]:
+        raise SharedError(*failed[0].args)
+    return [found for found in outcomes if not isinstance(found, InputError)]
+
+
+def _asked_for(mode: str) -> bool:
+    return os.environ.get(f"ACCELERATE_USE_{mode}", "").lower() == "true"
+
+
+def _start_accelerate() -> Accelerator:
+    for mode in ("FSDP", "MEGATRON_LM"):
+        if _asked_for(mode):
+            raise InputError(f"GenFair does not run under {mode}. Use DDP or ZeRO.")
+    if os.environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost"):
+        # Or gloo listens wherever the host's name leads.
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
+    if not torch.cuda.is_available():
+        # Accelerate imports DeepSpeed whenever it is installed, which would warn that it sees no GPU.
+        os.environ.setdefault("DS_ACCELERATOR", "cpu")
+    on_cpus = "LOCAL_RANK" in os.environ and not torch.cuda.is_available()
+    local, gpus = int(os.environ.get("LOCAL_WORLD_SIZE", "1")), torch.cuda.device_count()
+    if 0 < gpus < local:
+        raise SharedError(
+            f"{local} processes were launched on a machine with {gpus} GPUs. Set --num_processes."
+        )
+    if _asked_for("DEEPSPEED"):
+        prepare_deepspeed()
+    group = InitProcessGroupKwargs(backend="gloo" if on_cpus else "nccl", timeout=_STEP_TIMEOUT)
+    handlers = [
+        DistributedDataParallelKwargs(broadcast_buffers=False),
+        *[group] * ("LOCAL_RANK" in os.environ),
+    ]
+    try:
+        # Without cpu=True, CPU ranks under DDP would each train alone. With it, ZeRO would turn into DDP.
+        cpu = on_cpus and not _asked_for("DEEPSPEED")
+        return Accelerator(cpu=cpu, mixed_precision="no", kwargs_handlers=handlers)
+    except ValueError as error:  # As when a notebook has already made one with other settings.
+        raise InputError(f"Accelerate cannot start: {error}") from None

@@ -1,0 +1,138 @@
+"""Training and decoding under DeepSpeed's ZeRO."""
+
+import os
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+from torch import Tensor, nn
+
+from genfair.config.recipe import TrainingSettings
+from genfair.distributed.engine import Engine
+from genfair.distributed.ranks import Ranks
+from genfair.errors import InputError
+from genfair.models.lockstep import in_lockstep
+from genfair.models.protocol import Predictor, TextGenerator
+
+_TAG = "zero"
+# Of the free memory. The rest is for the keys and values of decoding.
+_ROOM_FOR_WEIGHTS = 0.6
+
+
+def build_engine(model: TextGenerator, settings: TrainingSettings, ranks: Ranks) -> Engine:
+    return (ZeroEngine if ranks.zero else Engine)(model, settings, ranks)
+
+
+def check_shardable(settings: TrainingSettings, ranks: Ranks) -> None:
+    if ranks.zero and settings.optimizer == "adafactor":
+        raise InputError(
+            "Adafactor needs whole matrices, and ZeRO splits them. Use adamw, or launch with DDP."
+        )
+
+
+class ZeroEngine(Engine):
+    def _wrap(self) -> Any:
+        self.layout = f"{self.ranks.mode} on {self.ranks.count} ranks"
+        # Left out, it would be 1.
+        clipping = {"gradient_clipping": self._settings.max_grad_norm or 0.0}
+        return _initialize(self.model, self.ranks, clipping, self._optimizer)
+
+    @contextmanager
+    def accumulating(self, last: bool) -> Iterator[None]:
+        yield
+
+    def backward(self, loss: Tensor) -> None:
+        self.wrapped.backward(loss, scale_wrt_gas=False)
+
+    def _update(self) -> float:
+        self.wrapped.step()
+        return float(self.wrapped.get_global_grad_norm())
+
+    def save(self, folder: Path) -> None:
+        self.wrapped.save_checkpoint(folder, _TAG, save_latest=False, exclude_frozen_parameters=True)
+
+    def load(self, folder: Path) -> None:
+        self.wrapped.load_checkpoint(folder, _TAG, load_module_strict=False)
+
+    def changed_weights(self) -> dict[str, Tensor]:
+        return self._whole(self._changing())
+
+    def close(self) -> None:
+        # transformers and peft would save a shard as an empty tensor, without a word.
+        saved = self.model.saved_parameters()
+        whole = self._whole(saved)
+        _destroy(self.wrapped)
+        for name, tensor in whole.items():
+            saved[name].data = tensor
+
+    def _whole(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """One at a time, so that the whole model is never on a GPU."""
+        from deepspeed import zero
+
+        copies = {}
+        for name, tensor in tensors.items():
+            with zero.GatheredParameters([tensor]):
+                if self.ranks.is_main:
+                    copies[name] = tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+        return copies
+
+
+@contextmanager
+def ready_to_decode(model: Predictor, ranks: Ranks, gather: bool | None) -> Iterator[None]:
+    """Under ZeRO-3, gather the weights once if they fit. Or else decode in lockstep, a layer at a time."""
+    shards: list[Any] = [one for one in model.parameters() if hasattr(one, "ds_id")]
+    if not shards:
+        yield
+    elif _fits(shards, ranks) if gather is None else gather:
+        from deepspeed import zero
+
+        with zero.GatheredParameters(shards), _without_hooks(model):
+            yield
+    else:
+        # While it trains, the model has ZeRO's hooks already.
+        engine = None if model._forward_pre_hooks else _initialize(model, ranks, {}, None)
+        with in_lockstep(lambda going: any(ranks.gather([going]))):
+            yield
+        if engine:
+            _destroy(engine)
+
+
+def _fits(shards: list[Any], ranks: Ranks) -> bool:
+    if ranks.device.type == "cuda":
+        torch.cuda.empty_cache()
+        free = torch.cuda.mem_get_info(ranks.device)[0]
+    else:
+        free = psutil.virtual_memory().available // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    size = sum(shard.ds_numel * shard.element_size() for shard in shards)
+    return all(ranks.gather([size < _ROOM_FOR_WEIGHTS * free]))
+
+
+@contextmanager
+def _without_hooks(model: nn.Module) -> Iterator[None]:
+    """ZeRO's hooks would split each layer again after its first use."""
+    hooks = [(module, module._forward_pre_hooks, module._forward_hooks) for module in model.modules()]
+    for module, _, _ in hooks:
+        module._forward_pre_hooks, module._forward_hooks = OrderedDict(), OrderedDict()
+    try:
+        yield
+    finally:
+        for module, before, after in hooks:
+            module._forward_pre_hooks, module._forward_hooks = before, after
+
+
+def _initialize(model: nn.Module, ranks: Ranks, settings: dict[str, Any], optimizer: Any) -> Any:
+    import deepspeed
+
+    return deepspeed.initialize(model=model, optimizer=optimizer, config=(ranks.zero or {}) | settings)[0]
+
+
+def _destroy(engine: Any) -> None:
+    from deepspeed.runtime.zero import parameter_offload
+
+    engine.destroy()
+    # Gradient checkpointing leaves layers here, which would keep the whole model alive.
+    parameter_offload.FWD_MODULE_STACK.clear()

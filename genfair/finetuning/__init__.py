@@ -1,0 +1,1 @@
+"""A run's stages, from its recipe to its audit."""

@@ -1,0 +1,1 @@
+"""Using a saved or released model: decoding, predicting, evaluating and merging."""

@@ -1,0 +1,96 @@
+"""`genfair evaluate`: predict with a saved or released model, then audit."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Unpack
+
+from genfair.auditing.results import Audit
+from genfair.config.audit import AuditOptions
+from genfair.config.evaluation import EvaluationSettings, ModelOptions
+from genfair.config.model import PLACES
+from genfair.config.recipe import FREE_GENERATION_KEYS
+from genfair.data.tables import Source, Table
+from genfair.distributed.faults import guarded
+from genfair.distributed.ranks import Ranks
+from genfair.inference.decoding import Decoding
+from genfair.inference.predict import (
+    audit_predictions,
+    check_predictable,
+    describe_predictions,
+    predict,
+    table_hash,
+)
+from genfair.inference.target import EvaluationTarget
+from genfair.models.hub import quiet_transformers
+from genfair.models.protocol import Encoded, Predictor
+from genfair.progress import log
+from genfair.runs.run_folder import RunFolder
+
+
+class EvaluateOptions(AuditOptions, ModelOptions, total=False):
+    """The keywords of `evaluate`."""
+
+
+def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack[EvaluateOptions]) -> Audit:
+    """Predict the test split of `data` (all of it, if it has no splits), and audit. Called again, it resumes.
+
+    A model that GenFair trained brings its recipe's prompt, limits, decoding settings and groups. Another
+    brings its own decoding settings. `options` override either.
+
+    Args:
+        model: a run folder, a model's folder or a hub id.
+        data: a table of examples, as a path or a DataFrame.
+        out: the folder for the predictions and the audit.
+        **options: the flags of `genfair evaluate`, as keywords.
+
+    Returns:
+        The audit, which is also saved in `out`.
+    """
+    with quiet_transformers(), guarded(Path(out)) as signals:
+        target = EvaluationTarget.of("evaluate", str(model), data, options)
+        origin, examples, audit = target.origin, target.examples, target.audit
+        check_predictable(examples, audit)
+        ranks = Ranks(target.settings.precision)
+        generator, settings = target.load(ranks)
+        folder = RunFolder(Path(out).expanduser(), ranks)
+        examples = folder.check_images(examples) if generator.reads_images else examples
+        sources = dict(zip(examples.text("id"), generator.encode_sources(examples), strict=True))
+        record = ranks.on_main(lambda: _describe(settings, examples, sources, generator))
+        generation = settings.generation
+        with folder.claimed("evaluation.json", record, _identity):
+            decoding = Decoding(generator, generation, ranks, signals)
+            predict(folder, lambda: decoding, _identity(record), examples, sources, generation)
+            named = {"name": str(model), "hash": record["model_hash"]}
+            overlap = origin.overlap(examples, data)
+            ranks.on_main(
+                lambda: describe_predictions(folder.path, named, origin.recipe, generation, overlap)
+            )
+            return audit_predictions(folder.path, ranks, audit)
+
+
+def _describe(
+    settings: EvaluationSettings, examples: Table, sources: Mapping[str, Encoded], model: Predictor
+) -> dict[str, Any]:
+    cut = sum(source.truncated for source in sources.values())
+    if cut and model.reads_images:
+        log.info("%d rows have more images or text than the model takes, and it sees them cut.", cut)
+    elif cut:
+        log.info(
+            "%d sources are longer than %d tokens, and the model sees them cut.", cut, model.max_source_tokens
+        )
+    return {
+        "format": 1,
+        "settings": settings.model_dump(mode="json"),
+        "data_hash": table_hash(examples),
+        "model_hash": model.fingerprint(),
+        "prompt": model.prompt,
+        "rows": len(examples),
+        "truncated": {"sources": cut},
+    }
+
+
+def _identity(record: dict[str, Any]) -> dict[str, Any]:
+    free: dict[str, Any] = {"model": PLACES, "generation": FREE_GENERATION_KEYS, "split": True, "limit": True}
+    identity = EvaluationSettings.model_validate(record["settings"]).model_dump(exclude=free)
+    identity["model"]["contents"] = record["model_hash"]
+    return identity | {"data": {"contents": record["data_hash"]}}

@@ -1,0 +1,41 @@
+"""`genfair merge`: an adapter and its base as one whole model."""
+
+from pathlib import Path
+from typing import cast
+
+from genfair.config.evaluation import EvaluationSettings
+from genfair.errors import InputError
+from genfair.files import atomic, write_json
+from genfair.inference.saved_model import SavedModel
+from genfair.models import load_model
+from genfair.models.hub import quiet_transformers
+from genfair.models.pretrained import PretrainedGenerator
+from genfair.models.protocol import LoadOptions
+from genfair.progress import log
+from genfair.runs.run_folder import MODEL_RECIPE
+
+
+def merge(adapter: str, out: Path, revision: str | None, base: str | None, precision: str | None) -> None:
+    if out.is_file() or (out.is_dir() and any(out.iterdir())):
+        raise InputError(f"{out} exists already, and is left as it is. Choose another --out.")
+    with quiet_transformers():
+        origin = SavedModel.find(adapter, revision)
+        if not origin.is_adapter:
+            raise InputError(f"{adapter} is not an adapter, so it has nothing to merge. Use it as it is.")
+        precision = precision or (origin.recipe.training.precision if origin.recipe else "fp32")
+        model = {"name": origin.name, "revision": revision, "base": base}
+        settings = EvaluationSettings.parse(
+            {"model": model, "generation": {}, "precision": precision}, "merge"
+        )
+        if origin.recipe and origin.recipe.model.load_in_4bit:
+            log.warning(
+                "It was trained on 4-bit weights, and is merged into full ones, so outputs may change."
+            )
+        merged = cast(
+            PretrainedGenerator, load_model(settings.model, LoadOptions(precision=settings.precision))
+        )
+        merged.merge_adapter()
+        with atomic(out) as scratch:
+            merged.save(scratch)
+            if origin.recipe:
+                write_json(scratch / MODEL_RECIPE, origin.recipe.model_dump(mode="json"))

@@ -1,0 +1,69 @@
+"""A specification's priorities, checked as far as they can be without data or a model."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from genfair.config.specification import Priority, Specification
+from genfair.data.tables import Table
+from genfair.errors import InputError
+from genfair.fairness.inputs import Bools
+from genfair.fairness.stability import Claim
+from genfair.perturbations import Perturbation
+from genfair.robustness.cells import spelling
+
+
+@dataclass(frozen=True)
+class StressTest:
+    """One priority. `origin` names it in a message."""
+
+    priority: Priority
+    origin: str
+    perturbations: tuple[Perturbation, ...]
+
+    @classmethod
+    def of(cls, specification: Specification, priority: Priority) -> Self:
+        origin = specification.where(priority)
+        found = {one.label: one for one in (Perturbation.of(each, origin) for each in priority.perturbation)}
+        if len({one.keeps_meaning for one in found.values()}) > 1:
+            raise InputError(
+                f"{origin}: other_patient and blank should change the output, and the rest should not. "
+                "Give them priorities of their own."
+            )
+        return cls(priority, origin, tuple(found.values()))
+
+    @property
+    def removes_input(self) -> bool:
+        return any(not one.keeps_meaning for one in self.perturbations)
+
+    @property
+    def claim(self) -> Claim:
+        priority = self.priority
+        # Mutual information is high where decisions agree, and every other measure is low.
+        wants_more = self.removes_input != (priority.measure == "mutual_information")
+        expect = priority.expect or ("above" if wants_more else "below")
+        return Claim(priority.threshold, expect, priority.confidence)
+
+    @property
+    def needs_references(self) -> bool:
+        return self.priority.compares == "scores" and not self.priority.score
+
+    @property
+    def needs_predictions(self) -> bool:
+        return not self.priority.score and not self.priority.decision
+
+    def within(self, table: Table) -> Bools:
+        """The rows that `where` keeps."""
+        kept = np.full(len(table), True)
+        for column, values in self.priority.where.items():
+            cells = table.text(table.require(column, f"{self.origin} names it under 'where'."))
+            wanted = set(map(spelling, values))
+            kept &= np.array([spelling(cell) in wanted for cell in cells], dtype=bool)
+        return kept
+
+    def scope(self, cases: Table) -> Bools:
+        kept = self.within(cases)
+        if not kept.any():
+            raise InputError(f"{self.origin}: no case of {cases.name} meets 'where'. Check its values.")
+        return kept

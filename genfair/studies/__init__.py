@@ -1,0 +1,1 @@
+"""Studies: several methods trained alike over seeds and folds, and then compared."""

@@ -1,0 +1,158 @@
+"""A study's folder: which jobs are finished, and the guards against changing a question after its answer."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from genfair.auditing.results import FORMAT
+from genfair.config.model import PLACES
+from genfair.config.recipe import Recipe
+from genfair.errors import InputError, suggest
+from genfair.files import file_hash, read_json, write_json, write_text
+from genfair.finetuning.train import essential_settings
+from genfair.progress import log
+from genfair.report.wording import join
+from genfair.runs.run_folder import flatten
+from genfair.studies.examples import Examples
+from genfair.studies.plan import Job, StudyPlan
+from genfair.studies.question import Question
+from genfair.studies.result import Study
+from genfair.studies.sample import Sample
+
+Record = dict[str, Any]
+"""What stands beside a job's scores: its trials, its choice, its cost and its origin. Or its `error`."""
+
+_IGNORED = "# Models and patient text.\n/runs/\n/cache/\n.*.lock\n"
+
+
+class StudyFolder:
+    def __init__(self, path: Path, plan: StudyPlan, split: str, *, report_only: bool = False) -> None:
+        """Read the study's examples, and check them and the plan against the folder. Nothing is written."""
+        self.path, self.plan, self._report_only = path, plan, report_only
+        self.runs = path / "runs"
+        self.results = path if split == "test" else path / split
+        # No arm's name starts so.
+        self._sample_file = self.results / "scores/_sample.json"
+        self.has_examples = plan.data_path.exists() or not (report_only and self._sample_file.is_file())
+        if self.has_examples:
+            self.examples = Examples.read(plan, split)
+            self.sample = self.examples.sample
+        else:
+            log.info("%s is not here, so the report is made from the scores alone.", plan.data_path)
+            self.sample = Sample.load(self._sample_file, plan, split)
+        self.question = Question(path / "primary.json", plan, self.sample)
+        self._check()
+
+    def create(self) -> None:
+        if not (self.path / ".gitignore").exists():
+            write_text(self.path / ".gitignore", _IGNORED)
+
+    def save_sample(self) -> None:
+        self.sample.save(self._sample_file, self.plan)
+
+    def scores_file(self, job: Job) -> Path:
+        return self.results / "scores" / f"{job.name}.csv"
+
+    def record(self, job: Job) -> Record | None:
+        """None if the job has neither finished nor failed."""
+        path = self._record_file(job)
+        if not path.is_file():
+            return None
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            record: Record = read_json(path)
+            if record["format"] == FORMAT and (
+                "error" in record or record["scores_sha256"] == file_hash(self.scores_file(job))
+            ):
+                return record
+        return None
+
+    def is_altered(self, job: Job) -> bool:
+        return self._record_file(job).exists() and self.record(job) is None
+
+    def finished(self, job: Job) -> Record | None:
+        record = self.record(job)
+        return None if record is None or "error" in record else record
+
+    def missing_metrics(self, record: Record) -> list[str]:
+        wanted, stored = self.sample.instruments(self.plan.audit.all_metrics), record["metrics"].items()
+        return [metric for metric, tool in wanted.items() if (metric, tool) not in stored]
+
+    def predictions(self, record: Record) -> Path:
+        return self.path / str(record["origin"]["file"])
+
+    def needs_model(self, job: Job) -> bool:
+        """False once the job has its scores, or the predictions from which a new metric can be had."""
+        record = self.finished(job)
+        return record is None or bool(self.missing_metrics(record) and not self._can_score(record))
+
+    def write_record(self, job: Job, record: Record) -> None:
+        names = {"format": FORMAT, "arm": job.arm.name, "fold": job.fold, "seed": job.seed}
+        write_json(self._record_file(job), names | record)
+
+    def forget_failure(self, job: Job) -> None:
+        if not self.finished(job):
+            self._record_file(job).unlink(missing_ok=True)
+
+    def _check(self) -> None:
+        """Raise InputError if the file now asks for something else than what is already scored here."""
+        Study.check_folder(self.results)
+        if (name := self.plan.settings.primary.attribute) not in self.sample.cohort.groupings:
+            raise InputError(
+                f"{self.plan.path}: 'primary.attribute' is '{name}', which 'audit.by' does not name. "
+                f"{suggest(name, self.sample.cohort.groupings)}"
+            )
+        self.question.check()
+        for job in self.plan.jobs:
+            if (record := self.finished(job)) and (change := self._change(job, record)):
+                raise InputError(
+                    f"{self.plan.path}: {job.name} is already scored in {self.results}, and {change}. "
+                    "Restore that, give the arm a new name, or choose another --out with the same --cache."
+                )
+            if record and self._report_only and self.needs_model(job):
+                raise InputError(
+                    f"{self.plan.path}: {job.name} is not yet scored on {self.missing_metrics(record)[0]}. "
+                    f"That needs the examples, and {self.predictions(record)} as it was written. "
+                    "Restore them, or run without --report-only to predict again."
+                )
+
+    def _can_score(self, record: Record) -> bool:
+        path = self.predictions(record)
+        return self.has_examples and path.is_file() and file_hash(path) == record["origin"]["sha256"]
+
+    def doubts(self) -> list[str]:
+        """What has changed since test scores were first seen, and could have been chosen to suit them."""
+        if self.sample.split != "test":
+            return []
+        doubts = self.question.doubts()
+        scored = {f"{path.parent.name}/{path.stem}" for path in self.results.glob("scores/*/*.csv")}
+        if dropped := sorted(scored - {job.name for job in self.plan.jobs}):
+            doubts.append(
+                f"Runs that have test scores are no longer in the study ({join(dropped)}), so the results "
+                "and the correction for the number of comparisons leave them out."
+            )
+        return doubts
+
+    def _record_file(self, job: Job) -> Path:
+        return self.scores_file(job).with_suffix(".json")
+
+    def _change(self, job: Job, record: Record) -> str | None:
+        trials = self.plan.trials(job)
+        if len(trials) != len(record["trials"]):
+            return "'tune' had other values then"
+        for trial, stored in zip(trials, record["trials"], strict=True):
+            # Through today's schema, so that a key which is newer than the run reads as its default.
+            was = self._settings(Recipe.parse(stored["recipe"], str(self._record_file(job))))
+            now = self._settings(trial)
+            for key in was | now:
+                if was.get(key) != now.get(key):
+                    return f"'{key}' was {was.get(key)}, not {now.get(key)}"
+        seen = record.get("hashes", {}).get("group_labels")
+        if seen and self.has_examples and seen != self.examples.labels_hash(job.fold, record["group_labels"]):
+            return "the group labels that it was trained on differ"
+        return None if record["data_hash"] == self.sample.data_hashes[job.fold] else "its examples differ"
+
+    def _settings(self, recipe: Recipe) -> dict[str, Any]:
+        essential = flatten(essential_settings(recipe) | {"audit": None})
+        # A report reads none of these, and may be made where they have other paths.
+        named = flatten(recipe.model_dump(include={"model": PLACES, "candidates": {"path"}}))
+        return essential | ({} if self._report_only else named) | {"objective.by": recipe.group_labels}

@@ -1,0 +1,67 @@
+"""A study's charts. They show changes from the baseline, which compare even where arms have other folds."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from genfair.report.document import TONES, Chart, Point
+from genfair.report.wording import Json, metric_name
+from genfair.studies.views.view import View, figures, measure_name
+
+
+def trade_offs(view: View) -> Iterator[Chart]:
+    for metric in view.leads:
+        points = [
+            Point(name, quality["change"], gap["change"], TONES[result["verdict"]], quality["ci"], gap["ci"])
+            for name, comparison in view.compared.items()
+            if (gap := (result := _primary(view, comparison))["mfd"])["change"] is not None
+            if (quality := comparison["overall"][metric])["change"] is not None
+        ]
+        if points:
+            yield Chart(
+                f"Against overall {metric_name(metric)}",
+                f"Change in overall {metric_name(metric)}",
+                _gap_title(view),
+                [Point(view.baseline, 0, 0), *points],
+            )
+
+
+def curves(view: View) -> Iterator[Chart]:
+    sweeps: dict[tuple[str, str], dict[str, Any]] = {}
+    for name, arm in view.arms.items():
+        if (sweep := arm["sweep"]) and name in view.compared:
+            sweeps.setdefault((sweep["arm"], sweep["key"]), {})[name] = sweep["value"]
+    for (sweep, key), values in sweeps.items():
+        places = _places(values)
+        steps = [(x, str(values[name])) for name, x in places.items()]
+        results = {name: _primary(view, view.compared[name]) for name in places}
+        gaps = {name: (each["mfd"], TONES[each["verdict"]]) for name, each in results.items()}
+        panels = {("the gap", _gap_title(view)): gaps}
+        for metric in view.leads:
+            titles = f"overall {metric_name(metric)}", f"Change in overall {metric_name(metric)}"
+            panels[titles] = {name: (view.compared[name]["overall"][metric], "neutral") for name in places}
+        for (title, y_title), changes in panels.items():
+            points = [
+                Point(name, places[name], change["change"], tone, y_ci=change["ci"])
+                for name, (change, tone) in changes.items()
+                if change["change"] is not None
+            ]
+            if points:
+                yield Chart(f"{sweep}: {title}", key, y_title, points, steps)
+
+
+def _places(values: dict[str, Any]) -> dict[str, float]:
+    """Numbers stand in order and to scale, unless they span decades. Other values keep the file's order."""
+    if not all(type(value) in (int, float) for value in values.values()):
+        return {name: place for place, name in enumerate(values)}
+    names = sorted(values, key=values.__getitem__)
+    sizes = [abs(value) for value in values.values() if value] or [1]
+    is_to_scale = max(sizes) <= 10 * min(sizes)
+    return {name: values[name] if is_to_scale else place for place, name in enumerate(names)}
+
+
+def _primary(view: View, comparison: Json) -> Json:
+    return figures(comparison, view.attribute, view.metric)
+
+
+def _gap_title(view: View) -> str:
+    return f"Change in MFD, {measure_name(view.attribute, view.metric)}"

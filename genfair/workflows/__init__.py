@@ -1,1 +1,0 @@
-"""Each workflow joins the parts below it, and owns its output folder."""

@@ -1,1 +1,0 @@
-"""The steps that `audit` and `compare` share."""

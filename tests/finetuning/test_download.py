@@ -1,0 +1,59 @@
+"""`download`, against a stand-in for the hub on loopback."""
+
+import hashlib
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from genfair.files import read_json
+from tests.tiny_runs import write_family_recipe
+
+COMMIT = "c" * 40
+
+
+def serve(folder):
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            file = folder / self.path.rpartition("/")[2]
+            found = "/resolve/" in self.path and file.is_file()
+            content = file.read_bytes() if found else b""
+            self.send_response(200 if found else 404)
+            headers = {"X-Repo-Commit": COMMIT, "Content-Length": len(content)}
+            headers |= (
+                {"ETag": hashlib.sha256(content).hexdigest()} if found else {"X-Error-Code": "EntryNotFound"}
+            )
+            for name, value in headers.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            return content
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+        def log_message(self, *arguments):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return server
+
+
+def genfair(*arguments, **environment):
+    command = [sys.executable, "-m", "genfair", *map(str, arguments)]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+
+
+def test_after_download_a_run_needs_no_hub(tmp_path, tiny_model):
+    recipe, server = write_family_recipe(tmp_path, tiny_model, "llama+lora"), serve(tiny_model("llama"))
+    hub = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    hub |= {"HF_HOME": str(tmp_path / "home"), "HF_TOKEN": "", "NO_PROXY": "127.0.0.1"}
+    with server:
+        genfair("download", recipe, "model.name=made/up", "data.path=not-here-yet", HF_HUB_OFFLINE="0", **hub)
+        server.shutdown()
+    genfair("train", recipe, "model.name=made/up", "--out", tmp_path / "run", HF_HUB_OFFLINE="1", **hub)
+    adapter = read_json(tmp_path / "run" / "model" / "adapter_config.json")
+    assert (adapter["base_model_name_or_path"], adapter["revision"]) == ("made/up", COMMIT)
+    assert (tmp_path / "run" / "report.html").is_file()
