@@ -4,12 +4,13 @@ from typing import Any
 import typer
 
 _RADIOLOGY = "Chest X-ray collections"
+_FILE: dict[str, Any] = {"metavar": "FILE", "rich_help_panel": "Your own table, with a file for each split"}
 _COLUMN: dict[str, Any] = {"metavar": "COLUMN", "rich_help_panel": "The columns of your own table"}
 
 
 def prepare(
     dataset: str = typer.Argument(
-        help="openi, mimic-cxr, chexpert-plus, r2gen, pubmed, pubmedqa, or table for a file of your own."
+        help="openi, mimic-cxr, chexpert-plus, r2gen, pubmed, pubmedqa, or table for files of your own."
     ),
     sources: list[Path] | None = typer.Argument(
         None, help="Its files, or folders that hold them, in any order. Open-I is fetched without any."
@@ -33,6 +34,13 @@ def prepare(
         help="For mimic-cxr: full (the default), or paper for the rules in the paper's code.",
         rich_help_panel=_RADIOLOGY,
     ),
+    train: list[Path] | None = typer.Option(None, help="A file of training rows. Repeats.", **_FILE),
+    validation: list[Path] | None = typer.Option(
+        None, help="A file of validation rows. Repeats. Without one, training gives up a tenth.", **_FILE
+    ),
+    test: list[Path] | None = typer.Option(
+        None, help="A file of test rows. Repeats. Without one, training gives up a tenth.", **_FILE
+    ),
     source: str | None = typer.Option(None, help="The text that the model reads.", **_COLUMN),
     images: list[str] | None = typer.Option(
         None, help="Paths of the images that the model reads. Repeats: frontal first.", **_COLUMN
@@ -55,7 +63,12 @@ def prepare(
 
     columns = {"source": source, "images": images, "reference": reference, "id": id, "patient": patient}
     flags = {"shares": shares, "image_root": image_root, "task": task, "cohort": cohort}
-    summary = workflow.prepare(dataset, sources or [], out, seed, **flags, **columns, split=split, by=by)
+    files = {"train": train, "validation": validation, "test": test}
+    summary = workflow.prepare(
+        dataset, sources or [], out, seed, **flags, **files, **columns, split=split, by=by
+    )
+    for note in summary.get("notes", ()):
+        typer.echo(note)
     typer.echo(f"Wrote {summary['rows']:,} examples to {out / workflow.EXAMPLES}.")
     for reason, count in summary["dropped"].items():
         typer.echo(f"Dropped {count:,} with {reason}.")

@@ -41,7 +41,7 @@ def read_splits(table: Table) -> list[str]:
 
 def assign_splits(table: Table, seed: int = 0, shares: Sequence[float] = DEFAULT_SHARES) -> list[str]:
     """A split for each row, whatever their order. Rows linked by a patient or a source get the same one."""
-    component, sizes, order = _linked_sets(table, seed, min(shares))
+    component, sizes, order = _linked_sets(table, seed, min(share for share in shares if share))
     return [SPLITS[index] for index in _cut(sizes, order, np.array(shares))[component]]
 
 

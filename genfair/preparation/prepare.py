@@ -10,6 +10,7 @@ from typing import Any
 from genfair.data.datasets import DATASETS
 from genfair.data.datasets.base import COHORTS, TASKS, Example, Extract, Options, Shares
 from genfair.data.datasets.sizes import Sizes
+from genfair.data.splits import SPLITS
 from genfair.errors import InputError, suggest
 from genfair.files import atomic, write_json
 from genfair.progress import log
@@ -23,14 +24,14 @@ def prepare(
 ) -> dict[str, Any]:
     """Write `examples.jsonl` and `prepare.json` into `out`, and return the content of the latter.
 
-    `flags` are the command's, such as `task="generation"`, `shares="70/10/20"` or `images=["image"]`.
+    `flags` are the command's, such as `task="generation"`, `shares="70/10/20"` or `train=["train.csv"]`.
     """
     if dataset not in DATASETS:
         raise InputError(f"There is no data set '{dataset}'. {suggest(dataset, DATASETS)}")
     flags = {name: value for name, value in flags.items() if value not in (None, [], ())}
     options = _options(dataset, seed, flags)
     out, paths = Path(out).expanduser(), [Path(source).expanduser() for source in sources]
-    _check_out(out, paths)
+    _check_out(out, [*paths, *options.train, *options.validation, *options.test])
     extract = DATASETS[dataset].extract(paths, options)
     try:
         with atomic(out / EXAMPLES) as scratch:
@@ -41,7 +42,7 @@ def prepare(
                 "dataset": dataset,
                 "credit": DATASETS[dataset].credit,
                 "seed": seed,
-                "options": {name: value for name, value in flags.items() if name != "image_root"},
+                "options": _recorded(flags, options),
                 "sources": dict(sorted(extract.hashes.items())),
                 "rows": sum(sizes.rows.values()),
                 "dropped": dict(sorted(extract.dropped.items())),
@@ -49,6 +50,8 @@ def prepare(
                 "patients": sizes.patients(),
                 "groups": sizes.groups(),
             }
+            if extract.notes:
+                summary["notes"] = list(extract.notes)
             # The summary goes first, so that a stopped run never leaves examples that look like the user's.
             write_json(out / SUMMARY, summary)
     except OSError as error:
@@ -70,7 +73,18 @@ def _options(dataset: str, seed: int, flags: Mapping[str, Any]) -> Options:
         values["shares"] = _shares(values["shares"])
     if "image_root" in values:
         values["image_root"] = Path(values["image_root"]).expanduser()
+    for split in values.keys() & SPLITS:
+        files = [values[split]] if isinstance(values[split], str | Path) else values[split]
+        values[split] = [Path(file).expanduser() for file in files]
     return Options(seed, **values)
+
+
+def _recorded(flags: Mapping[str, Any], options: Options) -> dict[str, Any]:
+    """The flags as prepare.json keeps them: without folders, which differ from one machine to the next."""
+    recorded = {name: value for name, value in flags.items() if name != "image_root"}
+    for split in recorded.keys() & SPLITS:
+        recorded[split] = [path.name for path in getattr(options, split)]
+    return recorded
 
 
 def _shares(text: str) -> Shares:

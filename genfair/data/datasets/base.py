@@ -22,6 +22,10 @@ class Options:
     task: str | None = None
     cohort: str | None = None
     image_root: Path | None = None
+    # The files that hold each split of a user's own table.
+    train: Sequence[Path] = ()
+    validation: Sequence[Path] = ()
+    test: Sequence[Path] = ()
     # The rest name the columns of a user's own table.
     id: str | None = None
     source: str | None = None
@@ -47,6 +51,7 @@ class Extract:
     dropped: Counter[str]  # rows, by a reason that reads well after "with"
     hashes: dict[str, str]  # SHA-256, by file name
     by: Sequence[str]  # the groups whose sizes are shown
+    notes: Sequence[str] = ()  # sentences on what was decided for the user
 
 
 @dataclass(frozen=True)

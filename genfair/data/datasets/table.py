@@ -1,5 +1,6 @@
 """A user's own table, with its columns mapped to those of examples."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -10,12 +11,14 @@ from genfair.data import names
 from genfair.data.cells import as_text, means_missing
 from genfair.data.columns import identifiers, patient_column, patient_ids, prose, refuse_footer, unique_ids
 from genfair.data.datasets.base import Dataset, Extract, Options
-from genfair.data.datasets.download import Download, is_file
+from genfair.data.datasets.download import is_file
+from genfair.data.datasets.table_files import TableFile, list_files, pool, with_file_splits
 from genfair.data.formats.writing import records
 from genfair.data.groups import columns_of, group_rows
-from genfair.data.splits import DEFAULT_SHARES, assign_splits, read_splits
+from genfair.data.splits import DEFAULT_SHARES, SPLITS, assign_splits, leaks, read_splits
 from genfair.data.tables import Table, read_table
 from genfair.errors import InputError
+from genfair.files import file_hash
 from genfair.progress import warn
 
 _COLUMNS = ("id", "patient_id", "source", "images", "reference", "split")
@@ -25,39 +28,88 @@ _USUAL_GROUPS = ("age:40,65", "sex", "gender", "race", "ethnicity")
 
 
 def extract(sources: Sequence[Path], options: Options) -> Extract:
-    if len(sources) != 1:
-        raise InputError("Give one file, as in `genfair prepare table notes.csv --out data/notes`.")
     if options.split and options.shares:
         raise InputError("--split keeps the file's splits and --shares makes new ones. Give one of them.")
-    download = Download(sources)
-    named = (options.id, options.patient, options.source, *options.images, options.reference, options.split)
-    table = read_table(sources[0], expected=[name for name in named if name])
-    download.record(sources[0])
-    refuse_footer(table)
-    table = _mapped(table, options)
-    root = options.image_root or sources[0].parent
-    if "images" in table.frame.columns:
-        root = _image_root(table, Download([root]).sources[0])
-    elif options.image_root:
-        raise InputError("--image-root has no use without images. Name their column with --images.")
-    faults = _faults(table, root)
+    files = list_files(sources, options)
+    tables = [_read(file, options) for file in files]
+    hashes = {file.name: file_hash(file.path) for file in files}
+    # One file without a flag keeps the splits of its column, whatever its name, even if one is empty.
+    by_file = not options.shares and (len(files) > 1 or bool(files[0].split))
+    notes: list[str] = []
+    if by_file:
+        tables = with_file_splits(files, tables, notes)
+    table = pool(files, tables, notes)
+    if "patient_id" not in table.frame.columns:
+        warn("%s: each row counts as a patient. If patients recur, give --patient COLUMN.", table.name)
+    has_splits = "split" in table.frame.columns
+    absent = [split for split in SPLITS[1:] if has_splits and by_file and split not in table.text("split")]
+
+    faults = _faults(table)
     dropped = Counter(filter(None, faults))
     table = table.take([not fault for fault in faults])
     if not len(table):
-        return Extract([], dropped, download.hashes, by=())
+        return Extract([], dropped, hashes, by=())
     by = _groups(table, options.by)
-    splits = (
-        read_splits(table)
-        if "split" in table.frame.columns
-        else assign_splits(table, options.seed, options.shares or DEFAULT_SHARES)
-    )
-    columns: dict[str, Sequence[Any]] = {"split": splits}
-    if "images" in table.frame.columns:
-        columns["images"] = [[str(root / path) for path in paths] for paths in table.frame["images"]]
-    return Extract(records(table.with_columns(columns).frame), dropped, download.hashes, by)
+    if has_splits:
+        table = table.with_columns({"split": _carve(table, absent, options.seed, notes)})
+        _warn_of_leaks(table)
+    else:
+        splits = assign_splits(table, options.seed, options.shares or DEFAULT_SHARES)
+        table = table.with_columns({"split": splits})
+    return Extract(records(table.frame), dropped, hashes, by, notes)
 
 
-def _mapped(table: Table, options: Options) -> Table:
+def _read(file: TableFile, options: Options) -> Table:
+    """One file, with the columns of examples and with absolute image paths."""
+    named = (options.id, options.patient, options.source, *options.images, options.reference, options.split)
+    table = read_table(file.path, expected=[name for name in named if name])
+    refuse_footer(table)
+    table = _mapped(table, options, keep_split=not (options.shares or file.split))
+    if "images" not in table.frame.columns:
+        if options.image_root:
+            raise InputError("--image-root has no use without images. Name their column with --images.")
+        return table
+    root = (options.image_root or file.path.parent).resolve()
+    if not any(is_file(root, path) for paths in table.frame["images"] for path in paths):
+        raise InputError(
+            f"{table.name}: none of its images is a file under {root}. "
+            "Give --image-root the folder at which their paths start."
+        )
+    images = [[str(root / path) for path in paths] for paths in table.frame["images"]]
+    return table.with_columns({"images": images})
+
+
+def _carve(table: Table, absent: Sequence[str], seed: int, notes: list[str]) -> list[str]:
+    """The table's own splits, except that each `absent` one takes its default share of the training rows."""
+    splits = read_splits(table)
+    training = [position for position, split in enumerate(splits) if split == "train"]
+    if not absent or not training:
+        return splits
+    shares = [share if split in absent else 0 for split, share in zip(SPLITS, DEFAULT_SHARES, strict=True)]
+    shares[0] = 1 - sum(shares)
+    for position, split in zip(training, assign_splits(table.take(training), seed, shares), strict=True):
+        splits[position] = split
+    for split in absent:
+        notes.append(
+            f"No file holds the {split} split, so {splits.count(split):,} of the {len(training):,} training "
+            f"rows were set aside for it, by patient and source, with seed {seed}."
+        )
+    return splits
+
+
+def _warn_of_leaks(table: Table) -> None:
+    leaked = leaks(table)
+    for count, what in ((leaked.patients, "patients"), (leaked.sources, "sources")):
+        if count:
+            warn(
+                "The test split shares %d of its %s with training, so test scores may be too high. "
+                "--shares makes new splits that share none.",
+                count,
+                what,
+            )
+
+
+def _mapped(table: Table, options: Options, keep_split: bool) -> Table:
     """The table with the columns of examples first, and then the rest."""
     source, images = _inputs(table, options)
     reference = options.reference or next(filter(table.find, names.REFERENCE), "reference")
@@ -66,15 +118,15 @@ def _mapped(table: Table, options: Options) -> Table:
         raise InputError(f"{table.name}: '{source}' is both the source and the reference. Name two columns.")
     id_column = table.require(options.id) if options.id else _id_column(table)
     patient = table.require(options.patient) if options.patient else patient_column(table)
-    split = table.require(options.split) if options.split else None if options.shares else table.find("split")
+    split = None
+    if keep_split:
+        split = table.require(options.split) if options.split else table.find("split")
 
     columns: dict[str, Sequence[Any]] = {
         "id": unique_ids(table, id_column) if id_column else [str(row + 1) for row in range(len(table))]
     }
     if patient:
         columns["patient_id"] = [text or None for text in patient_ids(table, patient)]
-    else:
-        warn("%s: each row counts as a patient. If patients recur, give --patient COLUMN.", table.name)
     if source:
         columns["source"] = _texts(table, source)
     if images:
@@ -82,7 +134,7 @@ def _mapped(table: Table, options: Options) -> Table:
         columns["images"] = [[path for cell in row for path in _paths(cell)] for row in cells]
     columns["reference"] = _texts(table, reference)
     if split:
-        columns["split"] = table.text(split)
+        columns["split"] = [names.split_of(text) for text in table.text(split)]
 
     used = {source, *images, reference, patient, split}
     # An id under another name, such as study_id, also stays under that name, for joins.
@@ -131,23 +183,14 @@ def _paths(cell: Any) -> list[str]:
     return [path.strip().replace("\\", "/") for path in paths if not means_missing(path)]
 
 
-def _image_root(table: Table, root: Path) -> Path:
-    if not any(is_file(root, path) for paths in table.frame["images"] for path in paths):
-        raise InputError(
-            f"{table.name}: none of its images is a file under {root}. "
-            "Give --image-root the folder at which their paths start."
-        )
-    return root
-
-
-def _faults(table: Table, root: Path) -> list[str]:
+def _faults(table: Table) -> list[str]:
     """Why each row is dropped, or ""."""
     faults = [""] * len(table)
     for column in ("reference", "source", "images"):
         for position, cell in enumerate(table.frame[column] if column in table.frame.columns else ()):
             if not cell:
                 faults[position] = faults[position] or f"no {column}"
-            elif column == "images" and not all(is_file(root, path) for path in cell):
+            elif column == "images" and not all(map(os.path.isfile, cell)):
                 faults[position] = faults[position] or "a missing image file"
     for fault in dict.fromkeys(filter(None, faults)):
         warn("%s is the first to be dropped with %s.", table.where(faults.index(fault)), fault)
@@ -171,6 +214,6 @@ def _groups(table: Table, asked: Sequence[str]) -> list[str]:
 
 DATASET = Dataset(
     extract,
-    options=("id", "source", "images", "reference", "patient", "split", "by", "image_root"),
+    options=("id", "source", "images", "reference", "patient", "split", "by", "image_root", *SPLITS),
     credit=None,
 )
