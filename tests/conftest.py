@@ -60,6 +60,6 @@ def cli(monkeypatch, capsys):
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     """The folder of a tiny random model: tiny_model("bart")."""
-    from tests.tiny import save_tiny_model
+    from testbed.tiny import save_tiny_model
 
     return functools.cache(lambda name: save_tiny_model(tmp_path_factory.mktemp("model"), name))

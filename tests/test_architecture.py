@@ -71,3 +71,22 @@ def test_the_public_names():
     names |= {"stress", "study"}
     assert set(genfair.__all__) == names
     assert all(getattr(genfair, name).__doc__ for name in names)
+
+
+def packages_imported_in(folder):
+    found = set()
+    for path in (Path(__file__).parents[1] / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                found |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and node.level == 0:
+                found.add(node.module)
+    return {name.partition(".")[0] for name in found}
+
+
+@pytest.mark.parametrize(
+    ("folder", "shared"),
+    [("tests", {"testbed"}), ("eval", {"testbed"}), ("testbed", set()), ("genfair", set())],
+)
+def test_the_tests_and_the_benchmarks_share_only_the_testbed(folder, shared):
+    assert packages_imported_in(folder) & {"tests", "eval", "testbed"} - {folder} == shared

@@ -17,7 +17,7 @@ from genfair.config.recipe import Precision, Recipe
 from genfair.distributed.engine import Engine
 from genfair.distributed.ranks import Ranks
 from genfair.training.step import Example, Step
-from tests.plain_step import plain_loss
+from testbed.plain_step import plain_loss
 
 FP32_TOLERANCE = {"loss": 1e-4, "gradient": 5e-3}
 BF16_MULTIPLE = 3

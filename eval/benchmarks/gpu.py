@@ -5,7 +5,7 @@
 It exits with 1 if the tuned step and the plain one disagree (agreement.py has the tolerances), or if any part
 fails. The check holds LLaMA2-13B in float32, which takes a card of 80 GB. `--tiny` runs on a CPU.
 
-A step is the passes, clipping and the recipe's optimizer. The plain forms are those of tests/plain_step.py:
+A step is the passes, clipping and the recipe's optimizer. The plain forms are those of testbed/plain_step.py:
 they take each hinge singly, and for R2Gen each study, with no dropout. That overstates what they need cost on
 a GPU, so read the speed beside `padded_ce` and `generate` of the text models. Random weights never end a
 text, so every sample runs to the median length of a reference, and none leaves its batch early.
@@ -38,7 +38,7 @@ from genfair.models.sampling import Sampler
 from genfair.runs.run_folder import versions
 from genfair.training.memory import estimate_memory
 from genfair.training.step import Example, Step
-from tests.plain_step import IGNORED, pad, plain_logits, plain_loss
+from testbed.plain_step import IGNORED, pad, plain_logits, plain_loss
 
 Form = Callable[[list[Example]], Any]
 # The check takes a batch of this size, out of a pool of that one.

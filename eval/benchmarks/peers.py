@@ -15,7 +15,7 @@ from genfair.config.recipe import CandidateSettings, GenerationSettings
 from genfair.models.hub import Checkpoint
 from genfair.models.protocol import Encoded
 from genfair.training.step import Example
-from tests.plain_step import IGNORED, plain_loss
+from testbed.plain_step import IGNORED, plain_loss
 
 
 def load(run: Run, trains: bool) -> tuple[Any, Any]:

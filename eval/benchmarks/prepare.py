@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from genfair.files import files_under, read_json, remove, write_json
-from tests.downloads import write_pubmed
-from tests.downloads.mimic import Patient, made_up_cohort, write_cohort
+from testbed.downloads import write_pubmed
+from testbed.downloads.mimic import Patient, made_up_cohort, write_cohort
 
 REPORTS = 230_000
 PAPERS = (5_000, 50_000)

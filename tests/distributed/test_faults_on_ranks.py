@@ -10,11 +10,11 @@ import pytest
 import torch
 
 import genfair
-from eval.benchmarks.faults import kill_and_resume
 from genfair.files import read_json
-from tests.launching import ENVIRONMENT, ROOT, Forked, finish, free_port, started, wait_until
-from tests.tiny import read_lines
-from tests.tiny_runs import assert_same_weights, write_recipe
+from testbed.kills import kill_and_resume
+from testbed.launching import ENVIRONMENT, ROOT, Forked, finish, free_port, started, wait_until
+from testbed.tiny import read_lines
+from testbed.tiny_runs import assert_same_weights, write_recipe
 
 pytestmark = pytest.mark.skipif(
     torch.cuda.is_available() or find_spec("deepspeed") is None, reason="needs DeepSpeed, and no GPU"

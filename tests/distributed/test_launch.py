@@ -12,9 +12,9 @@ from safetensors.torch import load_file, save_file
 import genfair
 from genfair.config.loading import parse_overrides
 from genfair.files import read_json, write_json
-from tests.launching import command, finish, launch_file
-from tests.tiny import read_lines
-from tests.tiny_runs import assert_same_weights, distance, weights, write_family_recipe
+from testbed.launching import command, finish, launch_file
+from testbed.tiny import read_lines
+from testbed.tiny_runs import assert_same_weights, distance, weights, write_family_recipe
 
 # Batches of 8 and 5 divide unevenly, and of 5 only one is selected, so a rank has nothing to do. So do the
 # 21, 6 and 12 rows that are decoded, five to a rank.
@@ -75,7 +75,9 @@ def run_all(mode, commands, folder):
     if mode != "ddp" and find_spec("deepspeed") is None:
         pytest.skip("needs DeepSpeed")
     write_json(folder / "commands.json", [list(map(str, one)) for one in commands])
-    status, output = finish(command(mode, folder / "commands.json", module="tests.commands"), folder / "log")
+    status, output = finish(
+        command(mode, folder / "commands.json", module="testbed.commands"), folder / "log"
+    )
     assert status == 0, output
     return json.loads((folder / "commands.json.out").read_text())
 

@@ -3,7 +3,7 @@
 import pytest
 from scipy import stats
 
-from eval.benchmarks.calibration import (
+from testbed.calibration.rates import (
     LEAST_COVERAGE,
     MOST_FALSE_ALARMS,
     missed_targets,

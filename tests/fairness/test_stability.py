@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from eval.benchmarks.stress_calibration import SCENARIOS, simulate
 from genfair.fairness.bounds import BoundedMean
 from genfair.fairness.stability import Claim, Information, PairedDesign
+from testbed.calibration.stress import SCENARIOS, simulate
 
 UNDER_5 = Claim(0.05, "below", 0.95)
 

@@ -8,7 +8,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from genfair.files import read_json
-from tests.tiny_runs import write_family_recipe
+from testbed.tiny_runs import write_family_recipe
 
 COMMIT = "c" * 40
 

@@ -12,8 +12,8 @@ import genfair
 from genfair.files import read_json
 from genfair.models.seq2seq.packed import PackedSeq2Seq
 from genfair.training.loop import Loop
-from tests.tiny import read_lines
-from tests.tiny_runs import assert_same_weights, timeless, write_recipe
+from testbed.tiny import read_lines
+from testbed.tiny_runs import assert_same_weights, timeless, write_recipe
 
 SETTINGS = {
     "training.keep": "best",

@@ -6,8 +6,8 @@ import pytest
 
 from genfair.config.loading import built_in_recipes, load_recipe
 from genfair.files import read_json
-from tests import downloads
-from tests.tiny import R2GEN, made_up_image, made_up_reports, write_lines
+from testbed import downloads
+from testbed.tiny import R2GEN, made_up_image, made_up_reports, write_lines
 
 PAPERS = [name for name in built_in_recipes() if name.startswith(("mimic_", "pubmed/"))]
 

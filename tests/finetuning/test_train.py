@@ -10,8 +10,8 @@ from genfair.config.recipe import TrainingSettings
 from genfair.files import read_json
 from genfair.finetuning.stages import Stages
 from genfair.training.validation import Validation
-from tests.tiny import made_up_reports, read_lines, write_lines
-from tests.tiny_runs import assert_same_weights, distance, weights, write_recipe
+from testbed.tiny import made_up_reports, read_lines, write_lines
+from testbed.tiny_runs import assert_same_weights, distance, weights, write_recipe
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from filelock import FileLock
 import genfair
 from genfair.files import read_json
 from genfair.training.step import Step
-from tests.tiny import made_up_reports, write_lines
-from tests.tiny_runs import snapshot, write_recipe
+from testbed.tiny import made_up_reports, write_lines
+from testbed.tiny_runs import snapshot, write_recipe
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ import genfair
 from genfair.config.loading import parse_overrides
 from genfair.files import read_json
 from genfair.training.loop import Loop
-from tests.launching import Forked
-from tests.tiny import made_up_reports, read_lines, write_lines
-from tests.tiny_runs import assert_same_weights, distance, timeless, weights, write_recipe
+from testbed.launching import Forked
+from testbed.tiny import made_up_reports, read_lines, write_lines
+from testbed.tiny_runs import assert_same_weights, distance, timeless, weights, write_recipe
 
 BASELINES = ("reweight", "oversample", "group_dro")
 SETTINGS = "warmup.epochs=0 model.dropout=0 training.optimizer=sgd training.learning_rate=0.1"

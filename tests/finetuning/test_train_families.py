@@ -13,9 +13,9 @@ from genfair import InputError
 from genfair.files import read_json, write_json
 from genfair.models.hub import Repository
 from genfair.training.loop import Loop
-from tests.plain_r2gen import original_checkpoint
-from tests.tiny import EVERY_WORD, load_tiny, made_up_image, made_up_reports, read_lines, write_lines
-from tests.tiny_runs import assert_same_weights, distance, snapshot, weights, write_family_recipe
+from testbed.plain_r2gen import original_checkpoint
+from testbed.tiny import EVERY_WORD, load_tiny, made_up_image, made_up_reports, read_lines, write_lines
+from testbed.tiny_runs import assert_same_weights, distance, snapshot, weights, write_family_recipe
 
 FAMILIES = ["llama", "llama+lora", "bart+lora", "r2gen"]
 

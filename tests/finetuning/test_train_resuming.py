@@ -7,8 +7,8 @@ import genfair
 from genfair.inference import predict
 from genfair.models.seq2seq.shared_source import Seq2Seq
 from genfair.training.loop import Loop
-from tests.tiny import made_up_reports, read_lines, write_lines
-from tests.tiny_runs import assert_same_weights, timeless, write_recipe
+from testbed.tiny import made_up_reports, read_lines, write_lines
+from testbed.tiny_runs import assert_same_weights, timeless, write_recipe
 
 SETTINGS = {"training.keep": "best", "training.validate_every": 1, "generation.batch_size": 6}
 

@@ -7,9 +7,9 @@ from genfair.finetuning import trackers
 from genfair.training.loop import Loop
 from genfair.training.quality import Quality
 from genfair.training.validation import warn_if_quality_falls
-from tests.launching import ENVIRONMENT, command, finish
-from tests.tiny import made_up_reports, read_lines
-from tests.tiny_runs import write_recipe
+from testbed.launching import ENVIRONMENT, command, finish
+from testbed.tiny import made_up_reports, read_lines
+from testbed.tiny_runs import write_recipe
 
 
 @pytest.fixture

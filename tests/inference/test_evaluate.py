@@ -7,8 +7,8 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, GenerationConfig
 import genfair
 from genfair.files import read_json, write_json
 from genfair.models.seq2seq.shared_source import Seq2Seq
-from tests.tiny import made_up_reports, read_lines, write_lines
-from tests.tiny_runs import write_recipe
+from testbed.tiny import made_up_reports, read_lines, write_lines
+from testbed.tiny_runs import write_recipe
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ from transformers.models.auto.image_processing_auto import AutoImageProcessor
 import genfair
 from genfair import InputError
 from genfair.files import read_json
-from tests.tiny import BOS, EOS, PAD, WORDS, made_up_image, made_up_reports, read_lines, write_lines
-from tests.tiny_runs import write_recipe
+from testbed.tiny import BOS, EOS, PAD, WORDS, made_up_image, made_up_reports, read_lines, write_lines
+from testbed.tiny_runs import write_recipe
 
 SIZES = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 SIZES |= {"initializer_range": 0.5}

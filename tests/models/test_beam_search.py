@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from genfair.config.recipe import GenerationSettings
 from genfair.models.beam_search import can_search
-from tests.tiny import EOS, WORDS, load_tiny, random_examples
+from testbed.tiny import EOS, WORDS, load_tiny, random_examples
 
 EXAMPLES = random_examples(seed=0, count=5)
 SOURCES = [example.source for example in EXAMPLES]

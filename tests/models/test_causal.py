@@ -15,7 +15,7 @@ from genfair.models.causal.packed import PACKED
 from genfair.models.causal.repeated_prompt import Causal
 from genfair.models.protocol import LoadOptions
 from genfair.models.sampling import Sampler
-from tests.tiny import DECODERS, WORDS, load_tiny, random_examples, save_tiny_model
+from testbed.tiny import DECODERS, WORDS, load_tiny, random_examples, save_tiny_model
 
 SOURCES = [example.source for example in random_examples(seed=0, count=6)]
 CHAT = (

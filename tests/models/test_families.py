@@ -14,7 +14,7 @@ from genfair.distributed.ranks import Ranks
 from genfair.models.sampling import Sampler
 from genfair.training.loop import Loop, StagePlan
 from genfair.training.step import Example
-from tests.tiny import FAMILIES, examples_for, load_tiny
+from testbed.tiny import FAMILIES, examples_for, load_tiny
 
 BEAMS = GenerationSettings(beams=3)
 

@@ -12,7 +12,7 @@ from genfair.config.model import ModelSettings
 from genfair.files import read_json, write_json
 from genfair.models import hub, load_model, pretrained
 from genfair.models.protocol import LoadOptions
-from tests.tiny import load_tiny, random_examples
+from testbed.tiny import load_tiny, random_examples
 
 (EXAMPLE,) = random_examples(seed=0, count=1)
 

@@ -15,8 +15,8 @@ from genfair.models import load_model
 from genfair.models.protocol import LoadOptions
 from genfair.models.r2gen.pixels import pixels
 from genfair.models.r2gen.vocabulary import Vocabulary, clean
-from tests.plain_r2gen import PlainR2Gen, original_checkpoint, torchvision_names
-from tests.tiny import EVERY_WORD, R2GEN, examples_for, load_tiny, made_up_image
+from testbed.plain_r2gen import PlainR2Gen, original_checkpoint, torchvision_names
+from testbed.tiny import EVERY_WORD, R2GEN, examples_for, load_tiny, made_up_image
 
 CPU = torch.device("cpu")
 

@@ -12,7 +12,7 @@ from genfair.data.tables import read_table
 from genfair.files import read_json, write_json
 from genfair.models.sampling import Sampler
 from genfair.models.seq2seq.shared_source import Seq2Seq
-from tests.tiny import ENCODER_DECODERS, EOS, WORDS, load_tiny, random_examples
+from testbed.tiny import ENCODER_DECODERS, EOS, WORDS, load_tiny, random_examples
 
 SOURCES = [example.source for example in random_examples(seed=0, count=6)]
 

@@ -17,7 +17,7 @@ from genfair.data.splits import SPLITS, Leaks, leaks
 from genfair.errors import InputError
 from genfair.files import file_hash
 from genfair.preparation.prepare import prepare
-from tests import downloads
+from testbed import downloads
 
 # number: indication, findings, impression
 REPORTS = {

@@ -7,8 +7,8 @@ import pytest
 import transformers
 
 import genfair
-from eval.benchmarks import stress_planted as planted
 from genfair.inference.target import EvaluationTarget
+from testbed import planted_faults as planted
 
 USES_INPUT = {"Uses its input", "Does better than with no input"}
 SWAP = {"name": "Swap", "perturbation": "other_patient", "measure": "output_change", "threshold": 0.2}

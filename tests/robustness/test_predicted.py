@@ -14,9 +14,9 @@ from genfair.config.specification import MEASURES, Priority, built_in_specificat
 from genfair.files import read_json
 from genfair.inference.target import Subject
 from genfair.perturbations import PERTURBATIONS
+from testbed.tiny import made_up_image, made_up_reports, read_lines, write_lines
+from testbed.tiny_runs import distance, weights, write_recipe
 from tests.inference.test_evaluate_images import save_gemma3
-from tests.tiny import made_up_image, made_up_reports, read_lines, write_lines
-from tests.tiny_runs import distance, weights, write_recipe
 
 QUICK = {"beams": 1, "max_tokens": 5}
 ROWS = made_up_reports(train=0, validation=0, test=12)

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import genfair
-from eval.benchmarks.stress_medperturb import compared
 from genfair.files import read_json
 from genfair.robustness.cells import decision_in_text
 from genfair.robustness.result import Stress
+from testbed.medperturb import compared
 
 TONE = {"name": "Tone", "variant": ["rude", "terse"], "decision": "refer", "threshold": 0.05}
 TONE |= {"measure": "decision_flips_per_case"}

@@ -13,7 +13,7 @@ from genfair.files import write_json
 from genfair.finetuning.inputs import recipe_examples, take_split
 from genfair.inference.predict import STAGES
 from genfair.studies import dry_run, running
-from tests.tiny import FINDINGS, write_lines
+from testbed.tiny import FINDINGS, write_lines
 
 STUDY = {
     "recipe": "recipe.yaml",

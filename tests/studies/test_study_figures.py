@@ -8,8 +8,8 @@ from scipy.stats import wasserstein_distance
 import genfair
 from genfair.auditing.results import Comparison
 from genfair.files import read_json
+from testbed.tiny import read_lines
 from tests.studies.planted import BEST_RATE, STUDY, reports
-from tests.tiny import read_lines
 
 
 def scores(out, arm, runs):

@@ -10,8 +10,8 @@ import genfair
 from genfair.config.recipe import Recipe
 from genfair.files import read_json
 from genfair.metrics import bertscore
+from testbed.tiny import read_lines
 from tests.studies.planted import STUDY, StandIn, reports, write_study
-from tests.tiny import read_lines
 
 RUNS = [f"{arm}/fold{fold}-seed0" for fold in (0, 1) for arm in ("ce", "selective")]
 

@@ -9,9 +9,9 @@ import yaml
 import genfair
 from genfair.files import read_json
 from genfair.studies.dry_run import Pace
-from tests.launching import Forked
-from tests.tiny import made_up_reports, read_lines
-from tests.tiny_runs import assert_same_weights, write_recipe
+from testbed.launching import Forked
+from testbed.tiny import made_up_reports, read_lines
+from testbed.tiny_runs import assert_same_weights, write_recipe
 
 ONE_EPOCH = {"training.epochs": 1}
 

@@ -9,8 +9,8 @@ from genfair.distributed.engine import Engine
 from genfair.distributed.ranks import Ranks
 from genfair.training.baselines import GroupDRO, Oversample, Reweight
 from genfair.training.step import Step
-from tests.plain_step import plain_cross_entropy
-from tests.tiny import load_tiny, random_examples
+from testbed.plain_step import plain_cross_entropy
+from testbed.tiny import load_tiny, random_examples
 
 GROUPS = {**{id_: ["young"] for id_ in "abcdef"}, "x": ["old"], "y": ["old"], "?": []}
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from genfair import ranking_loss, selective_loss
 from genfair.training.objectives import Selective
-from tests.plain_step import plain_ranking_loss
+from testbed.plain_step import plain_ranking_loss
 
 candidates = st.lists(st.tuples(st.floats(-5, 0), st.sampled_from([0.0, 0.3, 0.6, 1.0])), max_size=7)
 

@@ -5,7 +5,7 @@ from genfair.config.loading import load_recipe
 from genfair.models import load_model
 from genfair.models.protocol import LoadOptions
 from genfair.training.memory import _backward, estimate_memory
-from tests.tiny import EVERY_WORD, examples_for
+from testbed.tiny import EVERY_WORD, examples_for
 
 CPU = torch.device("cpu")
 

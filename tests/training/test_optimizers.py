@@ -4,7 +4,7 @@ from transformers import get_scheduler
 
 from genfair.config.recipe import TrainingSettings
 from genfair.training.optimizers import build_optimizer, schedule
-from tests.tiny import load_tiny
+from testbed.tiny import load_tiny
 
 
 @pytest.mark.parametrize("name", ["linear", "cosine", "constant_with_warmup"])

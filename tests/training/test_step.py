@@ -8,8 +8,8 @@ from genfair.distributed.engine import Engine
 from genfair.distributed.ranks import Ranks
 from genfair.models import packing
 from genfair.training.step import Step
-from tests.plain_step import plain_cross_entropy, plain_example_losses, plain_loss
-from tests.tiny import ARCHITECTURES, FAMILIES, examples_for, load_tiny, random_examples
+from testbed.plain_step import plain_cross_entropy, plain_example_losses, plain_loss
+from testbed.tiny import ARCHITECTURES, FAMILIES, examples_for, load_tiny, random_examples
 
 
 def take_gradients(model):

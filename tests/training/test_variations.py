@@ -13,7 +13,7 @@ from genfair.config.recipe import ObjectiveSettings, TrainingSettings
 from genfair.training.loop import batches
 from genfair.training.objectives import Objective
 from genfair.training.rarity import rarity_weights
-from tests.tiny import load_tiny, random_examples
+from testbed.tiny import load_tiny, random_examples
 from tests.training.test_step import assert_same, tuned_step
 
 

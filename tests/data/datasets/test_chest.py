@@ -6,8 +6,8 @@ import pytest
 
 from genfair.errors import InputError
 from genfair.preparation.prepare import prepare
-from tests.downloads import write_chexpert_plus, write_openi, write_r2gen
-from tests.downloads.parts import made, read_examples
+from testbed.downloads import write_chexpert_plus, write_openi, write_r2gen
+from testbed.downloads.parts import made, read_examples
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from genfair.data.examples import load_examples
 from genfair.data.images import check_images
 from genfair.errors import InputError
 from genfair.preparation.prepare import prepare
-from tests.downloads import write_mimic
-from tests.downloads.mimic import Patient, Study, made_up_cohort, wrapped, write_cohort, write_mimic_iv
-from tests.downloads.parts import read_examples
+from testbed.downloads import write_mimic
+from testbed.downloads.mimic import Patient, Study, made_up_cohort, wrapped, write_cohort, write_mimic_iv
+from testbed.downloads.parts import read_examples
 
 REPORT = wrapped(["FINDINGS: Made-up findings.", "IMPRESSION: Nothing is new.", "NOTIFICATION: Told."])
 PATIENTS = [

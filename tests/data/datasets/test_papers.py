@@ -6,9 +6,9 @@ import pytest
 from genfair.data.limits import MAX_CELL_CHARACTERS
 from genfair.errors import InputError
 from genfair.preparation.prepare import prepare
-from tests.downloads import write_pubmed, write_pubmedqa
-from tests.downloads.papers import FIRST_PMC, article_xml, indexing, paper_line, write_xml
-from tests.downloads.parts import read_examples
+from testbed.downloads import write_pubmed, write_pubmedqa
+from testbed.downloads.papers import FIRST_PMC, article_xml, indexing, paper_line, write_xml
+from testbed.downloads.parts import read_examples
 
 
 @pytest.fixture

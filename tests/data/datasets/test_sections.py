@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from genfair.data.datasets.sections import read_sections, read_sections_as_paper
-from tests.downloads.mimic import wrapped
+from testbed.downloads.mimic import wrapped
 
 BOTH = ("Made-up lungs are fine.", "Nothing new.")
 F, I = BOTH  # noqa: E741

@@ -7,7 +7,7 @@ from genfair.data.examples import load_examples
 from genfair.data.splits import Leaks, leaks
 from genfair.errors import InputError
 from genfair.preparation.prepare import prepare
-from tests.downloads.parts import read_examples, write_image
+from testbed.downloads.parts import read_examples, write_image
 
 NOTES = """Accession,MRN,Findings,Impression,Source,Sex,Age,Fold
 007,p1,Made-up one.,One.,North,F,71,dev

@@ -1,6 +1,6 @@
 """Several commands in one launch, which spares the seconds that each would take to start.
 
-    python -m tests.commands FILE
+    python -m testbed.commands FILE
 
 FILE is a JSON list of argument lists. The main rank writes each one's exit status and messages to FILE.out.
 """

@@ -1,8 +1,8 @@
 """Made-up downloads in the published layouts. Each `write_` function returns the sources for `prepare`."""
 
-from tests.downloads.chest import write_chexpert_plus, write_openi, write_r2gen
-from tests.downloads.mimic import write_mimic
-from tests.downloads.papers import write_pubmed, write_pubmedqa
+from testbed.downloads.chest import write_chexpert_plus, write_openi, write_r2gen
+from testbed.downloads.mimic import write_mimic
+from testbed.downloads.papers import write_pubmed, write_pubmedqa
 
 __all__ = [
     "write_chexpert_plus",

@@ -5,8 +5,8 @@ import json
 import tarfile
 from random import Random
 
-from tests.downloads.mimic import made_up_cohort, write_cohort
-from tests.downloads.parts import csv_file, made, report_texts, write_image
+from testbed.downloads.mimic import made_up_cohort, write_cohort
+from testbed.downloads.parts import csv_file, made, report_texts, write_image
 
 CHEXPERT = (
     "path_to_image,path_to_dcm,frontal_lateral,ap_pa,deid_patient_id,report,section_findings,"

@@ -1,4 +1,4 @@
-"""What people use today, on the calibration benchmark's draws. Both treat each row as independent."""
+"""What people use today, on the same draws. Both treat each row as independent."""
 
 from itertools import combinations
 

@@ -6,7 +6,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from eval.benchmarks.calibration_cases import (
+from genfair.fairness import Groups, Inference, Measure, Pair, audit_gaps, compare_systems
+from genfair.fairness.inputs import Floats
+from testbed.calibration.cases import (
     CENTRE,
     COMPARE_CASES,
     GAP_CASES,
@@ -16,8 +18,6 @@ from eval.benchmarks.calibration_cases import (
     Random,
     Trial,
 )
-from genfair.fairness import Groups, Inference, Measure, Pair, audit_gaps, compare_systems
-from genfair.fairness.inputs import Floats
 
 ALPHA = Inference().alpha
 ERRORS_FOR_80_PERCENT = 2.8

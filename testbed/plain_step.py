@@ -11,7 +11,7 @@ import torch
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
-from tests.plain_r2gen import PlainR2Gen
+from testbed.plain_r2gen import PlainR2Gen
 
 IGNORED = -100
 

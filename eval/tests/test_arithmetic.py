@@ -5,18 +5,20 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from eval.benchmarks.arithmetic import Call, useful_operations
 from genfair.models.protocol import Encoded
+from testbed.tiny import save_tiny_model
 
 SOURCE, TARGET = Encoded((5, 6, 7, 8, 9, 10, 2)), Encoded((11, 12, 13, 2))
 
 
 @pytest.mark.parametrize("name", ["t5", "bart", "llama"])
 @pytest.mark.parametrize("learns", [False, True])
-def test_one_unpadded_example_counts_what_torch_counts(tiny_model, name, learns):
+def test_one_unpadded_example_counts_what_torch_counts(tmp_path, name, learns):
+    folder = save_tiny_model(tmp_path, name)
     if name == "llama":
-        network = transformers.AutoModelForCausalLM.from_pretrained(tiny_model(name))
+        network = transformers.AutoModelForCausalLM.from_pretrained(folder)
         inputs = {"input_ids": torch.tensor([SOURCE.tokens + TARGET.tokens[:-1]]), "logits_to_keep": 4}
     else:
-        network = transformers.AutoModelForSeq2SeqLM.from_pretrained(tiny_model(name))
+        network = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
         inputs = {"input_ids": torch.tensor([SOURCE.tokens]), "labels": torch.tensor([TARGET.tokens])}
     with FlopCounterMode(display=False) as counter:
         logits = network(**inputs).logits

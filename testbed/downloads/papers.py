@@ -3,7 +3,7 @@
 import json
 from random import Random
 
-from tests.downloads.parts import csv_file, made, open_for_text, report_texts
+from testbed.downloads.parts import csv_file, made, open_for_text, report_texts
 
 # Terms, and the sex, age and species that they mean.
 INDEXINGS = [

@@ -1,4 +1,4 @@
-"""Made-up populations whose true gaps are known, for the calibration benchmark."""
+"""Made-up populations whose true gaps are known."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -6,7 +6,7 @@ import torch
 import yaml
 from safetensors.torch import load_file
 
-from tests.tiny import R2GEN, made_up_image, made_up_reports, read_lines, write_lines
+from testbed.tiny import R2GEN, made_up_image, made_up_reports, read_lines, write_lines
 
 
 def write_recipe(folder, model, rows=None):

@@ -4,7 +4,7 @@ import textwrap
 from dataclasses import dataclass
 from random import Random
 
-from tests.downloads.parts import csv_file, made, report_texts, write_image
+from testbed.downloads.parts import csv_file, made, report_texts, write_image
 
 METADATA = (
     "dicom_id,subject_id,study_id,PerformedProcedureStepDescription,ViewPosition,Rows,Columns,StudyDate,"

@@ -1,0 +1,1 @@
+"""What the tests and the benchmarks share: plain forms, tiny models, made-up data and launching."""

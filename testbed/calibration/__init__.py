@@ -1,0 +1,1 @@
+"""Simulations whose truth is known, on which the statistics are calibrated."""
