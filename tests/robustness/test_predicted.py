@@ -12,7 +12,7 @@ import genfair
 from genfair import InputError
 from genfair.config.specification import MEASURES, Priority, built_in_specifications, load_specification
 from genfair.files import read_json
-from genfair.inference.target import Subject
+from genfair.inference.target import EvaluationTarget
 from genfair.perturbations import PERTURBATIONS
 from testbed.tiny import made_up_image, made_up_reports, read_lines, write_lines
 from testbed.tiny_runs import distance, weights, write_recipe
@@ -30,7 +30,7 @@ def priority(perturbation, **keys):
 @pytest.fixture
 def asked(monkeypatch):
     """Every input that reaches a model's `generate`."""
-    seen, load = [], Subject.load
+    seen, load = [], EvaluationTarget.load
 
     def spying(subject, ranks):
         model, settings = load(subject, ranks)
@@ -38,13 +38,13 @@ def asked(monkeypatch):
         model.generate = lambda batch, *rest: seen.extend(batch) or generate(batch, *rest)
         return model, settings
 
-    monkeypatch.setattr(Subject, "load", spying)
+    monkeypatch.setattr(EvaluationTarget, "load", spying)
     return seen
 
 
 @pytest.fixture
 def no_loading(monkeypatch):
-    monkeypatch.setattr(Subject, "load", lambda *_: pytest.fail("the model was loaded"))
+    monkeypatch.setattr(EvaluationTarget, "load", lambda *_: pytest.fail("the model was loaded"))
 
 
 def test_each_original_is_predicted_once_and_an_unchanged_variant_never(tiny_model, asked, tmp_path):

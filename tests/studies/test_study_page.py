@@ -6,7 +6,7 @@ from itertools import combinations
 import pytest
 
 import genfair
-from genfair.report.charts import Layout
+from genfair.report.charts import ChartLayout
 from genfair.report.document import Chart, Point
 from genfair.studies.result import Study
 from tests.studies.planted import STUDY, reports
@@ -50,7 +50,9 @@ def test_the_curve_is_in_order_and_to_scale(full):
 
 
 def test_arms_that_score_alike_keep_their_names_apart():
-    labels = list(Layout(Chart("", "", "", [Point(f"arm-{index}", 0, 0) for index in range(12)])).labels())
+    labels = list(
+        ChartLayout(Chart("", "", "", [Point(f"arm-{index}", 0, 0) for index in range(12)])).labels()
+    )
     assert len(labels) == 12
     assert all(a[3] != b[3] or abs(a[2] - b[2]) >= 11 for a, b in combinations(labels, 2))
 
