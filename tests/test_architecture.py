@@ -11,7 +11,7 @@ PACKAGE = Path(genfair.__file__).parent
 LAYERS = [
     *("cli", "studies", "robustness", "finetuning", "training", "inference", "auditing", "preparation"),
     *("runs", "distributed", "report", "models", "perturbations", "metrics", "fairness", "data", "config"),
-    *("seeds", "progress", "files", "errors"),
+    *("groups", "seeds", "progress", "files", "errors"),
 ]
 
 
@@ -39,7 +39,7 @@ def test_imports_point_down(layer):
 
 def test_training_knows_no_model_family_and_no_group():
     forbidden = [f"genfair.models.{family}" for family in ("seq2seq", "causal", "r2gen", "pretrained")]
-    forbidden += ["peft", "transformers", "genfair.data.groups", "genfair.fairness"]
+    forbidden += ["peft", "transformers", "genfair.groups", "genfair.data.groups", "genfair.fairness"]
     assert not [
         name for name in imports("training") if name.startswith(tuple(forbidden)) and "deepspeed" not in name
     ]

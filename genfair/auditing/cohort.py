@@ -1,6 +1,7 @@
 """Who is audited: the rows, their patients and their groups."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -42,8 +43,8 @@ class Cohort:
                 raise InputError(f"{self.table.where(row)}: '{column}' holds half of a character. Remove it.")
 
     @property
-    def attributes(self) -> dict[str, Groups]:
-        return {name: Groups(each.labels, each.members) for name, each in self.groupings.items()}
+    def attributes(self) -> Mapping[str, Groups]:
+        return self.groupings
 
     def take(self, rows: NDArray[np.bool_]) -> Self:
         groupings = {name: replace(each, members=each.members[rows]) for name, each in self.groupings.items()}
@@ -51,11 +52,7 @@ class Cohort:
 
     def labels(self, attribute: str) -> list[str]:
         """Each row's groups as `a|b`, and "" where it is in none."""
-        grouping = self.groupings[attribute]
-        names = [""] * len(self.table)
-        for row, group in zip(*(axis.tolist() for axis in np.nonzero(grouping.members)), strict=True):
-            names[row] += f"|{grouping.labels[group]}" if names[row] else grouping.labels[group]
-        return names
+        return self.groupings[attribute].by_row()
 
     def annotate(self, attributes: dict[str, Any]) -> None:
         """Add to the statistics of each attribute what only its grouping knows."""

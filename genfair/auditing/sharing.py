@@ -101,7 +101,7 @@ def _large_groups(grouping: Grouping, clusters: Ints) -> Grouping:
     large = np.flatnonzero(_patients(grouping.members, clusters) >= SMALLEST_CELL)
     return replace(
         grouping,
-        labels=tuple(grouping.labels[index] for index in large),
+        names=tuple(grouping.names[index] for index in large),
         parts=tuple(grouping.parts[index] for index in large),
         members=grouping.members[:, large],
     )

@@ -16,18 +16,28 @@ from genfair.data.limits import MAX_GROUPS, MAX_LABEL_CHARACTERS
 from genfair.data.spellings import label_spellings, split_values
 from genfair.data.tables import Table
 from genfair.errors import InputError
+from genfair.groups import Groups
 from genfair.progress import warn
 
 
 @dataclass(frozen=True, eq=False)
-class Grouping:
-    """The groups of one attribute. Each has at least one row."""
+class Grouping(Groups):
+    """The groups that a table's columns give for one attribute, and how they were made."""
 
     name: str
-    labels: tuple[str, ...]
-    members: NDArray[np.bool_]  # rows by groups; a row in none is unknown
-    parts: tuple[tuple[str, ...], ...]  # for each label, its label in each of the attribute's columns
-    merged: dict[str, list[str]]  # the spellings of each column's label that had several
+    parts: tuple[tuple[str, ...], ...]  # For each group, its label in each of the attribute's columns.
+    merged: dict[str, list[str]]  # The spellings of each label that had several.
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.names
+
+    def by_row(self) -> list[str]:
+        """Each row's groups as `a|b`, and "" where it is in none."""
+        texts = [""] * len(self.members)
+        for row, group in zip(*(axis.tolist() for axis in np.nonzero(self.members)), strict=True):
+            texts[row] += f"|{self.names[group]}" if texts[row] else self.names[group]
+        return texts
 
 
 def columns_of(spec: str) -> list[str]:
@@ -110,7 +120,7 @@ def _by_column(table: Table, name: str, edges: list[float]) -> Grouping:
     labels, band = assign_bands(table, column, edges)
     present = np.unique(band[band >= 0])
     kept = tuple(labels[index] for index in present)
-    return Grouping(name, kept, band[:, None] == present, tuple((label,) for label in kept), {})
+    return Grouping(kept, band[:, None] == present, name, tuple((label,) for label in kept), {})
 
 
 def _holds_text(table: Table, column: str) -> bool:
@@ -151,9 +161,9 @@ def _by_value(table: Table, name: str, column: str) -> Grouping:
         members[index, [group_of[value] for value in values if value in group_of]] = True
     index_of = {cell: index for index, cell in enumerate(cells)}
     return Grouping(
-        name,
         tuple(spellings),
         members[[index_of[text] for text in texts]],
+        name,
         tuple((label,) for label in spellings),
         {label: group for label, group in spellings.items() if len(group) > 1},
     )
@@ -177,4 +187,4 @@ def _intersect(first: Grouping, second: Grouping) -> Grouping:
         label: sorted({*first.merged.get(label, ()), *second.merged.get(label, ())})
         for label in first.merged | second.merged
     }
-    return Grouping(name, tuple(", ".join(part) for part in parts), members, parts, merged)
+    return Grouping(tuple(", ".join(part) for part in parts), members, name, parts, merged)

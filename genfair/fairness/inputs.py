@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from genfair.errors import InputError
+from genfair.groups import Groups as Groups
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -93,20 +94,6 @@ class Measure:
             return 1.0
         values = self.numerator[self.scored]
         return float(np.ptp(values) or max(1.0, abs(values[0])))
-
-
-@dataclass(frozen=True, eq=False)
-class Groups:
-    """One attribute. `members[i, g]` says whether row i is in group g. A row in no group is unknown."""
-
-    names: tuple[str, ...]
-    members: Bools
-
-    def __post_init__(self) -> None:
-        if self.members.dtype != np.bool_ or self.members.shape[1:] != (len(self.names),):
-            raise InputError("Group members must be a boolean matrix with a column for each name.")
-        if len(set(self.names)) < len(self.names):
-            raise InputError("The groups of one attribute need distinct names.")
 
 
 @dataclass(frozen=True)

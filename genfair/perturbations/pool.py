@@ -81,11 +81,7 @@ class Pool:
     def _site_histograms(
         self, column: str, match: Sequence[str]
     ) -> tuple[list[str], list[dict[str, Histogram]]]:
-        def labels(spec: str) -> list[str]:
-            grouping = group_rows(self._table, spec)
-            return ["|".join(np.compress(row, grouping.labels)) for row in grouping.members]
-
-        sites, matched = labels(column), list(map(labels, match))
+        sites, *matched = (group_rows(self._table, spec).by_row() for spec in (column, *match))
         strata = [tuple(own[case.row] for own in matched) for case in self.cases]
         found: dict[tuple[str, ...], dict[str, Histogram]] = defaultdict(dict)
         for case in sorted(self.cases, key=lambda case: case.id):

@@ -51,7 +51,13 @@ class Sample:
 
     def save(self, path: Path, plan: StudyPlan) -> None:
         groupings = {
-            name: vars(each) | {"members": [np.flatnonzero(own).tolist() for own in each.members.T]}
+            name: {
+                "name": each.name,
+                "labels": each.names,
+                "members": [np.flatnonzero(own).tolist() for own in each.members.T],
+                "parts": each.parts,
+                "merged": each.merged,
+            }
             for name, each in self.cohort.groupings.items()
         }
         values = {
@@ -120,6 +126,6 @@ def _cohort(saved: dict[str, Any]) -> Cohort:
         for group, rows in enumerate(each["members"]):
             members[rows, group] = True
         parts = tuple(map(tuple, each["parts"]))
-        groupings[name] = Grouping(each["name"], tuple(each["labels"]), members, parts, each["merged"])
+        groupings[name] = Grouping(tuple(each["labels"]), members, each["name"], parts, each["merged"])
     table = read_table(pd.DataFrame({"id": saved["ids"]}))
     return Cohort(table, groupings, saved["cluster_column"], np.array(saved["clusters"], np.intp))

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from genfair.data.groups import cluster_ids, columns_of, group_rows
 from genfair.data.tables import read_table
 from genfair.errors import InputError
+from genfair.fairness import Groups
 
 
 def table(**columns):
@@ -17,6 +18,12 @@ def rows_of(grouping):
         "|".join(label for label, inside in zip(grouping.labels, row, strict=True) if inside)
         for row in grouping.members
     ]
+
+
+def test_a_grouping_is_what_the_statistics_take():
+    grouping = group_rows(table(sex=["F|M", "", "M"]), "sex")
+    assert isinstance(grouping, Groups)
+    assert (grouping.names, grouping.by_row()) == (("F", "M"), ["F|M", "", "M"])
 
 
 def test_spellings_of_a_sex_are_one_group_and_the_merging_is_shown():

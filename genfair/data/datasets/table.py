@@ -98,7 +98,7 @@ def _carve(table: Table, absent: Sequence[str], seed: int, notes: list[str]) -> 
 
 
 def _warn_of_leaks(table: Table) -> None:
-    leaked = leaks(table)
+    leaked = leaks(table, cluster=None)
     for count, what in ((leaked.patients, "patients"), (leaked.sources, "sources")):
         if count:
             warn(

@@ -116,5 +116,5 @@ def test_the_real_mts_dialog_files(cli, shared_data, tmp_path):
     summary = json.loads((tmp_path / "prepare.json").read_text())
     assert summary["splits"] == {"train": 1081, "validation": 120, "test": 100}
     table = load_examples(tmp_path / "examples.jsonl")
-    assert (len(set(table.text("section_header"))), leaks(table)) == (20, Leaks(0, 2))
+    assert (len(set(table.text("section_header"))), leaks(table, cluster=None)) == (20, Leaks(0, 2))
     assert "shares 2 of its sources with training" in outcome.err
