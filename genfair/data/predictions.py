@@ -73,7 +73,8 @@ def _with_texts(table: Table, prediction: str | None, reference: str | None, has
     if list(table.frame.columns) == [names.TEXT] and not has_examples:
         raise InputError(
             f"{table.name} holds one text a row, and no column 'prediction' or 'reference'. "
-            "Give their references and attributes with --examples or, if it is a table, add its header row."
+            "Give their references and attributes with --examples or, if it is a table, give it a header row "
+            "and end its name in .csv."
         )
     prediction = prediction or _usual_column(table, names.PREDICTION)
     if has_examples and not prediction:

@@ -1,7 +1,7 @@
 """A table that remembers where each row came from, so that a message can point at it."""
 
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from genfair.data import names
 from genfair.data.cells import as_text, composed
-from genfair.data.formats.reading import read_sheet
-from genfair.data.formats.sheet import place
+from genfair.data.formats.raw_table import place
+from genfair.data.formats.reading import read_file
 from genfair.data.formats.writing import check_suffix, write_table
 from genfair.data.limits import MAX_CELL_CHARACTERS, check_size
 from genfair.data.numbers import parse_numbers
@@ -31,7 +31,7 @@ class Table:
     frame: pd.DataFrame
     name: str
     _files: tuple[str, ...]
-    _origins: NDArray[np.int64]  # for each row: its place in _files, its row there, and its first line
+    _origins: NDArray[np.int64]  # For each row: its index in _files, its row there and its first line.
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -52,6 +52,10 @@ class Table:
             )
         return found[0] if found else None
 
+    def find_any(self, columns: Iterable[str]) -> str | None:
+        """The frame's name for the first of `columns` that the table has."""
+        return next(filter(None, map(self.find, columns)), None)
+
     def require(self, column: str, remedy: str = "") -> str:
         found = self.find(column)
         if found is None:
@@ -66,7 +70,8 @@ class Table:
         if nearest:
             return f"Did you mean '{titles[nearest[0]]}'?"
         if has_header:
-            return f"Its columns: {', '.join(list(titles.values())[:30])}{', ...' * (len(titles) > 30)}."
+            more = ", ..." if len(titles) > 30 else ""
+            return f"Its columns: {', '.join(list(titles.values())[:30])}{more}."
         return "No column has a usual name, so check that the file has a header row."
 
     def text(self, column: str) -> list[str]:
@@ -146,9 +151,9 @@ def _frame(columns: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
 
 
 def _from_file(path: str | Path, expected: Sequence[str]) -> Table:
-    sheet = read_sheet(Path(path).expanduser(), expected)
-    origins = np.column_stack([np.zeros(len(sheet.rows), np.int64), sheet.rows, sheet.lines])
-    return Table(_frame(sheet.columns), sheet.name, (sheet.name,), origins)
+    raw = read_file(Path(path).expanduser(), expected)
+    origins = np.column_stack([np.zeros(len(raw.rows), np.int64), raw.rows, raw.lines])
+    return Table(_frame(raw.columns), raw.name, (raw.name,), origins)
 
 
 def _from_frame(frame: pd.DataFrame) -> Table:

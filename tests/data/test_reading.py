@@ -35,6 +35,11 @@ SAME_TABLE = {
     "lines.jsonl": LINES,
     "lines.json": "\ufeff" + LINES + "\n",
     "lines.txt": LINES,
+    "commas.dat": CSV,
+    "title.txt": "Report\n\n" + CSV,
+    "spaced.txt": 'id, prediction, score\n007, "Mild edema, stable.", 0.5\n008, None, -1.25\n',
+    "indented": json.dumps(COLUMNS, indent=2),
+    "array.txt": json.dumps(RECORDS),
     "lines.jsonl.gz": gzip.compress(LINES.encode()),
     "key-case.jsonl": LINES.replace('"score": -', '"Score": -'),
     "array.json": json.dumps(RECORDS),
@@ -137,6 +142,72 @@ def test_lists_under_split_names_become_a_split_column(saved):
 )
 def test_texts_without_a_header_keep_the_first_and_the_empty_one(saved, name, text):
     assert read_table(saved(name, text)).text("text") == ["Heart normal; lungs clear.", "", "Edema, mild."]
+
+
+OUTPUTS = [
+    "Heart normal, lungs clear.",
+    "No effusion.",
+    "",
+    "Edema, mild; stable.",
+    '"Old" fracture, healed.',
+]
+
+
+@pytest.mark.parametrize("name", ["a.txt", "outputs"])
+@pytest.mark.parametrize("position", [0, 2, 3, 5])
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"findings": "Clear."}',
+        '[{"id": 1',
+        '["a"',
+        '["a", "b"]',
+        "prediction, reference",
+        "id, sex",
+        "id,sex",
+        "findings\timpression",
+        "Findings; Impression",
+        "Total",
+        "```",
+        "Clear.\0",
+    ],
+)
+def test_no_one_line_turns_outputs_into_a_table_or_json(saved, name, position, line):
+    texts = [*OUTPUTS[:position], line, *OUTPUTS[position:]]
+    assert read_table(saved(name, "\n".join(texts)), ["prediction"]).frame.to_dict("list") == {"text": texts}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"id": 1}\n{"id": 2}\nClear.\n', "line 3 is not valid JSON"),
+        ('{"findings": "Clear."}\n{"findings": "Cle\n', "line 2 is not valid JSON"),
+        ("Clear.\nNormal.\nid,sex\n1,F\n", "row 3 could be the header .* end its name in .csv"),
+        ("Clear.\nid, sex\nEdema, mild.\nNo edema, no mass.\n", "row 2 could be the header"),
+    ],
+)
+def test_a_file_that_could_be_either_is_refused_until_its_name_says(saved, content, cause):
+    with pytest.raises(InputError, match=rf"{cause}.* end its name in \.lines"):
+        read_table(saved("a.txt", content))
+    assert read_table(saved("a.lines", content)).text("text") == content.splitlines()
+
+
+def test_a_table_with_a_faulty_row_is_not_read_as_texts(saved, caplog):
+    with pytest.raises(InputError, match="row 4 has 4 cells"):
+        read_table(saved("a.txt", CSV + "009,Edema, mild.,1\n"))
+    assert read_table(saved("a.txt", CSV + "009\n")).text("id") == ["007", "008", "009"]
+    assert "row 4 has fewer cells" in caplog.text
+
+
+def test_a_csv_file_of_one_column_loses_no_text_unremarked(saved, caplog):
+    texts = ['{"findings": "Clear."}', "```", "No effusion."]
+    assert read_table(saved("a.csv", "\n".join(["Lungs clear.", *texts]))).text("text")[1:] == texts
+    assert read_table(saved("a.csv", "\n".join(["prediction", *texts]))).text("prediction") == texts
+    assert not caplog.text
+    assert read_table(saved("a.csv", "Clear.\nprediction\nEdema.\n"), ["prediction"]).text("prediction") == [
+        "Edema."
+    ]
+    assert "row 2 is read as the header, so the rows above it are left out" in caplog.text
 
 
 def test_a_row_of_data_is_not_taken_for_the_header(saved):

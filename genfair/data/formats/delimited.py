@@ -6,23 +6,29 @@ from itertools import chain, islice
 
 from genfair.data import names
 from genfair.data.cells import unescape_formula
-from genfair.data.formats.sheet import HEAD_ROWS, Sheet, find_header, from_rows, place
+from genfair.data.formats.raw_table import HEAD_ROWS, RawTable, find_header, from_rows, place
 from genfair.data.limits import MAX_CELL_CHARACTERS
 from genfair.errors import InputError
+from genfair.progress import warn
 
 SEPARATORS = ",\t;|"
 
 
-def read_delimited(name: str, lines: Iterator[str], expected: Sequence[str]) -> Sheet:
+def read_delimited(name: str, lines: Iterator[str], expected: Sequence[str]) -> RawTable:
     head = list(islice(lines, HEAD_ROWS))
     separator, header_row, known = find_layout(head, expected)
     rows = _rows(name, chain(head, lines), separator)
-    first = next(islice(rows, header_row, None), (1, 1, []))
-    header = first[2]
-    if not known and len(header) == 1 and not names.could_be_name(header[0]):
-        return from_rows(name, [names.TEXT], chain([first], rows))
-    # A table pasted from Markdown ends in a fence. The opening one was skipped as a title.
-    return from_rows(name, header, (row for row in rows if row[2] != ["```"]))
+    number, line, header = next(islice(rows, header_row, None), (1, 1, []))
+    title = "".join(head[: line - 1])
+    if len(header) == 1 and not known and not names.could_be_name(header[0]):
+        return from_rows(name, [names.TEXT], chain([(number, line, header)], rows))
+    if len(header) == 1 and title.strip():
+        # With one column, nothing tells a title from the first texts of a file without a header.
+        warn("%s is read as the header, so the rows above it are left out.", place(name, number, line))
+    if len(header) > 1 or "```" in title:
+        # A table pasted from Markdown ends in a fence. The opening one was skipped as a title.
+        rows = (row for row in rows if row[2] != ["```"])
+    return from_rows(name, header, rows)
 
 
 def find_layout(head: Sequence[str], expected: Sequence[str]) -> tuple[str, int, int]:
@@ -38,9 +44,9 @@ def find_layout(head: Sequence[str], expected: Sequence[str]) -> tuple[str, int,
         position, known = find_header(rows, expected)
         widths = [len(row) for row in rows[position:] if row] or [0]
         # The last row of `head` may be cut short.
-        even = len(set(widths[:-1] if len(head) == HEAD_ROWS else widths)) <= 1
+        is_even = len(set(widths[:-1] if len(head) == HEAD_ROWS else widths)) <= 1
         if widths[0] > 1 or separator == ",":
-            layouts.append((known, even, widths[0], separator, position))
+            layouts.append((known, is_even, widths[0], separator, position))
     known, _, _, separator, position = max(layouts, key=lambda layout: layout[:3], default=(0, 0, 0, ",", 0))
     return separator, position, known
 

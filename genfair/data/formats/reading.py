@@ -2,16 +2,17 @@
 
 import gzip
 import io
-import re
 import zlib
+from array import array
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
-from genfair.data.formats.delimited import find_layout, read_delimited
+from genfair.data.formats.delimited import read_delimited
+from genfair.data.formats.detection import IF_TEXTS, SAMPLE_LINES, TEXT_SUFFIX, is_json, is_table
+from genfair.data.formats.raw_table import RawTable, from_texts
 from genfair.data.formats.records import read_json
-from genfair.data.formats.sheet import HEAD_ROWS, Sheet, from_texts
 from genfair.data.limits import check_size
 from genfair.errors import InputError
 
@@ -19,7 +20,6 @@ DELIMITED = (".csv", ".tsv")
 JSON = (".jsonl", ".json", ".ndjson")
 FORMATS = "CSV, TSV, JSON, JSON Lines, Parquet or xlsx"
 _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst", ".pkl", ".feather")
-_STARTS_AS_JSON = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*"')
 
 
 def suffix_of(path: Path) -> str:
@@ -27,12 +27,16 @@ def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_sheet(path: Path, expected: Sequence[str]) -> Sheet:
+def open_bytes(path: Path) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb"))
+
+
+def read_file(path: Path, expected: Sequence[str]) -> RawTable:
     name, suffix = str(path), suffix_of(path)
     if suffix in _OTHER_FORMATS:
         raise InputError(f"{name}: {suffix} files are not read. Save or unpack it as {FORMATS}.")
     try:
-        with cast(IO[bytes], gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")) as file:
+        with open_bytes(path) as file:
             if suffix in (".parquet", ".xlsx", ".xlsm"):
                 return _read_binary(name, file, suffix, expected)
             with io.TextIOWrapper(file, encoding="utf-8-sig") as text:
@@ -58,19 +62,25 @@ def _not_utf8(name: str) -> InputError:
     )
 
 
-def _read_text(name: str, lines: Iterator[str], suffix: str, expected: Sequence[str]) -> Sheet:
-    head = list(islice(lines, HEAD_ROWS))
-    if head and "\0" in head[0]:
+def _read_text(name: str, lines: Iterator[str], suffix: str, expected: Sequence[str]) -> RawTable:
+    sample = list(islice(lines, SAMPLE_LINES))
+    # UTF-16 without a byte-order mark decodes as UTF-8, with a NUL beside each letter.
+    if sample and sample[0].count("\0") > len(sample[0]) / 4:
         raise _not_utf8(name)
-    lines = chain(head, lines)
-    if suffix in JSON or _STARTS_AS_JSON.match("".join(line[:100] for line in head)):
+    lines = chain(sample, lines)
+    if suffix in JSON:
         return read_json(name, lines, expected)
-    if suffix in DELIMITED or find_layout(head, expected)[2] > 1:
+    if suffix != TEXT_SUFFIX and is_json(sample):
+        try:
+            return read_json(name, lines, expected)
+        except InputError as error:
+            raise InputError(f"{error} {IF_TEXTS}") from None
+    if suffix in DELIMITED or (suffix != TEXT_SUFFIX and is_table(name, sample, expected)):
         return read_delimited(name, lines, expected)
     return from_texts(name, (line.removesuffix("\n") for line in lines))
 
 
-def _read_binary(name: str, file: IO[bytes], suffix: str, expected: Sequence[str]) -> Sheet:
+def _read_binary(name: str, file: IO[bytes], suffix: str, expected: Sequence[str]) -> RawTable:
     # These two libraries take long to import, and most files need neither.
     try:
         if suffix == ".parquet":
@@ -87,16 +97,15 @@ def _read_binary(name: str, file: IO[bytes], suffix: str, expected: Sequence[str
         ) from None
 
 
-def _read_parquet(name: str, file: IO[bytes]) -> Sheet:
+def _read_parquet(name: str, file: IO[bytes]) -> RawTable:
     from pyarrow.parquet import ParquetFile
 
     parquet = ParquetFile(file)
     fields = [field for field in parquet.schema_arrow.names if not field.startswith("__index_level_")]
     check_size(name, parquet.metadata.num_rows, len(fields))
-    sheet = Sheet(name, {field: [] for field in fields})
+    columns: dict[str, list[Any]] = {field: [] for field in fields}
     for batch in parquet.iter_batches(batch_size=8192, columns=fields):
         for field in fields:
-            sheet.columns[field] += batch[field].to_pylist()
-    sheet.rows.extend(range(1, parquet.metadata.num_rows + 1))
-    sheet.lines = sheet.rows
-    return sheet
+            columns[field] += batch[field].to_pylist()
+    rows = array("q", range(1, parquet.metadata.num_rows + 1))
+    return RawTable(name, columns, rows, rows)

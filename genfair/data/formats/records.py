@@ -3,11 +3,11 @@
 import json
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice, tee
 from typing import Any
 
 from genfair.data import names
-from genfair.data.formats.sheet import Sheet, from_rows, from_texts
+from genfair.data.formats.raw_table import RawTable, from_rows, from_texts
 from genfair.data.limits import check_size
 from genfair.errors import InputError
 
@@ -27,21 +27,16 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
 
 
-def read_json(name: str, lines: Iterator[str], expected: Sequence[str]) -> Sheet:
+def read_json(name: str, lines: Iterator[str], expected: Sequence[str]) -> RawTable:
     """JSON Lines or one document, by content, since either goes by the other's suffix."""
-    head: list[str] = []
-    filled: list[str] = []
-    for line in lines:
-        head.append(line)
-        if line.strip():
-            filled.append(line)
-        if len(filled) == 2:
-            break
+    lines, ahead = tee(lines)
+    filled = list(islice(filter(str.strip, ahead), 2))
+    del ahead  # Otherwise it would keep every line in memory.
     if not filled:
-        return Sheet(name)
-    if len(filled) == 2 and _is_whole(filled[0]):
-        return _from_records(name, _decode_lines(name, chain(head, lines)))
-    return _from_document(name, _decode(name, "".join(chain(head, lines)), None), expected)
+        return RawTable(name)
+    if len(filled) == 2 and _is_whole_json(filled[0]):
+        return _from_records(name, _decode_lines(name, lines))
+    return _from_document(name, _decode(name, "".join(lines), None), expected)
 
 
 def _decode_lines(name: str, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
@@ -56,7 +51,7 @@ def _decode_lines(name: str, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
         yield number, _decode(name, line, number)
 
 
-def _is_whole(line: str) -> bool:
+def _is_whole_json(line: str) -> bool:
     try:
         _DECODER.decode(line)
     except _RepeatedKeyError:
@@ -83,36 +78,36 @@ def _decode(name: str, text: str, line: int | None) -> Any:
         raise InputError(f"{where}: the JSON is nested too deeply or has too long a number.") from None
 
 
-def _from_records(name: str, records: Iterable[tuple[int, Any]]) -> Sheet:
-    sheet = Sheet(name)
-    column_of: dict[str, list[Any]] = {}
-    column_of_key: dict[str, list[Any]] = {}
+def _from_records(name: str, records: Iterable[tuple[int, Any]]) -> RawTable:
+    raw = RawTable(name)
+    column_by_field: dict[str, list[Any]] = {}
+    column_by_key: dict[str, list[Any]] = {}
     for size, (row, found) in enumerate(records):
         record = {names.TEXT: found} if isinstance(found, str) else found
         if not isinstance(record, dict):
             raise InputError(f'{name}, row {row} is not an object such as {{"id": ..., "prediction": ...}}.')
         for field, value in record.items():
-            column = column_of.get(field)
+            column = column_by_field.get(field)
             if column is None:
                 # "Sex" in some records and "sex" in others are one column, unless a record has both.
-                column = column_of_key.get(names.key(field))
-                if column is None or any(column_of.get(other) is column for other in record):
-                    column = column_of_key[names.key(field)] = sheet.columns[field] = [None] * size
-                column_of[field] = column
+                column = column_by_key.get(names.key(field))
+                if column is None or any(column_by_field.get(other) is column for other in record):
+                    column = column_by_key[names.key(field)] = raw.columns[field] = [None] * size
+                column_by_field[field] = column
             if len(column) > size:
                 raise InputError(
                     f"{name}, row {row} has two keys that differ only in case or spacing. Keep one."
                 )
             column.append(value)
-        if len(record) < len(sheet.columns):
-            for column in sheet.columns.values():
+        if len(record) < len(raw.columns):
+            for column in raw.columns.values():
                 if len(column) == size:
                     column.append(None)
-        sheet.count(row, row)
-    return sheet
+        raw.add_row(row, row)
+    return raw
 
 
-def _from_document(name: str, document: Any, expected: Sequence[str]) -> Sheet:
+def _from_document(name: str, document: Any, expected: Sequence[str]) -> RawTable:
     if isinstance(document, list):
         return _from_records(name, enumerate(document, 1))
     if not isinstance(document, dict) or not document:
@@ -138,7 +133,9 @@ def _records_of(name: str, document: dict[str, Any], expected: Sequence[str]) ->
     if names.keys(document) & (names.COMMON | names.keys(expected)):
         return _from_columns(name, document)
     if all(isinstance(value, dict) for value in values):
-        return (_with_id(key, record) for key, record in document.items())
+        return (
+            record if "id" in names.keys(record) else {"id": key} | record for key, record in document.items()
+        )
     return ({"id": key, names.TEXT: text} for key, text in document.items())
 
 
@@ -153,10 +150,6 @@ def _from_columns(name: str, document: dict[str, Any]) -> Iterable[dict[str, Any
     if len(set(map(len, values))) > 1:
         raise InputError(f"{name} has lists of different lengths as its columns. Give each an entry a row.")
     return (dict(zip(document, cells, strict=True)) for cells in zip(*values, strict=True))
-
-
-def _with_id(key: str, record: dict[str, Any]) -> dict[str, Any]:
-    return record if "id" in names.keys(record) else {"id": key} | record
 
 
 def _is_list_of(value: Any, kind: type) -> bool:

@@ -16,7 +16,7 @@ from openpyxl.utils.escape import unescape
 
 from genfair.data import names
 from genfair.data.cells import as_text
-from genfair.data.formats.sheet import HEAD_ROWS, Sheet, find_header, from_rows
+from genfair.data.formats.raw_table import HEAD_ROWS, RawTable, find_header, from_rows
 from genfair.errors import InputError
 from genfair.progress import log
 
@@ -25,7 +25,7 @@ EXCEL_MAX_CHARACTERS = 32_767
 _ZERO_PADDED = re.compile("00+")
 
 
-def read_workbook(name: str, file: IO[bytes], expected: Sequence[str]) -> Sheet:
+def read_workbook(name: str, file: IO[bytes], expected: Sequence[str]) -> RawTable:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
         with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
@@ -37,10 +37,10 @@ def read_workbook(name: str, file: IO[bytes], expected: Sequence[str]) -> Sheet:
     return sheet
 
 
-def _read_sheet(name: str, rows: Iterator[list[Any]], expected: Sequence[str]) -> Sheet:
+def _read_sheet(name: str, rows: Iterator[list[Any]], expected: Sequence[str]) -> RawTable:
     head = list(islice(rows, HEAD_ROWS))
     if not head:
-        return Sheet(name)
+        return RawTable(name)
     position, _ = find_header(head, expected)
     # A workbook stores no empty cells at the end of a row.
     padding = [None] * max(map(len, head))
@@ -66,7 +66,7 @@ def _choose_sheet(name: str, book: Any, expected: Sequence[str]) -> int:
 
 
 def _rows(sheet: Any, valueless: set[tuple[int, int]]) -> Iterator[list[Any]]:
-    """Notes in `valueless` the cells that are stored without a value: styled ones, or formulas."""
+    """Each row's values. Cells stored without a value, styled ones or formulas, are added to `valueless`."""
     sheet.reset_dimensions()  # Some writers record a size that would cut the table short.
     for row in sheet.iter_rows():
         for cell in row:

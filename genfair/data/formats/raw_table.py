@@ -16,7 +16,7 @@ HEAD_ROWS = 50
 
 
 @dataclass
-class Sheet:
+class RawTable:
     """Columns of cells, with the row of the file and the line on which each record starts."""
 
     name: str
@@ -24,19 +24,19 @@ class Sheet:
     rows: "array[int]" = field(default_factory=lambda: array("q"))
     lines: "array[int]" = field(default_factory=lambda: array("q"))
 
-    def count(self, row: int, line: int) -> None:
+    def add_row(self, row: int, line: int) -> None:
         self.rows.append(row)
         self.lines.append(line)
         check_size(self.name, len(self.rows), len(self.columns))
 
 
-def from_texts(name: str, texts: Iterable[Any]) -> Sheet:
+def from_texts(name: str, texts: Iterable[Any]) -> RawTable:
     """One column, for a file that holds a text a row and no header."""
-    sheet = Sheet(name, {names.TEXT: []})
+    raw = RawTable(name, {names.TEXT: []})
     for row, text in enumerate(texts, 1):
-        sheet.columns[names.TEXT].append(text)
-        sheet.count(row, row)
-    return sheet
+        raw.columns[names.TEXT].append(text)
+        raw.add_row(row, row)
+    return raw
 
 
 def find_header(head: Sequence[Sequence[Any]], expected: Sequence[str]) -> tuple[int, int]:
@@ -45,26 +45,27 @@ def find_header(head: Sequence[Sequence[Any]], expected: Sequence[str]) -> tuple
     Without a known name it is the first row that is not empty.
     """
     wanted = names.keys(expected)
-    best, most, most_wanted, widest_above = None, 0, 0, 0
+    best = None
+    most_known = most_wanted = widest_above = 0
     for position, row in enumerate(head):
         cells = names.keys(map(as_text, row)) - {""}
         if best is None and cells:
             best = position
         known = len(cells & (wanted | names.COMMON))
         # A row no wider than those above is usually data, even if a cell reads "Findings".
-        if known > most and (len(cells) > widest_above or len(cells & wanted) > most_wanted):
-            best, most, most_wanted = position, known, len(cells & wanted)
+        if known > most_known and (len(cells) > widest_above or len(cells & wanted) > most_wanted):
+            best, most_known, most_wanted = position, known, len(cells & wanted)
         widest_above = max(widest_above, len(cells))
-    return best or 0, most
+    return best or 0, most_known
 
 
-def from_rows(name: str, header: Sequence[Any], rows: Iterable[tuple[int, int, Sequence[Any]]]) -> Sheet:
+def from_rows(name: str, header: Sequence[Any], rows: Iterable[tuple[int, int, Sequence[Any]]]) -> RawTable:
     """The table under `header`, from (row, line, cells), without empty rows and repeats of the header."""
     titles = [" ".join(as_text(cell).replace("\ufeff", "").split()) for cell in header]
     check_size(name, 0, len(titles))
     width = len(titles)
-    named_width = max((place for place, title in enumerate(titles, 1) if title), default=0)
-    sheet = Sheet(name)
+    named_width = max((number for number, title in enumerate(titles, 1) if title), default=0)
+    raw = RawTable(name)
     columns: list[list[Any]] = [[] for _ in titles]
     short = []
     for row, line, cells in rows:
@@ -82,15 +83,15 @@ def from_rows(name: str, header: Sequence[Any], rows: Iterable[tuple[int, int, S
             cells = [*cells, *[""] * (width - len(cells))]
         for column, cell in zip(columns, cells, strict=False):
             column.append(cell)
-        sheet.count(row, line)
+        raw.add_row(row, line)
     if short:
         warn(
             "%s has fewer cells than the header (%d such rows). The missing cells are read as empty.",
             place(name, *short[0]),
             len(short),
         )
-    sheet.columns = _named(name, titles, columns)
-    return sheet
+    raw.columns = _by_title(name, titles, columns)
+    return raw
 
 
 def place(name: str, row: int, line: int) -> str:
@@ -105,7 +106,7 @@ def _is_blank(cells: Iterable[Any]) -> bool:
     return True
 
 
-def _named(name: str, titles: Sequence[str], columns: Sequence[list[Any]]) -> dict[str, list[Any]]:
+def _by_title(name: str, titles: Sequence[str], columns: Sequence[list[Any]]) -> dict[str, list[Any]]:
     named: dict[str, list[Any]] = {}
     for number, (title, column) in enumerate(zip(titles, columns, strict=True), 1):
         if title in named and named[title] != column:
