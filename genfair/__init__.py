@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from genfair.inference.evaluate import evaluate
     from genfair.robustness.stress import stress
     from genfair.studies.study import study
-    from genfair.training.losses import ranking_loss, selective_loss
+    from genfair.training.losses.ranking import ranking_loss
+    from genfair.training.selection import selective_loss
 
 __version__ = "0.1.0"
 __all__ = [
@@ -32,8 +33,8 @@ _HOMES = {
     "audit": "genfair.auditing.audit",
     "compare": "genfair.auditing.compare",
     "evaluate": "genfair.inference.evaluate",
-    "ranking_loss": "genfair.training.losses",
-    "selective_loss": "genfair.training.losses",
+    "ranking_loss": "genfair.training.losses.ranking",
+    "selective_loss": "genfair.training.selection",
     "stress": "genfair.robustness.stress",
     "study": "genfair.studies.study",
     "train": "genfair.finetuning.train",

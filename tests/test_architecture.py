@@ -56,7 +56,7 @@ def test_statistics_know_no_text_torch_or_files():
         ("genfair.cli", "torch numpy pandas pydantic"),
         ("genfair.auditing.audit, genfair.auditing.compare, genfair.preparation.label", "torch transformers"),
         ("genfair.preparation.prepare, genfair.robustness.stress", "torch transformers"),
-        ("genfair.training.losses", "transformers accelerate pandas"),
+        ("genfair.training.losses.ranking, genfair.training.selection", "transformers accelerate pandas"),
     ],
 )
 def test_nothing_imports_what_it_does_not_need(module, spared):

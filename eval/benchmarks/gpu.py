@@ -37,6 +37,8 @@ from genfair.models.hub import quiet_transformers
 from genfair.models.sampling import Sampler
 from genfair.runs.run_folder import versions
 from genfair.training.memory import estimate_memory
+from genfair.training.methods import build_objective
+from genfair.training.optimizers import build_optimizer, set_learning_rates
 from genfair.training.step import Example, Step
 from testbed.plain_step import IGNORED, pad, plain_logits, plain_loss
 
@@ -68,11 +70,16 @@ def check_agreement(case: Case) -> dict[str, Any]:
 
 def step_forms(model: Any, case: Case) -> dict[str, Form]:
     training, objective, ranks = case.recipe.training, case.recipe.objective, case.ranks
-    engine, smoothing = Engine(model, training, ranks), training.label_smoothing
+    engine = Engine(model, build_optimizer(model, training), training, ranks)
+    smoothing = training.label_smoothing
+    # At a rate of zero the arithmetic is the same, and every form meets the same weights.
+    set_learning_rates(engine.optimizer, 0.0)
 
     def updating(accumulate: Form) -> Form:
-        # At a rate of zero the arithmetic is the same, and every form meets the same weights.
-        return lambda batch: (accumulate(batch), engine.step(0.0))
+        return lambda batch: (accumulate(batch), engine.step())
+
+    def tuned(settings: ObjectiveSettings) -> Form:
+        return updating(Step(engine, build_objective(settings, training, {}), settings, training))
 
     def plainly(loss_of: Form) -> Form:
         def accumulate(batch: list[Example]) -> None:
@@ -91,8 +98,8 @@ def step_forms(model: Any, case: Case) -> dict[str, Form]:
         )
 
     forms = {
-        "selective": updating(Step(engine, objective, training)),
-        "ce": updating(Step(engine, ObjectiveSettings(method="ce"), training)),
+        "selective": tuned(objective),
+        "ce": tuned(ObjectiveSettings(method="ce")),
         "padded_ce": plainly(padded_ce),
         "repeated_source": plainly(lambda batch: plain_loss(model, batch, objective, smoothing)),
     }

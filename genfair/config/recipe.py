@@ -93,6 +93,7 @@ class CandidateSettings(Settings):
 class ObjectiveSettings(Settings):
     method: Literal["selective", "ce", "reweight", "oversample", "group_dro"] = "selective"
     gamma: Annotated[float, Field(gt=0, le=1)] = 0.5
+    loss: Name = "ranking"
     margin: NonNegativeFloat = 0.1
     rank_weight: NonNegativeFloat = 0.25
     length_penalty: Annotated[float, Field(ge=0, le=10)] = 1.0
@@ -108,11 +109,16 @@ class ObjectiveSettings(Settings):
 
     @property
     def in_effect(self) -> dict[str, Any]:
-        """The keys that this method reads. `by` counts through the groups that it gives."""
-        unread = {"by"} | ({"group_step_size"} if self.method != "group_dro" else set())
-        unread |= {key for key in _TILTS if not getattr(self, key)}
-        read = None if self.method == "selective" else {"method", "group_step_size", *_TILTS}
-        return self.model_dump(include=read, exclude=unread)
+        """The keys that decide the trained weights. `by` counts through the groups that it gives."""
+        keys = {"method", *(key for key in _TILTS if getattr(self, key))}
+        if self.method == "selective":
+            keys |= {"gamma", "margin", "rank_weight", "length_penalty", "scope"}
+        if self.method == "group_dro":
+            keys.add("group_step_size")
+        # The default is left out, so that models which were cached before this key existed are found.
+        if self.ranks_candidates and self.loss != ObjectiveSettings().loss:
+            keys.add("loss")
+        return self.model_dump(include=keys)
 
     @property
     def ranks_candidates(self) -> bool:

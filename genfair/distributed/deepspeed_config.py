@@ -4,23 +4,21 @@ import copy
 import logging
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
-from transformers.integrations.deepspeed import unset_hf_deepspeed_config
+import torch
+from transformers.integrations.deepspeed import HfDeepSpeedConfig, unset_hf_deepspeed_config
 
 from genfair.config.recipe import Precision
 from genfair.errors import InputError
 from genfair.progress import log
 
 _RECIPE_OWNS = (
-    *(
-        "train_batch_size",
-        "train_micro_batch_size_per_gpu",
-        "gradient_accumulation_steps",
-        "gradient_clipping",
-    ),
-    *("fp16", "bf16", "amp", "torch_autocast", "optimizer", "scheduler"),
+    *("train_batch_size", "train_micro_batch_size_per_gpu", "gradient_accumulation_steps"),
+    *("gradient_clipping", "fp16", "bf16", "amp", "torch_autocast", "optimizer", "scheduler"),
 )
 
 
@@ -44,10 +42,9 @@ def deepspeed_config(accelerator: Any, precision: Precision) -> dict[str, Any]:
     unset_hf_deepspeed_config()
     config: dict[str, Any] = copy.deepcopy(plugin.deepspeed_config)
     # Accelerate fills in an accumulation of 1.
-    unstated = {key: ("auto", {"enabled": False}) for key in _RECIPE_OWNS} | {
-        "gradient_accumulation_steps": ("auto", 1)
-    }
-    taken = [key for key in _RECIPE_OWNS if config.pop(key, "auto") not in unstated[key]]
+    if config.get("gradient_accumulation_steps") == 1:
+        del config["gradient_accumulation_steps"]
+    taken = [key for key in _RECIPE_OWNS if config.pop(key, "auto") not in ("auto", {"enabled": False})]
     if taken and os.environ.get("ACCELERATE_DEEPSPEED_CONFIG_FILE"):
         log.warning("The recipe decides these, so DeepSpeed's file does not: %s.", ", ".join(taken))
     zero = {key: value for key, value in config.get("zero_optimization", {}).items() if value != "auto"}
@@ -67,3 +64,15 @@ def deepspeed_config(accelerator: Any, precision: Precision) -> dict[str, Any]:
         "zero_allow_untested_optimizer": True,
         "zero_force_ds_cpu_optimizer": False,
     }
+
+
+@contextmanager
+def loading_in_shards(zero: dict[str, Any], dtype: torch.dtype) -> Iterator[None]:
+    """Within this, transformers loads only this rank's part of a model's weights, for ZeRO-3."""
+    config = {"zero_optimization": zero, "bf16": {"enabled": dtype == torch.bfloat16}}
+    # transformers shards for as long as this object lives.
+    _kept_alive = HfDeepSpeedConfig(config | {"train_micro_batch_size_per_gpu": 1})
+    try:
+        yield
+    finally:
+        unset_hf_deepspeed_config()

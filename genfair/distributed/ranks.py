@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from datetime import timedelta
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import torch
@@ -15,7 +16,7 @@ import torch.distributed as dist
 from accelerate import Accelerator, DistributedDataParallelKwargs, DistributedType, InitProcessGroupKwargs
 
 from genfair.config.recipe import Precision
-from genfair.distributed.deepspeed_config import deepspeed_config, prepare_deepspeed
+from genfair.distributed.deepspeed_config import deepspeed_config, loading_in_shards, prepare_deepspeed
 from genfair.errors import InputError, SharedError
 
 Item = TypeVar("Item")
@@ -49,9 +50,11 @@ class Ranks:
         )
 
     @property
-    def sharding(self) -> dict[str, Any] | None:
-        """ZeRO's settings, if it splits the weights among the ranks."""
-        return self.zero["zero_optimization"] if self.zero and self.mode == "zero3" else None
+    def sharding(self) -> Callable[[torch.dtype], AbstractContextManager[None]] | None:
+        """Under ZeRO-3, which splits the weights among the ranks, the context in which to load a model."""
+        if self.zero and self.mode == "zero3":
+            return partial(loading_in_shards, self.zero["zero_optimization"])
+        return None
 
     def describe(self) -> dict[str, Any]:
         on_gpu = self.device.type == "cuda"

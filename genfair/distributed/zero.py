@@ -16,15 +16,11 @@ from genfair.distributed.engine import Engine
 from genfair.distributed.ranks import Ranks
 from genfair.errors import InputError
 from genfair.models.lockstep import in_lockstep
-from genfair.models.protocol import Predictor, TextGenerator
+from genfair.models.protocol import Predictor
 
 _TAG = "zero"
 # Of the free memory. The rest is for the keys and values of decoding.
 _ROOM_FOR_WEIGHTS = 0.6
-
-
-def build_engine(model: TextGenerator, settings: TrainingSettings, ranks: Ranks) -> Engine:
-    return (ZeroEngine if ranks.zero else Engine)(model, settings, ranks)
 
 
 def check_shardable(settings: TrainingSettings, ranks: Ranks) -> None:
@@ -39,16 +35,12 @@ class ZeroEngine(Engine):
         self.layout = f"{self.ranks.mode} on {self.ranks.count} ranks"
         # Left out, it would be 1.
         clipping = {"gradient_clipping": self._settings.max_grad_norm or 0.0}
-        return _initialize(self.model, self.ranks, clipping, self._optimizer)
-
-    @contextmanager
-    def accumulating(self, last: bool) -> Iterator[None]:
-        yield
+        return _initialize(self.model, self.ranks, clipping, self.optimizer)
 
     def backward(self, loss: Tensor) -> None:
         self.wrapped.backward(loss, scale_wrt_gas=False)
 
-    def _update(self) -> float:
+    def step(self) -> float:
         self.wrapped.step()
         return float(self.wrapped.get_global_grad_norm())
 
@@ -68,6 +60,10 @@ class ZeroEngine(Engine):
         _destroy(self.wrapped)
         for name, tensor in whole.items():
             saved[name].data = tensor
+
+    def _local_weights(self) -> list[Tensor]:
+        # Under ZeRO-3 a parameter is empty, and this rank's shard is kept beside it.
+        return [getattr(one, "ds_tensor", one) for one in self._trained.values()]
 
     def _whole(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """One at a time, so that the whole model is never on a GPU."""

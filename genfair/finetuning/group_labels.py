@@ -5,10 +5,10 @@ from genfair.data.groups import for_keys, group_rows
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.progress import log
-from genfair.training.baselines import Groups
+from genfair.training.baselines import GroupLabels
 
 
-def training_groups(recipe: Recipe, rows: Table) -> Groups:
+def training_groups(recipe: Recipe, rows: Table) -> GroupLabels:
     """Empty unless the method is one of the baselines that are defined by groups."""
     if (spec := recipe.group_labels) is None:
         return {}

@@ -18,6 +18,7 @@ from genfair.models.protocol import Encoded, LoadOptions, TextGenerator
 from genfair.progress import log
 from genfair.seeds import shuffled
 from genfair.training.candidates import read_candidates
+from genfair.training.losses import find_loss
 from genfair.training.quality import Quality
 
 
@@ -34,6 +35,7 @@ class Inputs:
     @classmethod
     def load(cls, recipe: Recipe, *, audited: bool = True) -> Self:
         check_trackers(recipe.training.trackers)
+        find_loss(recipe.objective.loss)
         table = recipe_examples(recipe, recipe.data.path)
         splits = {name: take_split(table, name, recipe.data) for name in SPLITS}
         if audited:

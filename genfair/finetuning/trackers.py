@@ -48,10 +48,12 @@ def _start(name: str, run: Path, recipe: Recipe, step: int) -> Any:
         tracker = TensorBoardTracker("tensorboard", run, purge_step=step)
     else:
         settings = recipe.model_dump(mode="json", include={"warmup", "objective", "training", "generation"})
+        # Without `loss`, so that a run which began before that key existed keeps its id.
+        objective = recipe.objective.model_dump(exclude={"loss"})
         tracker = WandBTracker(
             os.environ.get("WANDB_PROJECT", "genfair"),
             name=run.absolute().name,
-            id=content_hash([str(run.resolve()), recipe.objective.model_dump(), recipe.training.seed])[:16],
+            id=content_hash([str(run.resolve()), objective, recipe.training.seed])[:16],
             resume="allow",
             dir=run,
             config=settings,

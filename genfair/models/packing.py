@@ -13,10 +13,10 @@ _BAND_RATIO, _SHORT = 1.5, 32
 
 
 def flat_tokens(texts: Iterable[Sequence[int]], device: torch.device) -> Tensor:
-    return send(torch.tensor([token for text in texts for token in text], dtype=torch.long), device)
+    return to_device(torch.tensor([token for text in texts for token in text], dtype=torch.long), device)
 
 
-def send(values: Tensor, device: torch.device) -> Tensor:
+def to_device(values: Tensor, device: torch.device) -> Tensor:
     """A plain copy would wait until the GPU has finished all its work."""
     return values.to(device, non_blocking=True)
 
@@ -33,8 +33,8 @@ class Rows:
         self.sizes, self.count, self.width = list(lengths), len(lengths), max(lengths)
         sizes = torch.tensor(lengths)
         filled = torch.arange(self.width) < sizes[:, None]
-        self.lengths, self.filled = send(sizes, device), send(filled, device)
-        self.slots = send(filled.flatten().nonzero().squeeze(1), device)
+        self.lengths, self.filled = to_device(sizes, device), to_device(filled, device)
+        self.slots = to_device(filled.flatten().nonzero().squeeze(1), device)
 
     @property
     def columns(self) -> Tensor:
@@ -58,7 +58,7 @@ class Bands:
         firsts = torch.zeros(rows.count, dtype=torch.long)
         for band, width, start in zip(members, self.widths, accumulate(self._cells, initial=0), strict=False):
             firsts[band] = start + width * torch.arange(len(band))
-        self._slots = send(firsts, rows.slots.device)[rows.slots // rows.width] + rows.columns
+        self._slots = to_device(firsts, rows.slots.device)[rows.slots // rows.width] + rows.columns
 
     @classmethod
     def of(cls, rows: Rows) -> "Bands":

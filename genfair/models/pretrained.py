@@ -1,8 +1,7 @@
 """What the families of transformers' models share: loading whole or not at all, saving, and settings."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers import AutoTokenizer, BitsAndBytesConfig, GenerationConfig
-from transformers.integrations.deepspeed import HfDeepSpeedConfig, unset_hf_deepspeed_config
 
 from genfair.config.model import ModelSettings
 from genfair.config.recipe import GenerationSettings
@@ -168,7 +166,8 @@ def _load_network(auto_class: Any, checkpoint: Checkpoint, load_options: LoadOpt
     if not load_options.needs_weights:
         with torch.device("meta"):
             return auto_class.from_config(checkpoint.config, dtype=dtype)
-    with _placement(load_options, dtype) as placement:
+    placement = {} if load_options.sharding else {"device_map": {"": load_options.device}}
+    with load_options.sharding(dtype) if load_options.sharding else nullcontext():
         options = {"config": checkpoint.config, "dtype": dtype, **placement, **quantization}
         network, report = checkpoint.base.load(auto_class, output_loading_info=True, **options)
     # transformers fills in missing weights at random. No decoder reads an encoder's pooler.
@@ -182,22 +181,6 @@ def _load_network(auto_class: Any, checkpoint: Checkpoint, load_options: LoadOpt
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
     return network
-
-
-@contextmanager
-def _placement(load_options: LoadOptions, dtype: torch.dtype) -> Iterator[dict[str, Any]]:
-    """Yield the options by which transformers loads straight onto the device, or into ZeRO-3's shards."""
-    if load_options.sharding is None:
-        yield {"device_map": {"": load_options.device}}
-        return
-    config = {"zero_optimization": load_options.sharding, "bf16": {"enabled": dtype == torch.bfloat16}}
-    # transformers shards for as long as this object lives.
-    held = HfDeepSpeedConfig(config | {"train_micro_batch_size_per_gpu": 1})
-    try:
-        yield {}
-    finally:
-        unset_hf_deepspeed_config()
-        del held
 
 
 def _in_4bit(dtype: torch.dtype) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """What training and evaluation may ask of a model, whatever its family."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -31,8 +31,8 @@ class LoadOptions:
     """None if it only predicts. A new model takes its vocabulary from these."""
     seed: int = 0
     """For weights that start at random."""
-    sharding: dict[str, Any] | None = None
-    """ZeRO-3's settings, under which each rank loads only its part of the weights."""
+    sharding: Callable[[torch.dtype], AbstractContextManager[None]] | None = None
+    """Given by a backend that splits the weights. Within its context, a rank loads only its own part."""
 
     @property
     def trains(self) -> bool:

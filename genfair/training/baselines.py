@@ -10,14 +10,14 @@ from torch import Tensor
 from genfair.seeds import drawn, shuffled
 from genfair.training.objectives import Objective
 
-Groups = Mapping[str, Sequence[str]]
+GroupLabels = Mapping[str, Sequence[str]]
 """For each training example's id, its groups: none if they are unknown."""
 
 # A share that underflowed could leave a step with no example to run.
 _LEAST_SHARE = 1e-30
 
 
-def balancing_weights(groups: Groups) -> dict[str, float]:
+def balancing_weights(groups: GroupLabels) -> dict[str, float]:
     """Weights of mean 1, under which all groups count alike."""
     sizes = Counter(group for own in groups.values() for group in own)
     each = sum(map(bool, groups.values())) / len(sizes)
@@ -25,7 +25,7 @@ def balancing_weights(groups: Groups) -> dict[str, float]:
 
 
 class Reweight(Objective):
-    def __init__(self, groups: Groups) -> None:
+    def __init__(self, groups: GroupLabels) -> None:
         self._weights = balancing_weights(groups)
 
     def weights(self, losses: Tensor, ids: Sequence[str]) -> Tensor:
@@ -36,7 +36,7 @@ class Reweight(Objective):
 class Oversample(Objective):
     """An epoch keeps its length, so that all methods take the same number of steps."""
 
-    def __init__(self, groups: Groups) -> None:
+    def __init__(self, groups: GroupLabels) -> None:
         self._groups, self._weights = groups, balancing_weights(groups)
 
     def epoch(self, ids: Sequence[str], *seed: int | str) -> list[int]:
@@ -48,7 +48,7 @@ class Oversample(Objective):
 class GroupDRO(Oversample):
     """Sagawa et al. (ICLR 2020): balanced batches, and weight that shifts to the groups of highest loss."""
 
-    def __init__(self, groups: Groups, step_size: float) -> None:
+    def __init__(self, groups: GroupLabels, step_size: float) -> None:
         super().__init__(groups)
         self._step_size, self._names = step_size, sorted({group for own in groups.values() for group in own})
         self._log_weights = torch.zeros(len(self._names), dtype=torch.float64).log_softmax(0)

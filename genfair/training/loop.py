@@ -11,18 +11,19 @@ from typing import Any
 import torch
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
+from genfair.distributed.backends import engine_class
 from genfair.distributed.faults import RESUMES_SO, Signals, Stop, explaining_no_memory
 from genfair.distributed.ranks import Ranks
-from genfair.distributed.zero import build_engine
 from genfair.errors import DivergedError
 from genfair.inference.prefetch import one_ahead
 from genfair.models.protocol import TextGenerator
 from genfair.progress import log, progress
 from genfair.seeds import derive_seed, drawn
-from genfair.training.baselines import Groups
+from genfair.training.baselines import GroupLabels
 from genfair.training.checkpoints import Checkpoints, Record, best_step
+from genfair.training.methods import build_objective
 from genfair.training.objectives import Objective
-from genfair.training.optimizers import schedule
+from genfair.training.optimizers import build_optimizer, schedule, set_learning_rates
 from genfair.training.step import Example, Step
 from genfair.training.validation import Validation, warn_if_quality_falls
 
@@ -39,7 +40,7 @@ class StagePlan:
     checkpoints: Path
     validate: Callable[[], Validation] | None = None
     signals: Signals = field(default_factory=Signals)
-    groups: Groups = field(default_factory=dict)
+    groups: GroupLabels = field(default_factory=dict)
 
 
 def batches(
@@ -64,13 +65,14 @@ class Loop:
         self._examples, self._plan, self._ranks, self._settings = examples, plan, ranks, plan.training
         self._steps_an_epoch = math.ceil(len(examples) / plan.training.batch_size)
         self._steps = self._steps_an_epoch * plan.training.epochs
+        self._objective = build_objective(plan.objective, plan.training, plan.groups)
         with explaining_no_memory("setting up training", _SMALLER_STATE):
-            self._engine = build_engine(model, plan.training, ranks)
+            optimizer = build_optimizer(model, plan.training)
+            self._engine = engine_class(ranks)(model, optimizer, plan.training, ranks)
             self._checkpoints = Checkpoints(plan.checkpoints, self._engine)
             self.records = self._checkpoints.resume()
+        self._step = Step(self._engine, self._objective, plan.objective, plan.training)
         self._saved = len(self.records)
-        self._accumulate = Step(self._engine, plan.objective, plan.training, plan.groups)
-        self._objective = self._accumulate.objective
         if self.records:
             self._objective.restore(self.records[-1])
 
@@ -127,10 +129,11 @@ class Loop:
         torch.manual_seed(derive_seed(settings.seed, self._plan.stage, "dropout", step, self._ranks.index))
         share = schedule(settings, step, self._steps)
         with explaining_no_memory("training", _less_memory(settings)):
-            outcome = self._accumulate(batch)
-            if not math.isfinite(outcome.loss):
+            result = self._step(batch)
+            if not math.isfinite(result.loss):
                 raise self._diverged("loss", step)
-            grad_norm = self._engine.step(share)
+            set_learning_rates(self._engine.optimizer, share)
+            grad_norm = self._engine.step()
         if not math.isfinite(grad_norm):
             raise self._diverged("gradient", step)
         peak_memory, seconds = (
@@ -139,7 +142,7 @@ class Loop:
         )
         record: dict[str, Any] = {"stage": self._plan.stage, "step": step}
         record["epoch"] = math.ceil(step / self._steps_an_epoch)
-        record |= asdict(outcome) | {"learning_rate": settings.learning_rate * share, "grad_norm": grad_norm}
+        record |= asdict(result) | {"learning_rate": settings.learning_rate * share, "grad_norm": grad_norm}
         record |= self._objective.state()
         speed = sum(example.source.size + example.reference.size for example in batch) / seconds
         return record | {"seconds": seconds, "tokens_per_second": speed, "peak_memory_gb": peak_memory / 1e9}

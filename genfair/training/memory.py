@@ -15,7 +15,7 @@ from genfair.models.protocol import Encoded, TextGenerator
 from genfair.training.loop import batches
 from genfair.training.methods import build_objective
 from genfair.training.objectives import Objective
-from genfair.training.optimizers import STATES
+from genfair.training.optimizers import OPTIMIZERS
 from genfair.training.passes import Piece, plan_passes
 from genfair.training.step import Example
 
@@ -60,7 +60,8 @@ def estimate_memory(
         decoding = _decoding(model, examples, recipe)
     # Autocast keeps its copy of the trained weights while it decodes.
     decoding += trained // 2 * (recipe.training.precision == "bf16")
-    return Memory(weights, STATES[recipe.training.optimizer] * trained, training, decoding)
+    _, states = OPTIMIZERS[recipe.training.optimizer]
+    return Memory(weights, states * trained, training, decoding)
 
 
 def _training_passes(model: TextGenerator, examples: Sequence[Example], recipe: Recipe) -> Iterable[int]:

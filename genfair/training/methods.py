@@ -1,11 +1,13 @@
 """The objective that each value of `objective.method` names."""
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
-from genfair.training.baselines import GroupDRO, Groups, Oversample, Reweight
+from genfair.training.baselines import GroupDRO, GroupLabels, Oversample, Reweight
 from genfair.training.objectives import Objective, Selective
 
 
-def build_objective(settings: ObjectiveSettings, training: TrainingSettings, groups: Groups) -> Objective:
+def build_objective(
+    settings: ObjectiveSettings, training: TrainingSettings, groups: GroupLabels
+) -> Objective:
     match settings.method:
         case "ce":
             return Objective()

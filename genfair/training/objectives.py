@@ -1,6 +1,5 @@
 """An objective turns the example losses of a whole optimizer batch into weights. These see no group."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor
 
 from genfair.seeds import shuffled
-from genfair.training.losses import hardest
+from genfair.training.selection import micro_batch_selective_loss, selective_loss
 
 
 class Objective:
@@ -17,7 +16,7 @@ class Objective:
 
     @property
     def reads_losses(self) -> bool:
-        """False if the weights never depend on the losses, which saves the pass that finds them."""
+        """False if the weights never depend on the losses, which saves the scoring pass."""
         return False
 
     def epoch(self, ids: Sequence[str], *seed: int | str) -> list[int]:
@@ -25,31 +24,39 @@ class Objective:
         return shuffled(ids, *seed)
 
     def weights(self, losses: Tensor, ids: Sequence[str]) -> Tensor:
-        """They sum to 1, or do so on average."""
+        """A weight for each example's loss. The weights sum to 1, or do so on average."""
         return torch.full_like(losses, 1 / len(losses))
 
     def state(self) -> dict[str, Any]:
-        """What it has learnt, to join each step's record."""
+        """What the objective has learnt, which is added to each step's record."""
         return {}
 
     def restore(self, record: Mapping[str, Any]) -> None:
-        """Go on from the last record before a stop."""
+        """Take up the state in the last record of a stopped run."""
 
 
 @dataclass(frozen=True)
 class Selective(Objective):
     gamma: float
-    # If given, select within each run of this many examples and round down, as the paper's code does.
     within: int | None = None
+    """If given, examples are selected within micro-batches of this size."""
 
     @property
     def reads_losses(self) -> bool:
         return self.gamma < 1
 
     def weights(self, losses: Tensor, ids: Sequence[str]) -> Tensor:
-        chosen = torch.zeros_like(losses)
-        size = self.within or len(losses)
-        rounded = math.floor if self.within else math.ceil
-        for part, marks in zip(losses.split(size), chosen.split(size), strict=True):
-            marks[hardest(part, self.gamma, rounded)] = 1
-        return chosen / chosen.sum()
+        losses = losses.detach().requires_grad_()
+        if self.within:
+            loss = micro_batch_selective_loss(losses, self.gamma, self.within)
+        else:
+            loss = selective_loss(losses, self.gamma)
+        return torch.autograd.grad(loss, losses)[0]
+
+
+def weigh_by_length(weights: Tensor, lengths: Sequence[int], power: float) -> Tensor:
+    """Apply `objective.length_power`, after any selection."""
+    if not power:
+        return weights
+    weights = weights * weights.new_tensor(lengths) ** power
+    return weights / weights.sum()

@@ -1,7 +1,8 @@
 """The optimizer and its learning rates."""
 
 import math
-from typing import Any, Literal
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch.nn.utils import clip_grad_value_
@@ -10,46 +11,44 @@ from torch.optim import Optimizer
 from genfair.config.recipe import TrainingSettings
 from genfair.models.protocol import TextGenerator, whole_shape
 
-# The tensors that each optimizer holds for a weight, beside its gradient.
-STATES = {"adamw": 2, "amsgrad": 3, "adafactor": 0, "sgd": 0}
+# Each optimizer, and how many tensors it holds for a weight beside its gradient.
+OPTIMIZERS: dict[str, tuple[Callable[..., Optimizer], int]] = {
+    "adamw": (partial(torch.optim.AdamW, fused=True), 2),
+    "amsgrad": (partial(torch.optim.Adam, amsgrad=True, fused=True), 3),
+    "adafactor": (torch.optim.Adafactor, 0),
+    "sgd": (torch.optim.SGD, 0),
+}
 
 
 def build_optimizer(model: TextGenerator, settings: TrainingSettings) -> Optimizer:
     """Each group's `peak_lr` is the rate that the schedule scales."""
     backbone = set(model.backbone_parameters())
-    rates = {False: settings.learning_rate, True: settings.backbone_learning_rate or settings.learning_rate}
+    backbone_rate = settings.backbone_learning_rate or settings.learning_rate
     grouped: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
     for parameter in model.parameters():
         if parameter.requires_grad:
             decay = settings.weight_decay if len(whole_shape(parameter)) > 1 else 0.0
-            grouped.setdefault((rates[parameter in backbone], decay), []).append(parameter)
+            rate = backbone_rate if parameter in backbone else settings.learning_rate
+            grouped.setdefault((rate, decay), []).append(parameter)
     groups = [
         {"params": parameters, "lr": rate, "peak_lr": rate, "weight_decay": decay}
         for (rate, decay), parameters in grouped.items()
     ]
-    optimizer = _of_kind(settings.optimizer, groups)
+    make_optimizer, _ = OPTIMIZERS[settings.optimizer]
+    optimizer = make_optimizer(groups)
     if limit := settings.max_grad_value:
         # As a hook it follows the clipping of the norm under ZeRO too, on whatever shards it holds.
-        optimizer.register_step_pre_hook(lambda *_: clip_grad_value_(_held(optimizer), limit))
+        optimizer.register_step_pre_hook(lambda *_: _clip_values(optimizer, limit))
     return optimizer
 
 
-def _held(optimizer: Optimizer) -> list[torch.Tensor]:
-    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+def _clip_values(optimizer: Optimizer, limit: float) -> None:
+    clip_grad_value_([parameter for group in optimizer.param_groups for parameter in group["params"]], limit)
 
 
-def _of_kind(
-    kind: Literal["adamw", "amsgrad", "adafactor", "sgd"], groups: list[dict[str, Any]]
-) -> Optimizer:
-    match kind:
-        case "adamw":
-            return torch.optim.AdamW(groups, fused=True)
-        case "amsgrad":
-            return torch.optim.Adam(groups, amsgrad=True, fused=True)
-        case "adafactor":
-            return torch.optim.Adafactor(groups)
-        case "sgd":
-            return torch.optim.SGD(groups)
+def set_learning_rates(optimizer: Optimizer, share_of_peak: float) -> None:
+    for group in optimizer.param_groups:
+        group["lr"] = group["peak_lr"] * share_of_peak
 
 
 def schedule(settings: TrainingSettings, step: int, steps: int) -> float:

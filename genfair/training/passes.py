@@ -7,10 +7,10 @@ from statistics import fmean
 from genfair.models.packing import count_nodes
 from genfair.models.protocol import Encoded
 
-# A pass may always take the reference and four candidates, since each further piece repeats the source.
-_FEWEST_TARGETS, _TARGETS_AN_EXAMPLE = 5, 3
+# A piece may always hold the reference and four candidates, since each further piece repeats the source.
+_MIN_TARGETS_PER_PIECE, _TARGETS_PER_EXAMPLE = 5, 3
 # Candidates may add this share to the tokens of a micro-batch's sources and references.
-_ROOM = 0.5
+_CANDIDATE_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -24,29 +24,29 @@ class Piece:
 
     @property
     def candidate_tokens(self) -> int:
-        """A prefix that targets share is computed once."""
-        return count_nodes([one.tokens for one in self.targets]) - self.targets[0].size * (self.first == 0)
+        """The tokens that its candidates add to a pass. A prefix that targets share counts once."""
+        tokens = count_nodes([target.tokens for target in self.targets])
+        return tokens - self.targets[0].size if self.first == 0 else tokens
 
 
 def plan_passes(
     sources: Sequence[Encoded], targets: Sequence[Sequence[Encoded]], micro_batch_size: int, ranks: int = 1
 ) -> list[list[Piece]]:
     """Rounds of pieces with sources of like length. Rank r takes `round[r::ranks]` of each in one pass."""
-    most = max(_FEWEST_TARGETS, _TARGETS_AN_EXAMPLE * micro_batch_size)
+    max_targets = max(_MIN_TARGETS_PER_PIECE, _TARGETS_PER_EXAMPLE * micro_batch_size)
     pieces = [
-        Piece(example, first, source, own[first : first + most])
+        Piece(example, first, source, own[first : first + max_targets])
         for example, (source, own) in enumerate(zip(sources, targets, strict=True))
-        for first in range(0, len(own), most)
+        for first in range(0, len(own), max_targets)
     ]
-    size = micro_batch_size * ranks
-    room = (
-        _ROOM * size * fmean(source.size + own[0].size for source, own in zip(sources, targets, strict=True))
-    )
+    max_pieces = micro_batch_size * ranks
+    mean_tokens = fmean(source.size + own[0].size for source, own in zip(sources, targets, strict=True))
+    budget = _CANDIDATE_SHARE * max_pieces * mean_tokens
     rounds: list[list[Piece]] = [[]]
     used = 0
     for piece in sorted(pieces, key=lambda piece: piece.source.size):
-        tokens, held = piece.candidate_tokens, len(rounds[-1])
-        if held == size or (held and held % ranks == 0 and used + tokens > room):
+        tokens, count = piece.candidate_tokens, len(rounds[-1])
+        if count == max_pieces or (count and count % ranks == 0 and used + tokens > budget):
             rounds.append([])
             used = 0
         rounds[-1].append(piece)

@@ -1,12 +1,14 @@
 """The tuned step: score every example without gradients, then back-propagate only what counts.
 
-The scoring pass fixes which examples are selected and which hinges are active. What is left of the loss is
-linear in the targets' scores, so it can be split over any micro-batches and ranks, and a candidate whose
-coefficient is zero need not be run again.
+The model enters the loss through one value for each target: the reference's cross-entropy, or a candidate's
+log-probability. Autograd gives the loss's slope in each value. By the chain rule, the sum of slope times
+value has the gradient of the loss. That sum can be split over any micro-batches and ranks, and a target whose
+slope is zero need not be run again.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import torch
 from torch import Tensor
@@ -14,15 +16,17 @@ from torch.nn.utils.rnn import pad_sequence
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
 from genfair.distributed.engine import Engine
-from genfair.models.packing import send
+from genfair.models.packing import to_device
 from genfair.models.protocol import Encoded, TargetScores
-from genfair.training.baselines import Groups
-from genfair.training.losses import ranking_loss
-from genfair.training.methods import build_objective
+from genfair.training.example_loss import example_losses, uses_candidates
+from genfair.training.objectives import Objective, weigh_by_length
 from genfair.training.passes import Piece, plan_passes
 
-# Hinges that cancel leave rounding error. A true coefficient is a sum of fractions, and far larger.
-_CANCELLED = 1e-12
+# Terms that cancel leave rounding error. Below this share of an example's steepest slope, a slope is zero.
+_NEGLIGIBLE = 1e-12
+
+_Position = tuple[int, int]
+"""An example's number in its batch, and a target's number in that example. Target 0 is the reference."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StepResult:
     """The loss and its two parts, as weighted means over the selected examples."""
 
     loss: float
@@ -46,141 +50,104 @@ class Outcome:
     selected: list[str]
 
 
-@dataclass(frozen=True)
-class _Scored:
-    """For each example: its loss, its ranking loss, and that loss's slope in each candidate's score."""
-
-    losses: Tensor
-    ranking: Tensor
-    slopes: Tensor
-
-
-@dataclass(frozen=True)
-class _Work:
-    """An example's share of the loss: `weight` times the first target's cross-entropy, plus
-    `coefficients` times the targets' log-probabilities."""
-
-    source: Encoded
-    targets: list[Encoded]
-    weight: float
-    coefficients: list[float]
-
-
 class Step:
     """Call it with an optimizer batch, the same on every rank, to accumulate that batch's gradients."""
 
     def __init__(
-        self,
-        engine: Engine,
-        objective: ObjectiveSettings,
-        training: TrainingSettings,
-        groups: Groups | None = None,
+        self, engine: Engine, objective: Objective, settings: ObjectiveSettings, training: TrainingSettings
     ) -> None:
         self._engine, self._model, self._ranks = engine, engine.wrapped, engine.ranks
-        self._settings, self._training = objective, training
-        self.objective = build_objective(objective, training, groups or {})
+        self._objective, self._settings, self._training = objective, settings, training
 
-    def __call__(self, batch: Sequence[Example]) -> Outcome:
-        if self.objective.reads_losses or self._settings.ranks_candidates:
-            scored = self._score(batch)
-        else:
-            nothing = torch.zeros(len(batch), dtype=torch.float64)
-            scored = _Scored(nothing, nothing, torch.zeros(len(batch), 0))
-        if not scored.losses.isfinite().all():
-            return Outcome(torch.nan, torch.nan, torch.nan, [])
-        weights = self.objective.weights(scored.losses, [example.id for example in batch])
-        if power := self._settings.length_power:
-            weights = weights * weights.new_tensor([one.reference.size for one in batch]) ** power
-            weights /= weights.sum()
-        selected = weights.nonzero().squeeze(1).tolist()
-        work = [self._plan(batch[i], weights[i].item(), scored.slopes[i].tolist()) for i in selected]
-        cross_entropy, ranking = self._backward(work), (weights @ scored.ranking).item()
-        loss = cross_entropy + self._settings.rank_weight * ranking
-        return Outcome(loss, cross_entropy, ranking, [batch[i].id for i in selected])
+    def __call__(self, batch: Sequence[Example]) -> StepResult:
+        settings = self._settings
+        quality = _padded([example.quality for example in batch], torch.nan)
+        lengths = _padded([[text.size for text in example.candidates] for example in batch], 1)
+        values = self._score(batch, quality).requires_grad_()
 
-    def _score(self, batch: Sequence[Example]) -> _Scored:
-        # Candidates that are all equally good have no ranking loss.
-        ranked = [self._settings.ranks_candidates and len(set(example.quality)) > 1 for example in batch]
-        targets = [[one.reference, *one.candidates * used] for one, used in zip(batch, ranked, strict=True)]
-        measured = self._measure([example.source for example in batch], targets)
-        quality = [
-            torch.tensor(example.quality * used, dtype=torch.float64)
-            for example, used in zip(batch, ranked, strict=True)
-        ]
-        scores = measured[:, 1:].requires_grad_()
-        padded = pad_sequence(quality, batch_first=True, padding_value=torch.nan)
-        ranking = ranking_loss(scores, padded, self._settings.margin)
-        (slopes,) = torch.autograd.grad(ranking.sum(), scores)
-        ranking = ranking.detach()
-        return _Scored(measured[:, 0] + self._settings.rank_weight * ranking, ranking, slopes)
+        losses, ranking = example_losses(values[:, 0], values[:, 1:], lengths, quality, settings)
+        if not losses.isfinite().all():
+            return StepResult(torch.nan, torch.nan, torch.nan, [])
+        weights = self._objective.weights(losses.detach(), [example.id for example in batch])
+        weights = weigh_by_length(weights, [one.reference.size for one in batch], settings.length_power)
+        loss = weights @ losses
+        (slopes,) = torch.autograd.grad(loss, values)
+
+        is_selected = weights != 0
+        selected = list(compress(batch, is_selected.tolist()))
+        # The cross-entropy that is logged is the learning pass's, since the scoring pass may be skipped.
+        cross_entropy = weights[is_selected] @ self._learn(selected, slopes[is_selected])
+        loss = loss - weights @ values[:, 0] + cross_entropy
+        ids = [example.id for example in selected]
+        return StepResult(loss.item(), cross_entropy.item(), (weights @ ranking).item(), ids)
 
     @torch.no_grad()
-    def _measure(self, sources: list[Encoded], targets: list[list[Encoded]]) -> Tensor:
-        """A row an example: its reference's cross-entropy, then its candidates' scores."""
+    def _score(self, batch: Sequence[Example], quality: Tensor) -> Tensor:
+        """The values with dropout off, as [examples, 1 + candidates]. Those that nothing reads are zero."""
+        values = quality.new_zeros(len(batch), 1 + quality.shape[1])
+        used = uses_candidates(quality, self._settings).tolist()
+        if not any(used) and not self._objective.reads_losses:
+            return values
+        targets = [
+            [example.reference, *example.candidates] if is_used else [example.reference]
+            for example, is_used in zip(batch, used, strict=True)
+        ]
+        passes = self._shard(batch, targets)
         self._model.eval()
-        passes = self._deal(sources, targets)
         # Within one autocast, the passes share their casts of the weights.
         with self._ranks.autocast():
-            found = [self._forward(part, sources, targets) for part in passes]
-        pieces, own = [], []
-        for part, one in zip(passes, found, strict=True):
-            scores = one.log_prob / one.length**self._settings.length_penalty
-            own += [torch.stack([one.cross_entropy, scores], 1)] * bool(part)
-            pieces += [(piece.example, piece.first + j) for piece in part for j in range(len(piece.targets))]
-        values = torch.cat(own).tolist() if own else []
-        measured = torch.zeros(len(sources), max(map(len, targets)), dtype=torch.float64)
-        for (example, target), pair in self._ranks.gather(list(zip(pieces, values, strict=True))):
-            measured[example, target] = pair[target > 0]
-        return measured
+            outputs = [self._forward(pieces, batch[0]) for pieces in passes]
+        for position, value in self._gather(passes, outputs).items():
+            values[position] = value
+        return values
 
-    def _plan(self, example: Example, weight: float, slopes: list[float]) -> _Work:
-        settings = self._settings
-        pairs = zip(example.candidates, slopes, strict=False)
-        active = [(candidate, slope) for candidate, slope in pairs if abs(slope) > _CANCELLED]
-        coefficients = [
-            weight * settings.rank_weight * slope / candidate.size**settings.length_penalty
-            for candidate, slope in active
-        ]
-        targets = [example.reference, *(candidate for candidate, _ in active)]
-        return _Work(example.source, targets, weight, [0.0, *coefficients])
-
-    def _backward(self, work: list[_Work]) -> float:
-        """Accumulate the gradients, and return the weighted cross-entropy over all ranks."""
+    def _learn(self, batch: Sequence[Example], slopes: Tensor) -> Tensor:
+        """Back-propagate slope times value, with dropout on. Returns each reference's cross-entropy."""
+        targets, kept_slopes = [], []
+        for example, (of_reference, *of_candidates) in zip(batch, slopes.tolist(), strict=True):
+            steepest = max(map(abs, of_candidates), default=0)
+            matters = [abs(slope) > _NEGLIGIBLE * steepest for slope in of_candidates]
+            targets.append([example.reference, *compress(example.candidates, matters)])
+            kept_slopes.append([of_reference, *compress(of_candidates, matters)])
+        passes, outputs = self._shard(batch, targets), []
         self._model.train()
-        sources, targets = [item.source for item in work], [item.targets for item in work]
-        passes = self._deal(sources, targets)
-        total = torch.zeros((), device=self._ranks.device)
-        for number, part in enumerate(passes, 1):
-            shares = [
-                (work[piece.example].weight * (target == 0), work[piece.example].coefficients[target])
-                for piece in part
-                for target in range(piece.first, piece.first + len(piece.targets))
-            ]
+        for number, pieces in enumerate(passes, 1):
+            own_slopes = [kept_slopes[example][target] for example, target in _positions(pieces)]
             with self._engine.accumulating(last=number == len(passes)):
-                found = self._forward(part, sources, targets)
-                factors = torch.tensor(shares or [(0.0, 0.0)], dtype=found.log_prob.dtype)
-                weights, coefficients = send(factors, self._ranks.device).T
-                cross_entropy, linear = found.cross_entropy @ weights, found.log_prob @ coefficients
+                values = self._forward(pieces, batch[0])
+                loss = values @ to_device(torch.tensor(own_slopes, dtype=values.dtype), values.device)
                 # Gradients are averaged over ranks, and the weights already sum to 1 over all of them.
-                self._engine.backward((cross_entropy + linear) * self._ranks.count)
-            total += cross_entropy.detach()
-        return sum(self._ranks.gather([total.item()]))
+                self._engine.backward(loss * self._ranks.count)
+            outputs.append(values.detach())
+        found = self._gather(passes, outputs)
+        return slopes.new_tensor([found[example, 0] for example in range(len(batch))])
 
-    def _deal(self, sources: list[Encoded], targets: list[list[Encoded]]) -> list[list[Piece]]:
+    def _shard(self, batch: Sequence[Example], targets: list[list[Encoded]]) -> list[list[Piece]]:
         """This rank's passes. All ranks have as many, so some may be empty."""
         index, count = self._ranks.index, self._ranks.count
+        sources = [example.source for example in batch]
         rounds = plan_passes(sources, targets, self._training.micro_batch_size, count)
         return [pieces[index::count] for pieces in rounds]
 
-    def _forward(
-        self, part: list[Piece], sources: list[Encoded], targets: list[list[Encoded]]
-    ) -> TargetScores:
-        # A rank with nothing to do must still make the call.
-        part = part or [Piece(0, 0, sources[0], targets[0][:1])]
+    def _forward(self, pieces: list[Piece], filler: Example) -> Tensor:
+        """A value for each target. A rank with no pieces must still call the model, and runs `filler`."""
+        run = pieces or [Piece(0, 0, filler.source, [filler.reference])]
+        sources, targets = [piece.source for piece in run], [piece.targets for piece in run]
         with self._ranks.autocast():
-            scores: TargetScores = self._model(
-                [piece.source for piece in part],
-                [piece.targets for piece in part],
-                self._training.label_smoothing,
-            )
-        return scores
+            scores: TargetScores = self._model(sources, targets, self._training.label_smoothing)
+        is_reference = to_device(torch.tensor([j == 0 for _, j in _positions(run)]), self._ranks.device)
+        values = torch.where(is_reference, scores.cross_entropy, scores.log_prob)
+        return values if pieces else values[:0]
+
+    def _gather(self, passes: list[list[Piece]], outputs: list[Tensor]) -> dict[_Position, float]:
+        """The values of all ranks' passes."""
+        positions = [position for pieces in passes for position in _positions(pieces)]
+        return dict(self._ranks.gather(list(zip(positions, torch.cat(outputs).tolist(), strict=True))))
+
+
+def _positions(pieces: list[Piece]) -> list[_Position]:
+    return [(piece.example, piece.first + j) for piece in pieces for j in range(len(piece.targets))]
+
+
+def _padded(rows: Sequence[Sequence[float]], padding: float) -> Tensor:
+    return pad_sequence([torch.tensor(row, dtype=torch.float64) for row in rows], True, padding)

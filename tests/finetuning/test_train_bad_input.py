@@ -97,6 +97,12 @@ def test_a_users_own_files_are_never_replaced(cli, recipe, tmp_path):
     assert_refused(cli("train", recipe, "--out", recipe), "cannot be a folder")
 
 
+def test_an_unknown_loss_is_refused_before_anything_is_written(cli, recipe, tmp_path):
+    refused = cli("train", recipe, "objective.loss=rankin", "--out", tmp_path / "run")
+    assert_refused(refused, "'objective.loss' is 'rankin'.*Did you mean 'ranking'")
+    assert not (tmp_path / "run").exists()
+
+
 def test_two_jobs_cannot_write_one_folder(cli, recipe, tmp_path):
     with FileLock(tmp_path / ".lock"):
         assert_refused(cli("train", recipe, "--out", tmp_path), "Another job is writing")

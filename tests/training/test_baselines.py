@@ -4,13 +4,11 @@ from collections import Counter
 import pytest
 import torch
 
-from genfair.config.recipe import ObjectiveSettings, TrainingSettings
-from genfair.distributed.engine import Engine
-from genfair.distributed.ranks import Ranks
+from genfair.config.recipe import ObjectiveSettings
 from genfair.training.baselines import GroupDRO, Oversample, Reweight
-from genfair.training.step import Step
 from testbed.plain_step import plain_cross_entropy
 from testbed.tiny import load_tiny, random_examples
+from tests.training.test_step import tuned_step
 
 GROUPS = {**{id_: ["young"] for id_ in "abcdef"}, "x": ["old"], "y": ["old"], "?": []}
 
@@ -68,7 +66,6 @@ def test_the_step_has_the_gradient_of_the_weighted_group_means(tiny_model, metho
     expected = torch.autograd.grad(loss, list(model.parameters()))
     groups = {one.id: ["rare" if place < 2 else "common"] for place, one in enumerate(batch)}
     objective = ObjectiveSettings(method=method, group_step_size=2)
-    training = TrainingSettings(micro_batch_size=3)
-    outcome = Step(Engine(model, training, Ranks()), objective, training, groups)(batch)
+    outcome, gradients = tuned_step(model, batch, objective, groups=groups, micro_batch_size=3)
     assert outcome.loss == pytest.approx(loss.item(), abs=1e-5)
-    torch.testing.assert_close([one.grad for one in model.parameters()], list(expected), atol=1e-5, rtol=1e-3)
+    torch.testing.assert_close(list(gradients.values()), list(expected), atol=1e-5, rtol=1e-3)

@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from genfair import ranking_loss, selective_loss
+from genfair.config.recipe import ObjectiveSettings
+from genfair.training.example_loss import example_losses
 from genfair.training.objectives import Selective
 from testbed.plain_step import plain_ranking_loss
 
@@ -64,3 +66,19 @@ def test_wrong_arguments_are_refused():
         ranking_loss(torch.zeros(2, 3), torch.zeros(3))
     with pytest.raises(ValueError, match="gamma"):
         selective_loss(torch.zeros(3), gamma=0)
+
+
+def test_an_examples_loss_normalises_by_length_and_skips_equally_good_candidates():
+    log_probs, lengths = torch.tensor([[-1.0, -1.2, -3.0]] * 2), torch.tensor([[2.0, 4.0, 5.0]] * 2)
+    quality = torch.tensor([[-10.0, -20.0, -300.0], [7.0, 7.0, torch.nan]])
+    losses, ranking = example_losses(torch.ones(2), log_probs, lengths, quality, ObjectiveSettings())
+    assert ranking.tolist() == pytest.approx([0.25, 0])
+    assert losses.tolist() == pytest.approx([1 + 0.25 * 0.25, 1])
+
+
+def test_the_loss_enters_a_models_cache_key_only_where_it_changes_the_model():
+    usual = {"method": "selective", "gamma": 0.5, "margin": 0.1, "length_penalty": 1.0, "scope": "batch"}
+    assert ObjectiveSettings().in_effect == usual | {"rank_weight": 0.25}
+    assert ObjectiveSettings(loss="other").in_effect == usual | {"rank_weight": 0.25, "loss": "other"}
+    assert ObjectiveSettings(loss="other", rank_weight=0).in_effect == usual | {"rank_weight": 0}
+    assert ObjectiveSettings(loss="other", method="ce").in_effect == {"method": "ce"}

@@ -7,6 +7,8 @@ from genfair.config.recipe import ObjectiveSettings, TrainingSettings
 from genfair.distributed.engine import Engine
 from genfair.distributed.ranks import Ranks
 from genfair.models import packing
+from genfair.training.methods import build_objective
+from genfair.training.optimizers import build_optimizer
 from genfair.training.step import Step
 from testbed.plain_step import plain_cross_entropy, plain_example_losses, plain_loss
 from testbed.tiny import ARCHITECTURES, FAMILIES, examples_for, load_tiny, random_examples
@@ -18,10 +20,11 @@ def take_gradients(model):
     return gradients
 
 
-def tuned_step(model, batch, objective, precision="fp32", **training):
+def tuned_step(model, batch, objective, precision="fp32", groups=None, **training):
     ranks = Ranks(precision)
     settings = TrainingSettings(**training)
-    outcome = Step(Engine(model.to(ranks.device), settings, ranks), objective, settings)(batch)
+    engine = Engine(model.to(ranks.device), build_optimizer(model, settings), settings, ranks)
+    outcome = Step(engine, build_objective(objective, settings, groups or {}), objective, settings)(batch)
     return outcome, take_gradients(model)
 
 

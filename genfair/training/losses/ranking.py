@@ -1,8 +1,4 @@
-"""The ranking loss and top-gamma selection. Both need torch alone, and fit any training loop."""
-
-import math
-from collections.abc import Callable
-from fractions import Fraction
+"""The ranking loss. It needs only torch, and fits any training loop."""
 
 import torch
 from torch import Tensor
@@ -13,6 +9,8 @@ def ranking_loss(scores: Tensor, quality: Tensor, margin: float = 0.1) -> Tensor
 
     With candidates sorted best first, it is the sum over rank distances d of the mean over j of
     `max(0, s[j + d] - s[j] + d * margin)`. A pair of equal quality adds zero.
+
+    Paper: selective optimization (arXiv 2504.17279), after BRIO (Liu et al., ACL 2022).
 
     Args:
         scores: [..., candidates], the model's length-normalised log-probabilities, in any order.
@@ -33,17 +31,3 @@ def ranking_loss(scores: Tensor, quality: Tensor, margin: float = 0.1) -> Tensor
     better = quality[..., :, None] > quality[..., None, :]
     pairs_at_distance = (real.sum(-1)[..., None, None] - distance).clamp(min=1)
     return (hinges.where(better, 0) / pairs_at_distance).sum((-2, -1))
-
-
-def selective_loss(losses: Tensor, gamma: float) -> Tensor:
-    """The mean of the `ceil(gamma * B)` highest of a batch's B example losses, ties broken by position."""
-    if losses.ndim != 1 or not 0 < gamma <= 1:
-        raise ValueError("selective_loss takes one loss an example, and a gamma above 0 and at most 1")
-    return losses[hardest(losses, gamma)].mean()
-
-
-def hardest(losses: Tensor, gamma: float, rounded: Callable[[Fraction], int] = math.ceil) -> Tensor:
-    """The positions of the highest losses: the share gamma of them, and at least one."""
-    # As a fraction, since in floats 0.28 * 25 is above 7.
-    count = rounded(Fraction(gamma).limit_denominator() * len(losses))
-    return losses.argsort(descending=True, stable=True)[: max(1, count)]
