@@ -14,6 +14,7 @@ from genfair.errors import InputError, suggest
 
 LOSSES = {
     "ranking": "genfair.training.losses.ranking:ranking_loss",
+    "minimum_risk": "genfair.training.losses.minimum_risk:minimum_risk_loss",
 }
 
 
