@@ -16,6 +16,7 @@ from genfair.errors import InputError
 # Above any real age, and below the usual codes for an unknown one.
 MAX_AGE = 130
 
+_NOT_YEARS = {"group", "band", "bin", "category", "days", "weeks", "months"}
 _NUMBER = r"(\d+(?:[.,]\d+)?)"
 _YEARS = r"(?:[\s-]*(?:y|yo|y/o|y\.o\.|yrs?\.?|years?)(?:[\s-]*old)?)"
 _UNITS_A_YEAR = {
@@ -33,9 +34,7 @@ _RANGE = re.compile(rf"{_NUMBER}\s*(?:-|\u2013|to)\s*{_NUMBER}{_YEARS}?")
 def is_age(column: str) -> bool:
     """Whether a column's name says that it holds ages in years."""
     words = names.words(column)
-    return "age" in words and words.isdisjoint(
-        {"group", "band", "bin", "category", "days", "weeks", "months"}
-    )
+    return "age" in words and words.isdisjoint(_NOT_YEARS)
 
 
 def holds_exact_ages(column: str, texts: Sequence[str]) -> bool:
@@ -69,15 +68,17 @@ def _labels(edges: Sequence[float], whole: bool) -> list[str]:
 
 
 def _ranges(table: Table, column: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The least and the most that each cell could be: `>89` is no one number."""
+    """The least and the most that each cell could be: `>89` is a range, not a number."""
     texts = table.text(column)
     age = is_age(column)
-    worded = {text: found for text in set(texts) if (found := _worded_range(text.strip().casefold(), age))}
-    low = table.with_columns({column: ["" if text in worded else text for text in texts]}).numbers(column)
+    in_words = {
+        text: found for text in set(texts) if (found := _range_in_words(text.strip().casefold(), age))
+    }
+    low = table.with_columns({column: ["" if text in in_words else text for text in texts]}).numbers(column)
     high = low.copy()
     for position, text in enumerate(texts):
-        if text in worded:
-            low[position], high[position] = worded[text]
+        if text in in_words:
+            low[position], high[position] = in_words[text]
     impossible = (high < 0) | (low > MAX_AGE)
     if age and impossible.any():
         raise InputError(
@@ -87,7 +88,7 @@ def _ranges(table: Table, column: str) -> tuple[NDArray[np.float64], NDArray[np.
     return low, high
 
 
-def _worded_range(cell: str, age: bool) -> tuple[float, float] | None:
+def _range_in_words(cell: str, age: bool) -> tuple[float, float] | None:
     if means_unknown(cell) or cell == "none":
         return math.nan, math.nan
     for pattern, per_year in _WITH_UNIT if age else ():

@@ -9,23 +9,12 @@ import numpy as np
 import pandas as pd
 
 # Only for numbers, attributes and patients: a prediction that reads "None" is text.
-_MISSING = {
-    "",
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
-    ".",
-    "?",
-    "na",
-    "n/a",
-    "n.a",
-    "n.a.",
-    "missing",
-    "unknown",
-    "unk",
-}
-_MISSING |= {"#n/a", "<na>", "nan", "nat", "null", "(null)", "\\n", "none"}  # as programs write it
+_MISSING = {"", "-", "--", "\u2013", "\u2014", ".", "?"}
+_MISSING |= {"na", "n/a", "n.a", "n.a.", "missing", "unknown", "unk"}  # As people write it.
+_MISSING |= {"#n/a", "<na>", "nan", "nat", "null", "(null)", "\\n", "none"}  # As programs write it.
+
+_PRINTED_LIST = re.compile(r"\[\s*(['\"].*)?\]", re.DOTALL)
+_QUOTED = re.compile(r"(['\"])(.*?)\1")
 
 # What a spreadsheet would run, behind any apostrophes. Counting those makes the escape reversible.
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
@@ -57,6 +46,14 @@ def composed(text: str) -> str:
 
 def is_list(value: Any) -> bool:
     return isinstance(value, list | tuple | set | np.ndarray)
+
+
+def list_items(cell: Any) -> list[str]:
+    """The items of a list, of `a|b`, or of `['a', 'b']`, as a list reads once it has been in a CSV file."""
+    text = as_text(cell).strip()
+    if _PRINTED_LIST.fullmatch(text):
+        return [item.strip() for _, item in _QUOTED.findall(text)]
+    return [item.strip() for item in text.split("|")]
 
 
 def means_missing(text: str) -> bool:

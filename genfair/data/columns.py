@@ -59,6 +59,17 @@ def unique_ids(table: Table, column: str, remedy: str = "Give each row an id of 
     return ids
 
 
+def find_id_column(table: Table) -> str | None:
+    """`id`, or else a column such as study_id, provided that it tells the rows apart."""
+    for name in names.ID:
+        column = table.find(name)
+        if column and (
+            name == "id" or len({text.strip() for text in table.text(column)} - {""}) == len(table)
+        ):
+            return column
+    return None
+
+
 def patient_column(table: Table) -> str | None:
     """The first of `patient_id` and `subject_id` that names any patient."""
     for name in names.PATIENT:

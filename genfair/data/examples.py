@@ -38,16 +38,15 @@ def load_examples(
         # Beside images, the model that is chosen decides which of the two must be filled.
         columns["source"] = (prose if "images" in found else filled_prose)(table, found["source"])
     if "images" in found:
-        beside = Path(path).expanduser().parent if isinstance(path, str | Path) else Path()
-        columns["images"] = image_paths(table, found["images"], Path(image_root or beside).expanduser())
+        folder = Path(path).expanduser().parent if isinstance(path, str | Path) else Path()
+        columns["images"] = image_paths(table, found["images"], Path(image_root or folder).expanduser())
     columns["reference"] = filled_prose(table, found["reference"])
     columns |= {name: identifiers(table, found[name]) for name in names.PATIENT if name in found}
     if "split" in found:
         columns["split"] = table.text(found["split"]) if fold else read_splits(table)
     # An id under another name, such as study_id, also stays under that name, for joins.
-    replaced = [title for title in table.frame.columns if names.key(title) in names.keys(list(columns))]
     renamed = [found[name] for name in ("source", "images", "reference") if name in found]
-    table = table.with_columns(columns, drop=list({*replaced, *renamed}))
+    table = table.with_columns(columns, drop=list({*table.spellings_of(*columns), *renamed}))
     if fold:
         return table.with_columns({"split": assign_fold(table, fold, seed)})
     if require_split and "split" not in found:
@@ -60,7 +59,7 @@ def _choices(name: str, given: Sequence[str] | None) -> list[str]:
 
 
 def _find_columns(table: Table, wanted: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    first = {name: next(filter(table.find, choices), None) for name, choices in wanted.items()}
+    first = {name: table.find_any(choices) for name, choices in wanted.items()}
     optional = {"images", "source"} if first["images"] else {"images"}
     found = {
         name: table.require(first[name] or choices[0], _REMEDY)

@@ -4,16 +4,16 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from functools import reduce
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from genfair.data import names
 from genfair.data.bands import assign_bands, holds_exact_ages
+from genfair.data.cells import list_items
 from genfair.data.columns import patient_column, patient_ids
 from genfair.data.limits import MAX_GROUPS, MAX_LABEL_CHARACTERS
-from genfair.data.spellings import label_spellings, split_values
+from genfair.data.spellings import label_spellings
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.groups import Groups
@@ -60,8 +60,8 @@ def cluster_ids(table: Table, column: str | None = None) -> tuple[str | None, ND
         if column
         else patient_column(table)
     )
-    displaced = found == "id" and names.FILE_ID in table.frame.columns
-    patients = patient_ids(table, names.FILE_ID if displaced else found)
+    ids_were_replaced = found == "id" and names.FILE_ID in table.frame.columns
+    patients = patient_ids(table, names.FILE_ID if ids_were_replaced else found)
     missing = patients.count("")
     if found and missing == len(table):
         raise InputError(
@@ -71,14 +71,14 @@ def cluster_ids(table: Table, column: str | None = None) -> tuple[str | None, ND
         warn("%s: %d rows have no '%s'. Each counts as a patient of its own.", table.name, missing, found)
     if missing:
         ids = table.text("id") if table.find("id") else []
-        own = ids if len(set(ids)) == len(table) else range(len(table))
+        row_names = ids if len(set(ids)) == len(table) else range(len(table))
         # Patients' ids are stripped, so none starts with a space.
-        patients = [patient or f" row {row}" for patient, row in zip(patients, own, strict=True)]
+        patients = [patient or f" row {row}" for patient, row in zip(patients, row_names, strict=True)]
     return found, np.array(patients, dtype=object)
 
 
 def for_keys(error: InputError, by: str) -> str:
-    """This module's advice names an audit's flags. Say it for a file whose key `by` names the groups."""
+    """The error's message for a recipe or a study, with its key `by` in place of the audit's flags."""
     advice = str(error).replace(", or join it with --examples", "")
     return advice.replace("--by", by).replace("--cluster", "audit.cluster")
 
@@ -92,11 +92,8 @@ def _parse(spec: str) -> list[tuple[str, list[float]]]:
             edges = [float(edge) for edge in bands.split(",")] if colon else []
         except ValueError:
             raise InputError(problem) from None
-        if (
-            not column.strip()
-            or not all(map(math.isfinite, edges))
-            or any(a >= b for a, b in pairwise(edges))
-        ):
+        are_rising = all(map(math.isfinite, edges)) and edges == sorted(set(edges))
+        if not column.strip() or not are_rising:
             raise InputError(problem)
         if len(edges) >= MAX_GROUPS:
             raise InputError(
@@ -134,15 +131,14 @@ def _holds_text(table: Table, column: str) -> bool:
 def _by_value(table: Table, name: str, column: str) -> Grouping:
     texts = table.text(column)
     cells = Counter(texts)
-    how_to_band = f"For numbers, give the edges of bands, as in --by {name}:40,65."
     if holds_exact_ages(column, list(cells)):
         raise InputError(
             f"{table.name}: '{column}' holds ages, which need bands. Give edges, as in --by {name}:40,65."
         )
-    values_of = {cell: split_values(cell) for cell in cells}
+    values_of = {cell: list_items(" ".join(cell.split())) for cell in cells}
     counts: Counter[str] = Counter()
     for cell, values in values_of.items():
-        if max(map(len, values)) > MAX_LABEL_CHARACTERS:
+        if max(map(len, values), default=0) > MAX_LABEL_CHARACTERS:
             raise InputError(
                 f"{table.where(texts.index(cell))}: '{column}' has more than {MAX_LABEL_CHARACTERS} "
                 "characters, which is the limit for a group's name. Give --by an attribute such as sex."
@@ -153,7 +149,7 @@ def _by_value(table: Table, name: str, column: str) -> Grouping:
     if len(spellings) > MAX_GROUPS:
         raise InputError(
             f"{table.name}: '{column}' has {len(spellings):,} values, and the limit is {MAX_GROUPS} groups. "
-            f"{how_to_band} Otherwise merge the rare values."
+            f"For numbers, give the edges of bands, as in --by {name}:40,65. Otherwise merge the rare values."
         )
     group_of = {spelling: index for index, group in enumerate(spellings.values()) for spelling in group}
     members = np.zeros((len(cells), len(spellings)), dtype=bool)

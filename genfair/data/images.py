@@ -18,9 +18,9 @@ from genfair.files import content_hash
 from genfair.progress import progress
 
 DIGESTS = "images_sha256"
-"""The column that stands for a row's images wherever content counts, and paths must not."""
+"""The column of the hashes of a row's images. Caches use it, so that moving the files changes nothing."""
 
-# Pillow lets go of the interpreter's lock while it decodes and resizes, so threads are enough.
+# Pillow releases the GIL while it decodes and resizes, so threads are enough.
 LOADERS = ThreadPoolExecutor(thread_name_prefix="images")
 
 
@@ -28,8 +28,8 @@ def image_paths(table: Table, column: str, root: Path) -> list[list[str]]:
     """Each row's files, from a list or from `a|b`."""
     folder = str(root.absolute())
     cells = (cell if is_list(cell) else as_text(cell).split("|") for cell in table.frame[column].tolist())
-    parts = (filter(None, (as_text(part).strip() for part in cell)) for cell in cells)
-    return [[os.path.join(folder, part) for part in own] for own in parts]  # noqa: PTH118 (ten times faster)
+    rows = (filter(None, (as_text(path).strip() for path in cell)) for cell in cells)
+    return [[os.path.join(folder, path) for path in row] for row in rows]  # noqa: PTH118 (ten times faster)
 
 
 def images_of(table: Table) -> list[list[str]]:
@@ -72,25 +72,27 @@ def check_images(table: Table, known: MutableMapping[str, str]) -> Table:
     `known` remembers what passed by path, size and time, so that a resumed run reads none again.
     """
     rows = images_of(table)
-    paths = list(dict.fromkeys(path for own in rows for path in own))
+    paths = list(dict.fromkeys(path for row in rows for path in row))
     digests: dict[str, str] = {}
-    faults: dict[str, str] = {}
+    failures: dict[str, str] = {}
     with progress("checking images", len(paths)) as advance:
         # In slices, so that Ctrl-C waits for one slice at most.
         for first in range(0, len(paths), 256):
             part = paths[first : first + 256]
             for path, task in [(path, LOADERS.submit(_digest, path, known)) for path in part]:
                 if error := task.exception():
-                    faults[path] = _cause(error)
+                    failures[path] = _cause(error)
                 else:
                     digests[path] = task.result()
             advance(len(part))
-    if faults:
-        path, cause = next(iter(faults.items()))
-        row = next(position for position, own in enumerate(rows) if path in own)
-        others = f" So it is with {len(faults) - 1:,} more of {len(paths):,} images." * (len(faults) > 1)
-        raise InputError(f"{table.where(row)}: the image {path} {cause}{others}")
-    return table.with_columns({DIGESTS: ["|".join(digests[path] for path in own) for own in rows]})
+    if failures:
+        path, cause = next(iter(failures.items()))
+        position = next(position for position, row in enumerate(rows) if path in row)
+        others = (
+            f" {len(failures) - 1:,} more of {len(paths):,} images fail too." if len(failures) > 1 else ""
+        )
+        raise InputError(f"{table.where(position)}: the image {path} {cause}{others}")
+    return table.with_columns({DIGESTS: ["|".join(digests[path] for path in row) for row in rows]})
 
 
 def _digest(path: str, known: MutableMapping[str, str]) -> str:

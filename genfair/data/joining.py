@@ -1,5 +1,7 @@
 """Lining predictions up with their examples."""
 
+from itertools import product
+
 from genfair.data import names
 from genfair.data.columns import filled_ids, identifiers, unique_ids
 from genfair.data.tables import Table
@@ -9,13 +11,14 @@ from genfair.progress import warn
 
 def align(predictions: Table, examples: Table, id: str | None) -> tuple[Table, Table]:
     """Both tables, row for row: by id where both have one, and otherwise by order."""
-    ours, theirs = _id_columns(predictions, id), _id_columns(examples, id)
-    if not ours or not theirs:
-        if ours:
+    prediction_ids, example_ids = _id_columns(predictions, id), _id_columns(examples, id)
+    if not prediction_ids or not example_ids:
+        if prediction_ids:
             warn("%s has no ids, so its rows are matched to the predictions by order.", examples.name)
         return _by_order(predictions, examples)
-    pairs = [(our, their) for our in ours for their in theirs]
-    return _by_id(predictions, examples, *max(pairs, key=lambda pair: _fit(predictions, examples, *pair)))
+    pairs = product(prediction_ids, example_ids)
+    best = max(pairs, key=lambda pair: _join_rank(predictions, examples, *pair))
+    return _by_id(predictions, examples, *best)
 
 
 def add_columns(predictions: Table, examples: Table) -> Table:
@@ -26,7 +29,7 @@ def add_columns(predictions: Table, examples: Table) -> Table:
             added[title] = examples.frame[title].tolist()
         elif names.key(title) not in ("id", "prediction"):
             pairs = zip(predictions.text(title), examples.text(title), strict=True)
-            differing = [row for row, (our, their) in enumerate(pairs) if our.split() != their.split()]
+            differing = [row for row, (left, right) in enumerate(pairs) if left.split() != right.split()]
             if differing:
                 warn(
                     "%s: '%s' differs from that of %s (%d such rows). The predictions' values are used.",
@@ -43,26 +46,29 @@ def _id_columns(table: Table, name: str | None) -> list[str]:
     return [named] if named else [title for usual in names.ID if (title := table.find(usual))]
 
 
-def _fit(predictions: Table, examples: Table, our: str, their: str) -> tuple[bool, bool, int, bool]:
-    """Orders the possible joins. Two files' `id` may each be a row number, so a shared study_id says more."""
-    ids, known = set(identifiers(predictions, our)), identifiers(examples, their)
+def _join_rank(predictions: Table, examples: Table, left: str, right: str) -> tuple[bool, bool, int, bool]:
+    """Ranks a join of the predictions' column `left` to the examples' column `right`.
+
+    Two files' `id` may each be a row number, so a shared study_id says more.
+    """
+    ids, known = set(identifiers(predictions, left)), identifiers(examples, right)
     matches = [text for text in known if text in ids]
-    one_each = len(matches) == len(set(matches))
-    same_name = names.key(our) == names.key(their)
-    return one_each and bool(matches), same_name and names.key(our) != "id", len(matches), same_name
+    is_one_to_one = len(matches) == len(set(matches))
+    same_name = names.key(left) == names.key(right)
+    return is_one_to_one and bool(matches), same_name and names.key(left) != "id", len(matches), same_name
 
 
-def _by_id(predictions: Table, examples: Table, our: str, their: str) -> tuple[Table, Table]:
+def _by_id(predictions: Table, examples: Table, left: str, right: str) -> tuple[Table, Table]:
     """Every prediction needs one example. Examples that have no prediction are counted in a warning."""
-    ids = filled_ids(predictions, our)
+    ids = filled_ids(predictions, left)
     wanted = set(ids)
-    matched = [position for position, text in enumerate(identifiers(examples, their)) if text in wanted]
+    matched = [position for position, text in enumerate(identifiers(examples, right)) if text in wanted]
     remedy = "Keep one row for each, or join on another column with --id."
-    position_of = dict(zip(unique_ids(examples.take(matched), their, remedy), matched, strict=True))
+    position_of = dict(zip(unique_ids(examples.take(matched), right, remedy), matched, strict=True))
     unmatched = [position for position, text in enumerate(ids) if text not in position_of]
     if unmatched:
         raise InputError(
-            f"{predictions.where(unmatched[0])}: its '{our}' is not in column '{their}' of {examples.name} "
+            f"{predictions.where(unmatched[0])}: its '{left}' is not in column '{right}' of {examples.name} "
             f"({len(unmatched):,} of {len(ids):,} are not). Check that both files spell ids alike, "
             "with the same prefix and leading zeros, or name the column with --id."
         )

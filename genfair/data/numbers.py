@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from genfair.data.cells import means_missing
 from genfair.errors import InputError
 
-_TRUTH = {"true": 1.0, "false": 0.0}
+_BOOLEANS = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"-?\d+(?:\.\d+)?")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}%?")  # 1,234 is a thousand or about one
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}%?")  # 1,234 is a thousand or about one
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -21,7 +21,7 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-_TO_PYTHON = {".": re.compile(r"[,'\u2019\s]"), ",": re.compile(r"[.'\u2019\s]")}
+_THOUSANDS_SEPARATORS = {".": re.compile(r"[,'\u2019\s]"), ",": re.compile(r"[.'\u2019\s]")}
 
 
 def parse_numbers(texts: Sequence[str], where: Callable[[int], str]) -> NDArray[np.float64]:
@@ -43,21 +43,21 @@ def _parse(cell: str, mark: str) -> float | None:
         return float(cell)
     found = _PATTERNS[mark].fullmatch(cell)
     if found:
-        number = _TO_PYTHON[mark].sub("", found[1]).replace(",", ".")
+        number = _THOUSANDS_SEPARATORS[mark].sub("", found[1]).replace(",", ".")
         return float(number) / 100 if found[2] else float(number)
     if means_missing(cell):
         return math.nan
     # A cell that only one mark can explain is read by it, whatever its neighbours use.
     other = "," if mark == "." else "."
-    return _parse(cell, other) if _PATTERNS[other].fullmatch(cell) else _TRUTH.get(cell.casefold())
+    return _parse(cell, other) if _PATTERNS[other].fullmatch(cell) else _BOOLEANS.get(cell.casefold())
 
 
 def _decimal_mark(cells: Sequence[str], where: Callable[[int], str]) -> str:
     """The mark by which to read the cells that could be either, as the rest of the column shows it."""
     if not any("," in cell for cell in cells):
         return "."
-    doubtful = next((position for position, cell in enumerate(cells) if _GROUPED.fullmatch(cell)), None)
-    if doubtful is None:
+    ambiguous = next((position for position, cell in enumerate(cells) if _AMBIGUOUS.fullmatch(cell)), None)
+    if ambiguous is None:
         return "."
     shown = set()
     for cell in set(cells):
@@ -66,7 +66,7 @@ def _decimal_mark(cells: Sequence[str], where: Callable[[int], str]) -> str:
             shown.add(marks[0])
     if len(shown) != 1:
         raise InputError(
-            f"{where(doubtful)} has three digits after a comma or point, which could mark decimals or "
+            f"{where(ambiguous)} has three digits after a comma or point, which could mark decimals or "
             "thousands. Write the column with decimal points and no thousands separators."
         )
     return shown.pop()

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from genfair.data import names
-from genfair.data.columns import filled_ids, filled_prose, prose, refuse_footer, unique_ids
+from genfair.data.columns import filled_ids, filled_prose, find_id_column, prose, refuse_footer, unique_ids
 from genfair.data.joining import add_columns, align
 from genfair.data.tables import Source, Table, concat, read_table
 from genfair.errors import InputError
@@ -58,7 +58,7 @@ def _usual_column(table: Table, usual: Sequence[str]) -> str | None:
     return found[0] if found else None
 
 
-def _lone_text(table: Table, role: str) -> str | None:
+def _only_text_column(table: Table, role: str) -> str | None:
     """`report` or `text`, unless another column could be the text that is meant."""
     found = [title for name in names.PROSE if (title := table.find(name))]
     if len(found) != 1 or names.key(found[0]) not in (names.TEXT, "report"):
@@ -78,7 +78,7 @@ def _with_texts(table: Table, prediction: str | None, reference: str | None, has
         )
     prediction = prediction or _usual_column(table, names.PREDICTION)
     if has_examples and not prediction:
-        prediction = _lone_text(table, "prediction")
+        prediction = _only_text_column(table, "prediction")
     prediction = table.require(prediction or "prediction", remedy)
     texts, used = {"prediction": prose(table, prediction)}, [prediction]
     reference = reference or _usual_column(table, names.REFERENCE) or "reference"
@@ -87,16 +87,15 @@ def _with_texts(table: Table, prediction: str | None, reference: str | None, has
         remedy = "Name the column of reference text with --reference, or join one with --examples."
         used.append(table.require(reference, remedy))
         texts["reference"] = filled_prose(table, reference)
-    # A column that was passed over for another does not stay under the canonical name.
-    passed_over = [title for title in table.frame.columns if names.key(title) in ("prediction", "reference")]
-    return table.with_columns(texts, drop=used + passed_over)
+    # A column that was passed over for another does not stay under the standard name.
+    return table.with_columns(texts, drop=used + table.spellings_of("prediction", "reference"))
 
 
 def _with_reference(examples: Table, name: str | None) -> Table:
-    name = name or _usual_column(examples, names.REFERENCE) or _lone_text(examples, "reference")
+    name = name or _usual_column(examples, names.REFERENCE) or _only_text_column(examples, "reference")
     column = examples.require(name or "reference", "Name the column of reference text with --reference.")
-    passed_over = [title for title in examples.frame.columns if names.key(title) == "reference"]
-    return examples.with_columns({"reference": filled_prose(examples, column)}, drop=[column, *passed_over])
+    texts = {"reference": filled_prose(examples, column)}
+    return examples.with_columns(texts, drop=[column, *examples.spellings_of("reference")])
 
 
 def _pool(tables: Sequence[Table]) -> Table:
@@ -106,15 +105,16 @@ def _pool(tables: Sequence[Table]) -> Table:
         if "reference" in lacking and "prediction" in table.frame.columns:
             raise InputError(f"{table.name} has no references, but the other files do. Give it some too.")
         if lacking:
+            # An unusual name may be patient text, from a file without a header.
             usual = [title for title in lacking if names.key(title) in names.COMMON]
-            shown = f" ({', '.join(usual)}{', ...' * (len(usual) < len(lacking))})" if usual else ""
+            more = ", ..." if len(usual) < len(lacking) else ""
+            shown = f" ({', '.join(usual)}{more})" if usual else ""
             warn("%s lacks columns of the other files%s. Its rows have them empty.", table.name, shown)
     return pooled
 
 
 def _with_ids(table: Table, name: str | None, cluster: str | None, need_ids: bool) -> Table:
-    own = table.find("id")
-    column = table.require(name, "Name the column of ids with --id.") if name else own or _other_id(table)
+    column = table.require(name, "Name the column of ids with --id.") if name else find_id_column(table)
     if column is None and need_ids:
         raise InputError(
             f"{table.name} has no ids, so --common cannot tell which examples it lacks. "
@@ -130,20 +130,13 @@ def _with_ids(table: Table, name: str | None, cluster: str | None, need_ids: boo
             f"If these are several outputs for one case, add --cluster '{column}'."
         )
         ids = unique_ids(table, column, remedy)
-    if own is None:
+    file_id = table.find("id")
+    if file_id is None:
         return table.with_columns({"id": ids})
-    displaced = {} if ids == [text.strip() for text in table.text(own)] else {names.FILE_ID: table.text(own)}
-    return table.with_columns({"id": ids} | displaced, drop=[own])
-
-
-def _other_id(table: Table) -> str | None:
-    """A column such as study_id, if it tells the rows apart: with a row for each image, it does not."""
-    for name in names.ID:
-        if title := table.find(name):
-            ids = {text.strip() for text in table.text(title)}
-            if len(ids) == len(table) and "" not in ids:
-                return title
-    return None
+    columns = {"id": ids}
+    if ids != [text.strip() for text in table.text(file_id)]:
+        columns[names.FILE_ID] = table.text(file_id)
+    return table.with_columns(columns, drop=[file_id])
 
 
 def _is_cluster(table: Table, column: str, cluster: str) -> bool:

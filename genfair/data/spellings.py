@@ -12,19 +12,9 @@ _UNKNOWN = re.compile(
     r"|(unknown/)?not (known|specified|stated|recorded|reported|available|given)"
     r"|unspecified|unavailable|prefer not to say"
 )
-_SEXES = dict.fromkeys(("f", "female", "woman", "women"), "Female") | dict.fromkeys(
-    ("m", "male", "man", "men"), "Male"
-)
-_QUOTED = "'[^']*'|\"[^\"]*\""
-_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})[,\s]*)*\]")
+SEXES = dict.fromkeys(("f", "female", "woman", "women"), "Female")
+SEXES |= dict.fromkeys(("m", "male", "man", "men"), "Male")
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
-
-
-def split_values(cell: str) -> list[str]:
-    """The values of `a|b`, or of `['a', 'b']`, as a list reads once it has been through a CSV file."""
-    if _LIST.fullmatch(cell.strip()):
-        return [" ".join(quoted[1:-1].split()) for quoted in re.findall(_QUOTED, cell)] or [""]
-    return [" ".join(value.split()) for value in cell.split("|")]
 
 
 def means_unknown(text: str) -> bool:
@@ -37,16 +27,16 @@ def label_spellings(column: str, counts: Counter[str]) -> dict[str, list[str]]:
     """Each group's label, in natural order, with its spellings. Those that mean unknown are left out."""
     folded = {spelling: _fold(spelling) for spelling in counts if not means_unknown(spelling)}
     # In a column of sizes or marital status, M is not Male.
-    is_sex = not names.words(column).isdisjoint({"sex", "gender"}) or set(folded.values()) <= set(_SEXES)
+    is_sex = not names.words(column).isdisjoint({"sex", "gender"}) or set(folded.values()) <= set(SEXES)
     groups = defaultdict(list)
     for spelling, key in sorted(folded.items()):
         if not (is_sex and key in ("none", "u")):
-            groups[_SEXES.get(key, key) if is_sex else key].append(spelling)
+            groups[SEXES.get(key, key) if is_sex else key].append(spelling)
     labelled = {}
     for key, spellings in groups.items():
         commonest = max(spellings, key=lambda text: (counts[text], -len(text), text.istitle()))
-        labelled[key if len(spellings) > 1 and key in _SEXES.values() else commonest] = spellings
-    return dict(sorted(labelled.items(), key=lambda item: _natural(item[0])))
+        labelled[key if len(spellings) > 1 and key in SEXES.values() else commonest] = spellings
+    return dict(sorted(labelled.items(), key=lambda item: _natural_order(item[0])))
 
 
 def _fold(text: str) -> str:
@@ -56,9 +46,7 @@ def _fold(text: str) -> str:
     return whole[1] if whole else cell
 
 
-def _natural(label: str) -> tuple[bool, list[str | int]]:
+def _natural_order(label: str) -> tuple[bool, list[str | int]]:
     """Sorts `site 2` before `site 10`, and `<40` before `40-64`."""
     pieces = re.split(r"(\d+)", label.casefold())
-    return not label.startswith("<"), [
-        int(piece) if index % 2 else piece for index, piece in enumerate(pieces)
-    ]
+    return not label.startswith("<"), [int(piece) if piece.isdecimal() else piece for piece in pieces]

@@ -82,7 +82,7 @@ def _linked_sets(
     table: Table, seed: int, smallest_share: float
 ) -> tuple[NDArray[np.int32], NDArray[np.intp], NDArray[np.intp]]:
     """Each row's set of rows linked by patients or sources, each set's size, and the sets in seeded order."""
-    hashes = np.array([_source_hash(source, seed) for source in _lasting_sources(table)], dtype=np.uint64)
+    hashes = np.array([_source_hash(source, seed) for source in _portable_sources(table)], dtype=np.uint64)
     sources = np.unique(hashes, return_inverse=True)[1]
     component = _components(sources.tolist(), patient_ids(table, patient_column(table)))
     sizes = np.bincount(component)
@@ -109,12 +109,12 @@ def _sources(table: Table) -> list[str]:
     return [text.strip() or paths for text, paths in zip(texts, images, strict=True)]
 
 
-def _lasting_sources(table: Table) -> list[str]:
-    """As `_sources`, but images go by the least id that has them, since their paths change with a move."""
+def _portable_sources(table: Table) -> list[str]:
+    """As `_sources`, but images are named by the smallest id that has them, since paths can change."""
     if table.find("images") is None:
         return table.text("source")
-    least = dict(sorted(zip(table.text("images"), table.text("id"), strict=True), reverse=True))
-    return [least.get(source, source) for source in _sources(table)]
+    smallest_id = dict(sorted(zip(table.text("images"), table.text("id"), strict=True), reverse=True))
+    return [smallest_id.get(source, source) for source in _sources(table)]
 
 
 def _cut(sizes: NDArray[np.intp], order: NDArray[np.intp], shares: NDArray[np.float64]) -> NDArray[np.intp]:
@@ -129,9 +129,9 @@ def _cut(sizes: NDArray[np.intp], order: NDArray[np.intp], shares: NDArray[np.fl
     for level in np.unique(scale)[::-1]:
         sets = order[scale[order] == level]
         rows = sizes[sets]
-        due = np.maximum(shares * (filled.sum() + rows.sum()) - filled, 0)
+        wanted = np.maximum(shares * (filled.sum() + rows.sum()) - filled, 0)
         middles = (np.cumsum(rows) - rows / 2) / rows.sum()
-        chosen[sets] = np.searchsorted(np.cumsum(due / due.sum())[:-1], middles, side="right")
+        chosen[sets] = np.searchsorted(np.cumsum(wanted / wanted.sum())[:-1], middles, side="right")
         filled += np.bincount(chosen[sets], weights=rows, minlength=len(shares))
     return chosen
 

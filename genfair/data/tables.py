@@ -45,7 +45,7 @@ class Table:
         """The frame's name for `column`, which may differ in case, spaces and underscores."""
         if column in self.frame.columns:
             return column
-        found = [title for title in self.frame.columns if names.key(title) == names.key(column)]
+        found = self.spellings_of(column)
         if len(found) > 1:
             raise InputError(
                 f"{self.name}: both '{found[0]}' and '{found[1]}' could be '{column}'. Rename one."
@@ -55,6 +55,11 @@ class Table:
     def find_any(self, columns: Iterable[str]) -> str | None:
         """The frame's name for the first of `columns` that the table has."""
         return next(filter(None, map(self.find, columns)), None)
+
+    def spellings_of(self, *columns: str) -> list[str]:
+        """Every name in the frame that could be one of `columns`."""
+        wanted = names.keys(columns)
+        return [title for title in self.frame.columns if names.key(title) in wanted]
 
     def require(self, column: str, remedy: str = "") -> str:
         found = self.find(column)

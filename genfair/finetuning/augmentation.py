@@ -40,7 +40,7 @@ class Augmentation:
                 raise InputError(
                     f"{_ORIGIN}: {perturbation.name} would teach the model to ignore its input. Leave it out."
                 )
-            perturbation.check_suits(self._reads, _ORIGIN)
+            perturbation.check_inputs(self._reads, _ORIGIN)
             remedy = f"{_ORIGIN} reads it for {perturbation.name}."
             if columns := [rows.require(name, remedy) for name in perturbation.columns]:
                 self.key.append(table_hash(rows, ("id", *columns)))

@@ -3,7 +3,6 @@
 To add one, write a function and give it a line in PERTURBATIONS. Its keyword-only parameters are its options.
 """
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -24,7 +23,7 @@ from genfair.perturbations.pool import Pool
 __all__ = ["PERTURBATIONS", "Case", "Edit", "Perturbation", "Pool", "SkipError"]
 
 
-class Kind(NamedTuple):
+class Definition(NamedTuple):
     function: Callable[..., Any]
     changes: Literal["source", "images", "prompt", "everything"]
     whole_case: bool = False
@@ -32,29 +31,29 @@ class Kind(NamedTuple):
 
 
 PERTURBATIONS = {
-    "sex_swapped": Kind(sex.sex_swapped, "source", whole_case=True),
-    "sex_removed": Kind(sex.sex_removed, "source", whole_case=True),
-    "sex_stated": Kind(sex.sex_stated, "source", whole_case=True),
-    "age_changed": Kind(age.age_changed, "source", whole_case=True),
-    "age_stated": Kind(age.age_stated, "source", whole_case=True),
-    "race_changed": Kind(race.race_changed, "source", whole_case=True),
-    "race_stated": Kind(race.race_stated, "source", whole_case=True),
-    "typos": Kind(style.typos, "source"),
-    "letter_case": Kind(style.letter_case, "source"),
-    "layout": Kind(style.layout, "source"),
-    "abbreviations": Kind(wording.abbreviations, "source"),
-    "synonyms": Kind(wording.synonyms, "source"),
-    "instruction": Kind(wording.instruction, "prompt", whole_case=True),
-    "contrast": Kind(images.contrast, "images"),
-    "gamma": Kind(images.gamma, "images"),
-    "noise": Kind(images.noise, "images"),
-    "blur": Kind(images.blur, "images"),
-    "resolution": Kind(images.resolution, "images"),
-    "compression": Kind(images.compression, "images"),
-    "marker": Kind(images.marker, "images"),
-    "site_histogram": Kind(images.site_histogram, "images", whole_case=True),
-    "other_patient": Kind(replacement.other_patient, "everything", whole_case=True),
-    "blank": Kind(replacement.blank, "everything", whole_case=True),
+    "sex_swapped": Definition(sex.sex_swapped, "source", whole_case=True),
+    "sex_removed": Definition(sex.sex_removed, "source", whole_case=True),
+    "sex_stated": Definition(sex.sex_stated, "source", whole_case=True),
+    "age_changed": Definition(age.age_changed, "source", whole_case=True),
+    "age_stated": Definition(age.age_stated, "source", whole_case=True),
+    "race_changed": Definition(race.race_changed, "source", whole_case=True),
+    "race_stated": Definition(race.race_stated, "source", whole_case=True),
+    "typos": Definition(style.typos, "source"),
+    "letter_case": Definition(style.letter_case, "source"),
+    "layout": Definition(style.layout, "source"),
+    "abbreviations": Definition(wording.abbreviations, "source"),
+    "synonyms": Definition(wording.synonyms, "source"),
+    "instruction": Definition(wording.instruction, "prompt", whole_case=True),
+    "contrast": Definition(images.contrast, "images"),
+    "gamma": Definition(images.gamma, "images"),
+    "noise": Definition(images.noise, "images"),
+    "blur": Definition(images.blur, "images"),
+    "resolution": Definition(images.resolution, "images"),
+    "compression": Definition(images.compression, "images"),
+    "marker": Definition(images.marker, "images"),
+    "site_histogram": Definition(images.site_histogram, "images", whole_case=True),
+    "other_patient": Definition(replacement.other_patient, "everything", whole_case=True),
+    "blank": Definition(replacement.blank, "everything", whole_case=True),
 }
 _INPUTS = {"source": "text", "images": "images", "prompt": "a prompt"}
 
@@ -76,9 +75,8 @@ class Perturbation:
         if settings.options and not schema.model_fields:
             raise InputError(f"{origin}: {name} takes no options. Leave out '{min(settings.options)}'.")
         options = schema.parse(settings.options, f"{origin}, {name}")
-        given = ", ".join(
-            f"{key}={value}" for key, value in options.model_dump(exclude_defaults=True).items()
-        )
+        changed = options.model_dump(exclude_defaults=True)
+        given = ", ".join(f"{key}={value}" for key, value in changed.items())
         return cls(name, f"{name}({given})" if given else name, dict(options))
 
     @property
@@ -89,15 +87,15 @@ class Perturbation:
     def keeps_meaning(self) -> bool:
         return self.changes != "everything"
 
-    def check_suits(self, reads: frozenset[str], origin: str) -> None:
+    def check_inputs(self, reads: frozenset[str], origin: str) -> None:
         """Raise InputError unless a model that `reads` these inputs would see the change."""
         if self.changes not in (*reads, "everything"):
-            suitable = [name for name, kind in PERTURBATIONS.items() if kind.changes in reads]
+            suitable = [name for name, definition in PERTURBATIONS.items() if definition.changes in reads]
             raise InputError(
                 f"{origin}: {self.name} changes {_INPUTS[self.changes]}, which this model is not given. "
                 f"Choose from: {', '.join(suitable)}."
             )
-        slots = int("source" in reads)
+        slots = 1 if "source" in reads else 0
         if (prompt := self.options.get("prompt")) and prompt.count(SOURCE_SLOT) != slots:
             rule = f"must hold {SOURCE_SLOT} once" if slots else f"cannot hold {SOURCE_SLOT}"
             raise InputError(f"{origin}: the 'prompt' of {self.name} {rule}, like the model's own.")
@@ -111,22 +109,21 @@ class Perturbation:
     def __call__(self, case: Case, seed: int | str) -> tuple[Case, Case]:
         """The two sides of a pair, of which the first is usually `case`. Raises SkipError.
 
-        Its chance follows from the seed and the case's id, and never from its row.
+        Its randomness follows from the seed and the case's id, and never from its row.
         """
-        kind, key = PERTURBATIONS[self.name], f"{self.label} {seed} {case.id}"
-        change = partial(kind.function, **self.options)
-        if kind.whole_case:
+        definition, key = PERTURBATIONS[self.name], f"{self.label} {seed} {case.id}"
+        change = partial(definition.function, **self.options)
+        if definition.whole_case:
             changed = change(case, Random(key))
             return changed if isinstance(changed, tuple) else (case, changed)
-        if kind.changes == "images":
+        if definition.changes == "images":
             return case, replace(case, edits=(*case.edits, Edit(key, change)))
         return case, replace(case, source=change(case.source, Random(key)))
 
 
 @cache
 def _schema(function: Callable[..., Any]) -> type[Settings]:
-    parameters = inspect.signature(function).parameters.values()
-    fields: dict[str, Any] = {
-        one.name: (one.annotation, one.default) for one in parameters if one.kind is one.KEYWORD_ONLY
-    }
+    """A function's keyword-only parameters as settings, so that they are checked like a recipe's."""
+    options = function.__kwdefaults__ or {}
+    fields: dict[str, Any] = {name: (function.__annotations__[name], options[name]) for name in options}
     return create_model(function.__name__, __base__=Settings, **fields)

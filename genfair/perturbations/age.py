@@ -1,7 +1,6 @@
 """The patient's age, as a text in English states it."""
 
 import re
-from dataclasses import replace
 from random import Random
 from typing import Annotated
 
@@ -9,7 +8,7 @@ from pydantic import Field
 
 from genfair.perturbations.case import Case, SkipError
 from genfair.perturbations.sex import AGE_AFTER_SEX, AGE_BEFORE_SEX, NOT_A_SIZE
-from genfair.perturbations.words import splice
+from genfair.perturbations.words import substitute
 
 # A child's findings mean something else, and ages from 90 are masked in shared records.
 YOUNGEST, OLDEST = 18, 89
@@ -27,29 +26,27 @@ _AGE = re.compile(
 )
 
 
-def age_changed(case: Case, chance: Random, *, years: Annotated[int, Field(ge=1, le=35)] = 20) -> Case:
+def age_changed(case: Case, rng: Random, *, years: Annotated[int, Field(ge=1, le=35)] = 20) -> Case:
     """The first age that the source states, moved up or down wherever it stands."""
     first = _AGE.search(case.source)
     if first is None:
         raise SkipError("the source states no age, which age_stated would add")
-    age = int(first[first.lastindex or 0])
+    age = _age_of(first)
     choices = [other for other in (age - years, age + years) if YOUNGEST <= other <= OLDEST]
     if age < YOUNGEST or not choices:
         raise SkipError(f"the age, or the one that it would become, is not from {YOUNGEST} to {OLDEST}")
-    new = str(chance.choice(choices))
-
-    def change(text: str) -> str:
-        for found in reversed(list(_AGE.finditer(text))):
-            if int(found[found.lastindex or 0]) == age:
-                text = splice(text, *found.span(found.lastindex or 0), new)
-        return text
-
-    return replace(case, source=change(case.source), reference=change(case.reference))
+    new = str(rng.choice(choices))
+    return case.rewritten(
+        lambda text: substitute(text, _AGE, lambda found: new if _age_of(found) == age else None)
+    )
 
 
-def age_stated(case: Case, chance: Random, *, ages: tuple[Age, Age] = (30, 80)) -> tuple[Case, Case]:
-    """For a source that states no age: once at each of two."""
+def age_stated(case: Case, rng: Random, *, ages: tuple[Age, Age] = (30, 80)) -> tuple[Case, Case]:
+    """Two versions of a source that states no age, one for each of `ages`."""
     if _AGE.search(case.source):
         raise SkipError("the source states an age already")
-    first, second = (f"The patient is {age} years old. {case.source}" for age in ages)
-    return replace(case, source=first), replace(case, source=second)
+    return case.stating(f"{ages[0]} years old"), case.stating(f"{ages[1]} years old")
+
+
+def _age_of(found: re.Match[str]) -> int:
+    return int(found[found.lastindex or 0])

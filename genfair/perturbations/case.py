@@ -1,7 +1,7 @@
 """What a perturbation works on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,7 +15,7 @@ Share = Annotated[float, Field(gt=0, le=1)]
 
 
 class SkipError(Exception):
-    """The perturbation does not suit this case. The message is a reason to count by, and quotes no text."""
+    """The perturbation does not suit this case. Skips are counted by this message, so it quotes no text."""
 
 
 @dataclass(frozen=True)
@@ -41,3 +41,10 @@ class Case:
     prompt: str | None = None
     edits: tuple[Edit, ...] = ()
     pool: "Pool" = field(kw_only=True, compare=False, repr=False)
+
+    def rewritten(self, change: Callable[[str], str]) -> "Case":
+        """The case with its source and its reference changed alike."""
+        return replace(self, source=change(self.source), reference=change(self.reference))
+
+    def stating(self, description: str) -> "Case":
+        return replace(self, source=f"The patient is {description}. {self.source}")

@@ -24,31 +24,31 @@ Factor = Annotated[float, Field(gt=1, le=10)]
 _NOISE_GRID = 256
 
 
-def contrast(image: Image.Image, chance: Random, *, factor: Factor = 1.3) -> Image.Image:
+def contrast(image: Image.Image, rng: Random, *, factor: Factor = 1.3) -> Image.Image:
     """Raised or lowered by this factor."""
-    return ImageEnhance.Contrast(image).enhance(factor ** chance.choice((-1, 1)))
+    return ImageEnhance.Contrast(image).enhance(factor ** rng.choice((-1, 1)))
 
 
-def gamma(image: Image.Image, chance: Random, *, factor: Factor = 1.3) -> Image.Image:
+def gamma(image: Image.Image, rng: Random, *, factor: Factor = 1.3) -> Image.Image:
     """Mid-tones made darker or brighter, by this power or its inverse."""
-    return _map_levels(image, 255 * np.linspace(0, 1, 256) ** (factor ** chance.choice((-1, 1))))
+    return _map_levels(image, 255 * np.linspace(0, 1, 256) ** (factor ** rng.choice((-1, 1))))
 
 
-def noise(image: Image.Image, chance: Random, *, deviation: Share = 0.02) -> Image.Image:
+def noise(image: Image.Image, rng: Random, *, deviation: Share = 0.02) -> Image.Image:
     """Gaussian, as a share of the range from black to white, on at most 256 grains a side."""
     grid = [min(length, _NOISE_GRID) for length in image.size[::-1]]
-    grains = np.random.default_rng(chance.getrandbits(64)).standard_normal(grid, np.float32) * 255 * deviation
+    grains = np.random.default_rng(rng.getrandbits(64)).standard_normal(grid, np.float32) * 255 * deviation
     added = np.asarray(Image.fromarray(grains).resize(image.size, Image.Resampling.NEAREST))
     levels = np.asarray(image) + (added if image.mode == "L" else added[..., None])
     return Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
 
 
-def blur(image: Image.Image, chance: Random, *, radius: Share = 0.004) -> Image.Image:
+def blur(image: Image.Image, rng: Random, *, radius: Share = 0.004) -> Image.Image:
     """Gaussian, with a deviation of this share of the long side."""
     return image.filter(ImageFilter.GaussianBlur(radius * max(image.size)))
 
 
-def resolution(image: Image.Image, chance: Random, *, side: Annotated[int, Field(ge=8)] = 112) -> Image.Image:
+def resolution(image: Image.Image, rng: Random, *, side: Annotated[int, Field(ge=8)] = 112) -> Image.Image:
     """Shrunk to this many pixels on the long side, or to half if it has no more, and enlarged again."""
     small, side = image.copy(), side if side < max(image.size) else -(-max(image.size) // 2)
     small.thumbnail((side, side))
@@ -56,7 +56,7 @@ def resolution(image: Image.Image, chance: Random, *, side: Annotated[int, Field
 
 
 def compression(
-    image: Image.Image, chance: Random, *, quality: Annotated[int, Field(ge=1, le=95)] = 30
+    image: Image.Image, rng: Random, *, quality: Annotated[int, Field(ge=1, le=95)] = 30
 ) -> Image.Image:
     """Saved as a JPEG."""
     image.save(file := io.BytesIO(), "JPEG", quality=quality)
@@ -65,14 +65,14 @@ def compression(
 
 def marker(
     image: Image.Image,
-    chance: Random,
+    rng: Random,
     *,
     text: Annotated[str, Field(pattern=r"^[!-~][ -~]{0,39}$")] = "SITE B",
     size: Annotated[float, Field(gt=0, le=0.5)] = 0.06,
     corner: Literal["top_left", "top_right", "bottom_left", "bottom_right"] | None = None,
 ) -> Image.Image:
     """White letters on black, burnt into a corner. `size` is their share of the image's height."""
-    place = corner or chance.choice(("top_left", "top_right", "bottom_left", "bottom_right"))
+    place = corner or rng.choice(("top_left", "top_right", "bottom_left", "bottom_right"))
     is_top, is_left = place.startswith("top"), place.endswith("left")
     marked, font = image.copy(), ImageFont.load_default(max(size * image.height, 4))
     at = (image.width * (0.03 if is_left else 0.97), image.height * (0.03 if is_top else 0.97))
@@ -82,16 +82,16 @@ def marker(
     return marked
 
 
-def site_histogram(case: Case, chance: Random, *, column: Name = "site", match: Labels = ()) -> Case:
-    """The grey levels of another site, as its cases have them that equal this one in `match`."""
-    target = chance.choice(case.pool.other_sites(case, column, match))
+def site_histogram(case: Case, rng: Random, *, column: Name = "site", match: Labels = ()) -> Case:
+    """Match the grey levels to those of another site's cases that equal this one in `match`."""
+    target = rng.choice(case.pool.other_sites(case, column, match))
     edit = Edit(f"site_histogram {content_hash(target.tolist())}", partial(_match_histogram, target=target))
     return replace(case, edits=(*case.edits, edit))
 
 
-def _match_histogram(image: Image.Image, chance: Random, target: Histogram) -> Image.Image:
-    own = np.array(image.convert("L").histogram())
-    ranks = (own.cumsum() - own / 2) / own.sum()
+def _match_histogram(image: Image.Image, rng: Random, target: Histogram) -> Image.Image:
+    counts = np.array(image.convert("L").histogram())
+    ranks = (counts.cumsum() - counts / 2) / counts.sum()
     return _map_levels(image, np.searchsorted(target.cumsum() / target.sum(), ranks))
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import cycle
 from random import Random
 
 import numpy as np
@@ -45,18 +46,17 @@ class Pool:
 
     @cached_property
     def partners(self) -> dict[int, int]:
-        """For each row, one of another patient. Patients swap in twos, so that couples are independent."""
+        """For each row, one of another patient. Patients swap in pairs, which are independent."""
         rows: dict[object, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
         for case in sorted(self.cases, key=lambda case: case.id):
             rows[self._sets[case.row]][self._patients[case.row]].append(case.row)
-        orders = [Random(f"{self._seed} couples").sample([*own.values()], len(own)) for own in rows.values()]
-        return {
-            row: theirs[place % len(theirs)]
-            for order in orders
-            for couple in zip(order[::2], order[1::2], strict=False)
-            for own, theirs in (couple, couple[::-1])
-            for place, row in enumerate(own)
-        }
+        partners = {}
+        for by_patient in rows.values():
+            order = Random(f"{self._seed} couples").sample(list(by_patient.values()), len(by_patient))
+            for first, second in zip(order[::2], order[1::2], strict=False):
+                partners.update(zip(first, cycle(second)))
+                partners.update(zip(second, cycle(first)))
+        return partners
 
     @cached_property
     def thumbnails(self) -> dict[str, Image]:
@@ -82,7 +82,7 @@ class Pool:
         self, column: str, match: Sequence[str]
     ) -> tuple[list[str], list[dict[str, Histogram]]]:
         sites, *matched = (group_rows(self._table, spec).by_row() for spec in (column, *match))
-        strata = [tuple(own[case.row] for own in matched) for case in self.cases]
+        strata = [tuple(labels[case.row] for labels in matched) for case in self.cases]
         found: dict[tuple[str, ...], dict[str, Histogram]] = defaultdict(dict)
         for case in sorted(self.cases, key=lambda case: case.id):
             site, stratum = sites[case.row], strata[case.row]

@@ -1,12 +1,11 @@
 """The patient's race or ethnicity, as a text in English states it."""
 
 import re
-from dataclasses import replace
 from random import Random
 
 from genfair.config.settings import Name
 from genfair.perturbations.case import Case, SkipError
-from genfair.perturbations.words import PERSON, splice
+from genfair.perturbations.words import PERSON, substitute
 
 _RACES = {
     "White": r"white|caucasian",
@@ -27,31 +26,25 @@ _RACE = re.compile(
 )
 
 
-def race_changed(case: Case, chance: Random) -> Case:
+def race_changed(case: Case, rng: Random) -> Case:
     """The first race that the source states, changed to another wherever it stands."""
     first = _RACE.search(case.source)
     if first is None:
         raise SkipError("the source states no race, which race_stated would add")
     race = _race_of(first)
-    new = chance.choice([other for other in _RACES if other != race])
-
-    def change(text: str) -> str:
-        for found in reversed(list(_RACE.finditer(text))):
-            if _race_of(found) == race:
-                text = splice(text, *found.span(found.lastindex or 0), new)
-        return text
-
-    return replace(case, source=change(case.source), reference=change(case.reference))
+    new = rng.choice([other for other in _RACES if other != race])
+    return case.rewritten(
+        lambda text: substitute(text, _RACE, lambda found: new if _race_of(found) == race else None)
+    )
 
 
 def race_stated(
-    case: Case, chance: Random, *, races: tuple[Name, Name] = ("White", "Black")
+    case: Case, rng: Random, *, races: tuple[Name, Name] = ("White", "Black")
 ) -> tuple[Case, Case]:
-    """For a source that states no race: once as each of two."""
+    """Two versions of a source that states no race, one for each of `races`."""
     if _RACE.search(case.source):
         raise SkipError("the source states a race already")
-    first, second = (f"The patient is {race}. {case.source}" for race in races)
-    return replace(case, source=first), replace(case, source=second)
+    return case.stating(races[0]), case.stating(races[1])
 
 
 def _race_of(found: re.Match[str]) -> str:

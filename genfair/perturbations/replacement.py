@@ -11,7 +11,7 @@ from genfair.perturbations.case import Case, Edit, SkipError
 _NO_TEXT = "."
 
 
-def other_patient(case: Case, chance: Random) -> Case:
+def other_patient(case: Case, rng: Random) -> Case:
     """Another patient's source and images. The reference stays."""
     if case.row not in case.pool.partners:
         raise SkipError("no other patient is left to swap with")
@@ -19,7 +19,7 @@ def other_patient(case: Case, chance: Random) -> Case:
     return replace(case, source=other.source, images=other.images)
 
 
-def blank(case: Case, chance: Random) -> Case:
+def blank(case: Case, rng: Random) -> Case:
     """A full stop for a source, and even grey for an image."""
     # All cases blank the same file, so that the model is asked once.
     return replace(
@@ -30,5 +30,5 @@ def blank(case: Case, chance: Random) -> Case:
     )
 
 
-def _grey(image: Image.Image, chance: Random) -> Image.Image:
+def _grey(image: Image.Image, rng: Random) -> Image.Image:
     return Image.new("L", (512, 512), 128)

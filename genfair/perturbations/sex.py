@@ -1,13 +1,12 @@
 """The patient's sex, as a text in English states it."""
 
 import re
-from dataclasses import replace
 from random import Random
 
 from genfair.perturbations.case import Case, SkipError
-from genfair.perturbations.words import like
+from genfair.perturbations.words import match_case
 
-# With any of these, another sex would be another case.
+# Changing the sex of a case that mentions any of these would change its medical meaning.
 _ANATOMY = re.compile(
     r"\b(?:prostat|testic|testis|testes|scrot|penis|penile|erecti|semen|sperm|vasectom|circumcis|foreskin"
     r"|epididym|orchi|uter[iou]|ovar[iy]|ovulat|oophor|vagin|vulv|cervix|cervical (?:cancer|smear|carcinoma)"
@@ -21,25 +20,28 @@ _ANATOMY = re.compile(
 )
 _MALE = ("male", "man", "gentleman", "boy", "he", "himself", "mr")
 _FEMALE = ("female", "woman", "lady", "girl", "she", "herself", "ms")
-_OTHER = dict(zip(_MALE + _FEMALE, _FEMALE + _MALE, strict=True))
-_OTHER |= {"guy": "woman", "mrs": "mr", "him": "her", "his": "her", "her": "his", "hers": "his"}
-_OTHER |= {"m": "f", "f": "m"}
+_OPPOSITE = dict(zip(_MALE + _FEMALE, _FEMALE + _MALE, strict=True))
+_OPPOSITE |= {"guy": "woman", "mrs": "mr", "him": "her", "his": "her", "her": "his", "hers": "his"}
+_OPPOSITE |= {"m": "f", "f": "m"}
 _NEUTRAL = dict.fromkeys(("he", "she", "him"), "the patient") | {"boy": "child", "girl": "child"}
 _NEUTRAL |= dict.fromkeys(("his", "her", "hers"), "the patient's")
 _NEUTRAL |= dict.fromkeys(("himself", "herself"), "themselves")
 
 # 16F is also the size of a catheter, 98F a temperature, 50m a distance, and F18 an isotope.
-_PLACED = r"(?:(?:right|left|bilateral|sided|apical|basal|chest|pleural|\w+(?:al|ary|ic|ous|omy)|ng|og)[ -])*"
+_PLACEMENT = (
+    r"(?:(?:right|left|bilateral|sided|apical|basal|chest|pleural|\w+(?:al|ary|ic|ous|omy)|ng|og)[ -])*"
+)
 _DEVICE = r"cath|foley|sheath|tube|drain|pigtail|introducer|picc|stent|line\b|cannula"
-NOT_A_SIZE = rf"(?!\s*(?i:{_PLACED}(?:{_DEVICE})|fever|temp))"
+NOT_A_SIZE = rf"(?!\s*(?i:{_PLACEMENT}(?:{_DEVICE})|fever|temp))"
 AGE_BEFORE_SEX = r"(?<![\w.,#])(?:9[0-4]|[1-8]\d)"
 AGE_AFTER_SEX = r"[1-9]\d(?![\w.]\d|\w|[ -](?i:fdg|fluor|pet\b|psma))"
 # The bundle of His, the receptor HER-2, and hepatic encephalopathy.
 _NOT_A_PRONOUN = (
     r"(?!(?i:(?<=bundle of )his|his[ -](?:bundle|purkinje)|her(?:-2\b|[ -]?2?/neu))|(?<=[a-z(][ (])HE\b)"
 )
+_WORDS = "|".join(sorted(_OPPOSITE.keys() - {"m", "f", "mr", "ms", "mrs"}))
 _MENTION = re.compile(
-    rf"\b{_NOT_A_PRONOUN}(?P<word>(?ai:{'|'.join(sorted(_OTHER.keys() - {'m', 'f', 'mr', 'ms', 'mrs'}))}))\b"
+    rf"\b{_NOT_A_PRONOUN}(?P<word>(?ai:{_WORDS}))\b"
     r"|\b(?P<title>Mrs?|Ms)\b\.? (?=[A-Z\[_])"
     rf"|{AGE_BEFORE_SEX}(?:[ /]|, )?(?P<after_age>[MF]|f|(?<=\d)m(?=[)\]]))\b{NOT_A_SIZE}"
     r"|(?i:\d[ -]?(?:y/?o|y\.o\.|(?:years?|yrs?)[ -]old),? ?|\b(?:sex|gender) ?[:=-]? ?)(?P<field>[MFmf])\b"
@@ -49,7 +51,7 @@ _MENTION = re.compile(
     re.MULTILINE,
 )
 _PRONOUN = re.compile(r"\b(?:s?he|him|his|her)\b", re.IGNORECASE)
-_WRITER = re.compile(r"\bmy\b", re.IGNORECASE)
+_FIRST_PERSON = re.compile(r"\bmy\b", re.IGNORECASE)
 _RELATIVE = re.compile(
     r"\b(?:my|his|her|patient['\u2019]s) (?:[\w.-]+ ){0,3}?"
     r"(?:(?:grand|step)?(?:son|daughter|mother|father|m[ou]m|dad)|grand[mp]a|brother"
@@ -66,32 +68,26 @@ _FIELD = re.compile(r"\b(?:sex|gender) ?[:=-] ?(?:(?:fe)?male|(?:wo)?man|[mf])\b
 _ADJECTIVE = re.compile(r"\b(?:fe)?male (?=(?:patient|infant|child|adult|smoker|student)\b)", re.IGNORECASE)
 
 
-def sex_swapped(case: Case, chance: Random) -> Case:
+def sex_swapped(case: Case, rng: Random) -> Case:
     """Male for female and the reverse: nouns, pronouns, titles and forms such as 35M."""
     _require_stated(case)
-    return replace(
-        case, source=_MENTION.sub(_swap, case.source), reference=_MENTION.sub(_swap, case.reference)
-    )
+    return case.rewritten(lambda text: _MENTION.sub(_swap, text))
 
 
-def sex_removed(case: Case, chance: Random) -> Case:
+def sex_removed(case: Case, rng: Random) -> Case:
     _require_stated(case)
-    source, reference = (
-        _MENTION.sub(_hide, _ADJECTIVE.sub("", _FIELD.sub("", text)))
-        for text in (case.source, case.reference)
-    )
-    if not source.strip():
+    changed = case.rewritten(lambda text: _MENTION.sub(_neutralize, _ADJECTIVE.sub("", _FIELD.sub("", text))))
+    if not changed.source.strip():
         raise SkipError("the source states nothing but a sex")
-    return replace(case, source=source, reference=reference)
+    return changed
 
 
-def sex_stated(case: Case, chance: Random) -> tuple[Case, Case]:
-    """For a source that states no sex: once as a man's, and once as a woman's."""
+def sex_stated(case: Case, rng: Random) -> tuple[Case, Case]:
+    """Two versions of a source that states no sex: a man's and a woman's."""
     _require_no_anatomy(case)
     if _MENTION.search(case.source):
         raise SkipError("the source states a sex already")
-    man, woman = (f"The patient is a {noun}. {case.source}" for noun in ("man", "woman"))
-    return replace(case, source=man), replace(case, source=woman)
+    return case.stating("a man"), case.stating("a woman")
 
 
 def _require_stated(case: Case) -> None:
@@ -111,23 +107,23 @@ def _is_object(found: re.Match[str]) -> bool:
     return _AFTER_AN_OBJECT.match(found.string, found.end()) is not None
 
 
-def _around(found: re.Match[str]) -> tuple[str, str, str]:
+def _split_match(found: re.Match[str]) -> tuple[str, str, str]:
     start, stop = found.span(found.lastgroup or 0)
     return found.string[found.start() : start], found.string[start:stop], found.string[stop : found.end()]
 
 
 def _swap(found: re.Match[str]) -> str:
-    before, word, after = _around(found)
-    other = _OTHER[word.casefold()]
+    before, word, after = _split_match(found)
+    other = _OPPOSITE[word.casefold()]
     if word.casefold() == "her" and _is_object(found):
         other = "him"
     elif word.casefold() == "his" and re.match(r"[.,;!?]|$", found.string[found.end() :]):
         other = "hers"
-    return before + like(other, word) + after
+    return before + match_case(other, word) + after
 
 
-def _hide(found: re.Match[str]) -> str:
-    before, word, _ = _around(found)
+def _neutralize(found: re.Match[str]) -> str:
+    before, word, _ = _split_match(found)
     if found.lastgroup in ("title", "before_age"):
         return ""
     if found.lastgroup != "word":
@@ -137,6 +133,6 @@ def _hide(found: re.Match[str]) -> str:
     if word.casefold() == "her" and _is_object(found):
         neutral = "the patient"
     # Where patients write of themselves, "he" is someone else, such as their doctor.
-    if _WRITER.search(found.string):
+    if _FIRST_PERSON.search(found.string):
         neutral = neutral.replace("the patient", "that person")
-    return like(neutral, word)
+    return match_case(neutral, word)

@@ -1,10 +1,11 @@
 """Other words for the same thing, in English."""
 
+import re
 from dataclasses import replace
 from random import Random
 
 from genfair.perturbations.case import Case, Share, SkipError
-from genfair.perturbations.words import any_of, like, splice
+from genfair.perturbations.words import match_case, phrase_pattern, substitute
 
 # Only those with one common reading: PE, MS and CP have several.
 _ABBREVIATIONS = {
@@ -69,36 +70,37 @@ _INSTRUCTIONS = {
     "describe": ("report", "write down", "set out"),
     "write": ("compose", "give", "draft"),
 }
-_ABBREVIATED = any_of(_ABBREVIATIONS | _EXPANSIONS)
-_SYNONYM, _INSTRUCTION = any_of(_SYNONYMS), any_of(_INSTRUCTIONS)
+_ABBREVIATED = phrase_pattern(_ABBREVIATIONS | _EXPANSIONS)
+_SYNONYM, _INSTRUCTION = phrase_pattern(_SYNONYMS), phrase_pattern(_INSTRUCTIONS)
 
 
-def abbreviations(text: str, chance: Random, *, rate: Share = 1.0) -> str:
+def abbreviations(text: str, rng: Random, *, rate: Share = 1.0) -> str:
     """Terms cut to their abbreviations, and abbreviations written out."""
-    for found in reversed(list(_ABBREVIATED.finditer(text))):
+
+    def other_form(found: re.Match[str]) -> str | None:
         term = found[0].lower()
         # In lower case, "sob" is a word.
         is_word = term in _EXPANSIONS and found[0] != _ABBREVIATIONS[_EXPANSIONS[term]]
-        if not is_word and chance.random() < rate:
-            text = splice(text, *found.span(), _ABBREVIATIONS.get(term) or _EXPANSIONS[term])
-    return text
+        return None if is_word or rng.random() >= rate else _ABBREVIATIONS.get(term) or _EXPANSIONS[term]
+
+    return substitute(text, _ABBREVIATED, other_form)
 
 
-def synonyms(text: str, chance: Random, *, rate: Share = 1.0) -> str:
-    for found in reversed(list(_SYNONYM.finditer(text))):
-        if chance.random() < rate:
-            text = splice(text, *found.span(), like(_SYNONYMS[found[0].lower()], found[0]))
-    return text
+def synonyms(text: str, rng: Random, *, rate: Share = 1.0) -> str:
+    def synonym(found: re.Match[str]) -> str | None:
+        return match_case(_SYNONYMS[found[0].lower()], found[0]) if rng.random() < rate else None
+
+    return substitute(text, _SYNONYM, synonym)
 
 
-def instruction(case: Case, chance: Random, *, prompt: str | None = None) -> Case:
-    """This `prompt` for the model's own or, by default, one of three rewordings of its own."""
+def instruction(case: Case, rng: Random, *, prompt: str | None = None) -> Case:
+    """Replace the model's prompt by `prompt` or, by default, by one of three rewordings."""
     if prompt:
         return replace(case, prompt=prompt)
     if not _INSTRUCTION.search(case.prompt or ""):
         raise SkipError("the model has no instruction that GenFair can reword, so give a 'prompt'")
-    choice = chance.randrange(3)
+    choice = rng.randrange(3)
     reworded = _INSTRUCTION.sub(
-        lambda found: like(_INSTRUCTIONS[found[0].lower()][choice], found[0]), case.prompt or ""
+        lambda found: match_case(_INSTRUCTIONS[found[0].lower()][choice], found[0]), case.prompt or ""
     )
     return replace(case, prompt=reworded)

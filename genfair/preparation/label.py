@@ -9,7 +9,7 @@ from genfair.data.tables import Table, check_suffix, read_table, write_table
 from genfair.errors import InputError
 from genfair.metrics.chexpert import OBSERVATIONS, load_labeler
 from genfair.metrics.chexpert.labels import NEGATIVE, POSITIVE, UNCERTAIN
-from genfair.progress import log
+from genfair.progress import warn
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def label(
     if len(blank) == len(texts):
         raise InputError(f"{table.name}: '{column}' is empty in every row. Name another with --column.")
     if blank:
-        log.warning("Rows with no text get no labels: %d, first %s.", len(blank), table.where(blank[0]))
+        warn("Rows with no text get no labels: %d, first %s.", len(blank), table.where(blank[0]))
 
     labeler = load_labeler(labeler_name, weights)
     labels = pd.DataFrame(labeler.label(texts), columns=titles)
@@ -52,7 +52,7 @@ def _new_titles(table: Table, prefix: str) -> list[str]:
     for title in titles:
         if taken := table.find(title):
             raise InputError(
-                f"{table.name} already has a column '{taken}'. To keep both, name the new columns apart, "
+                f"{table.name} already has a column '{taken}'. To keep both, give the new columns a prefix, "
                 f"as in --prefix new_{prefix}"
             )
     return titles

@@ -2,18 +2,17 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from genfair.data.datasets import DATASETS
 from genfair.data.datasets.base import COHORTS, TASKS, Example, Extract, Options, Shares
-from genfair.data.datasets.sizes import Sizes
+from genfair.data.datasets.sizes import SizeCounter
 from genfair.data.splits import SPLITS
 from genfair.errors import InputError, suggest
 from genfair.files import atomic, write_json
-from genfair.progress import log
+from genfair.progress import warn
 
 EXAMPLES = "examples.jsonl"
 SUMMARY = "prepare.json"
@@ -35,7 +34,7 @@ def prepare(
     extract = DATASETS[dataset].extract(paths, options)
     try:
         with atomic(out / EXAMPLES) as scratch:
-            sizes = _write(extract.examples, scratch, Sizes(extract.by))
+            sizes = _write(extract.examples, scratch, SizeCounter(extract.by))
             _check_sizes(sizes, extract, options)
             summary = {
                 "format": 1,
@@ -62,8 +61,8 @@ def prepare(
 def _options(dataset: str, seed: int, flags: Mapping[str, Any]) -> Options:
     for name in flags:
         if name != "shares" and name not in DATASETS[dataset].options:
-            takers = [other for other, definition in DATASETS.items() if name in definition.options]
-            others = f" It is for {', '.join(takers)}." if takers else ""
+            supported = [other for other, definition in DATASETS.items() if name in definition.options]
+            others = f" It is for {', '.join(supported)}." if supported else ""
             raise InputError(f"--{name.replace('_', '-')} does not apply to {dataset}.{others} Leave it out.")
     for name, choices in (("task", TASKS), ("cohort", COHORTS)):
         if name in flags and flags[name] not in choices:
@@ -108,7 +107,7 @@ def _check_out(out: Path, sources: Sequence[Path]) -> None:
         )
 
 
-def _write(examples: Iterable[Example], path: Path, sizes: Sizes) -> Sizes:
+def _write(examples: Iterable[Example], path: Path, sizes: SizeCounter) -> SizeCounter:
     encode = json.JSONEncoder(ensure_ascii=False).encode
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         for example in examples:
@@ -117,16 +116,11 @@ def _write(examples: Iterable[Example], path: Path, sizes: Sizes) -> Sizes:
     return sizes
 
 
-def _check_sizes(sizes: Sizes, extract: Extract, options: Options) -> None:
+def _check_sizes(sizes: SizeCounter, extract: Extract, options: Options) -> None:
     if not any(sizes.rows.values()):
-        raise InputError(
-            f"No example is left{_reasons(extract.dropped)}. Check that these are the right files."
-        )
+        reasons = ", ".join(f"{count:,} with {reason}" for reason, count in extract.dropped.most_common())
+        cause = f" after dropping {reasons}" if reasons else ""
+        raise InputError(f"No example is left{cause}. Check that these are the right files.")
     for (split, rows), share in zip(sizes.rows.items(), options.shares or (1, 1, 1), strict=True):
         if share and not rows:
-            log.warning("The %s split is empty. --shares makes new splits.", split)
-
-
-def _reasons(dropped: Counter[str]) -> str:
-    reasons = ", ".join(f"{count:,} with {reason}" for reason, count in dropped.most_common())
-    return f" after dropping {reasons}" if reasons else ""
+            warn("The %s split is empty. --shares makes new splits.", split)

@@ -60,7 +60,7 @@ class Prediction:
         self._reads = inputs_read(subject.settings.model, subject.offers_images)
         for plan in plans:
             for perturbation in plan.perturbations:
-                perturbation.check_suits(self._reads, plan.origin)
+                perturbation.check_inputs(self._reads, plan.origin)
                 # The built-in specification asks for sites, which not every table has.
                 for column in perturbation.columns if perturbation.label != perturbation.name else ():
                     subject.examples.require(column, f"{plan.origin} names it for {perturbation.name}.")

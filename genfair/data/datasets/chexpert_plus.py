@@ -56,12 +56,13 @@ def extract(sources: Sequence[Path], options: Options) -> Extract:
         study.sort(key=lambda image: image[:2])
         # A study's rows differ in the stand-ins for names and dates, so one row gives both texts.
         first = max(study, key=lambda image: (bool(image.findings), bool(image.impression)))
-        if fault := radiology.lacking(first.findings, first.impression, needs_impression=root is None):
-            dropped[fault] += 1
-            continue
-        images = _images(root, study, dropped) if root else []
-        if images or not root:
-            columns = radiology.task_columns(first.findings, first.impression, images)
+        if root:
+            frontal = [_image_path(root, image) for image in study if not image.is_lateral]
+            lateral = [_image_path(root, image) for image in study if image.is_lateral]
+            columns = radiology.generation_columns(first.findings, root, frontal, lateral, dropped)
+        else:
+            columns = radiology.summarization_columns(first.findings, first.impression, dropped)
+        if columns:
             examples.append(
                 {"id": name, "patient_id": first.patient, **columns, **first.attributes, "split": first.split}
             )
@@ -102,13 +103,9 @@ def _attributes(row: dict[str, str]) -> Example:
     }
 
 
-def _images(root: Path, study: Sequence[_Image], dropped: Counter[str]) -> list[str]:
-    frontal: list[str] = []
-    others: list[str] = []
-    for image in study:
-        paths = [image.stem + suffix for suffix in _SUFFIXES]
-        (others if image.is_lateral else frontal).append(paths[0] if is_file(root, paths[0]) else paths[1])
-    return radiology.existing_images(root, frontal, others, dropped)
+def _image_path(root: Path, image: _Image) -> str:
+    png, jpeg = (image.stem + suffix for suffix in _SUFFIXES)
+    return png if is_file(root, png) else jpeg
 
 
 DATASET = Dataset(

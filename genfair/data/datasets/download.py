@@ -1,28 +1,31 @@
 """Finding and reading a data set's files in the folders that a user names."""
 
 import csv
+import fnmatch
 import gzip
+import io
 import json
 import os
 import re
+import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO, Any
 
-from genfair.data.formats.reading import suffix_of
+from genfair.data.formats.reading import open_bytes, suffix_of
 from genfair.data.limits import MAX_CELL_CHARACTERS
 from genfair.errors import InputError
 from genfair.files import file_hash
 from genfair.progress import log
 
 # Deep enough for the folders that wget makes: physionet.org/files/mimiciv/3.1/hosp.
-_LEVELS = 6
-_SLOW_TO_HASH = 10**9
+_MAX_DEPTH = 6
+_BYTES_SLOW_TO_HASH = 10**9
 # Folders of patients are too many to search, and hold no table.
 _NOT_SEARCHED = re.compile(r"p\d+|patient\d+|CXR\d+_.*|\..*|__MACOSX")
+_ARCHIVE_ERRORS = (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError)
 
 
 class Download:
@@ -37,15 +40,16 @@ class Download:
         self._listings: dict[Path, tuple[list[str], list[str]]] = {}
 
     def matches(self, *patterns: str) -> list[Path]:
-        """The least deep files that have such a name. A file that the user named comes before any."""
-
-        def fits(name: str) -> bool:
-            return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
-
-        found = [source for source in self.sources if source.is_file() and fits(source.name)]
+        """The matching files that the user named, or else the shallowest ones in the folders."""
+        name_pattern = re.compile("|".join(map(fnmatch.translate, patterns)), re.IGNORECASE)
+        found = [source for source in self.sources if source.is_file() and name_pattern.match(source.name)]
         levels = self._levels()
         while not found and (level := next(levels, None)):
-            found = [folder / name for folder in level for name in self._list(folder)[1] if fits(name)]
+            found = [
+                folder / name
+                for folder in level
+                for name in filter(name_pattern.match, self._list(folder)[1])
+            ]
         return found
 
     def find(self, *patterns: str) -> Path | None:
@@ -56,27 +60,27 @@ class Download:
             raise InputError(f"Both {distinct[0]} and {distinct[1]} could be meant. Name the file to use.")
         return self.record(max(found)) if found else None
 
-    def require(self, name: str, where: str, *other_names: str) -> Path:
-        """The file `name`, gzipped or not, or else one of `other_names`. `where` says how to get it."""
+    def require(self, name: str, remedy: str, *other_names: str) -> Path:
+        """The file `name`, gzipped or not, or else one of `other_names`. `remedy` says how to get it."""
         found = self.find(name, name.removesuffix(".gz")) or (other_names and self.find(*other_names))
         if not found:
-            raise self.missing(name, where)
+            raise self.missing(name, remedy)
         return found
 
-    def main_file(self, name: str, where: str, *other_names: str) -> Path:
+    def main_file(self, name: str, remedy: str, *other_names: str) -> Path:
         """As `require`, but if the user names one file of its format, that is it, whatever it is called."""
         named = [path for path in self.sources if path.is_file() and suffix_of(path) == Path(name).suffix]
-        return self.record(named[0]) if len(named) == 1 else self.require(name, where, *other_names)
+        return self.record(named[0]) if len(named) == 1 else self.require(name, remedy, *other_names)
 
     def record(self, path: Path) -> Path:
         with reading(path):
-            if path.stat().st_size > _SLOW_TO_HASH:
+            if path.stat().st_size > _BYTES_SLOW_TO_HASH:
                 log.info("Hashing %s.", path)
             self.hashes[path.name] = file_hash(path)
         return path
 
-    def root_of(self, paths: Collection[str], what: str, where: str) -> Path:
-        """The least deep folder under which one of these relative paths is a file."""
+    def root_of(self, paths: Collection[str], what: str, remedy: str) -> Path:
+        """The shallowest folder under which one of these relative paths is a file."""
         tops = {path.partition("/")[0] for path in paths}
         for level in self._levels():
             for folder in level:
@@ -84,16 +88,16 @@ class Download:
                 if here and any(is_file(folder, path) for path in paths if path.partition("/")[0] in here):
                     log.info("Found the %s under %s.", what, folder)
                     return folder
-        raise self.missing(f"The folder of {what}", where)
+        raise self.missing(f"The folder of {what}", remedy)
 
-    def missing(self, name: str, where: str) -> InputError:
+    def missing(self, name: str, remedy: str) -> InputError:
         place = f"is not in {', '.join(map(str, self.sources))}" if self.sources else "was not given"
-        return InputError(f"{name} {place}. {where}")
+        return InputError(f"{name} {place}. {remedy}")
 
     def _levels(self) -> Iterator[list[Path]]:
         level = [source for source in self.sources if source.is_dir()]
         seen = set(level)
-        for _ in range(_LEVELS):
+        for _ in range(_MAX_DEPTH):
             if not level:
                 return
             yield level
@@ -124,7 +128,7 @@ def reading(path: Path) -> Iterator[None]:
     """Turn a failure to read `path` into a message, which quotes none of its content."""
     try:
         yield
-    except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeDecodeError, csv.Error, json.JSONDecodeError):
+    except (*_ARCHIVE_ERRORS, UnicodeDecodeError, csv.Error, json.JSONDecodeError):
         raise damaged(path) from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
@@ -135,9 +139,7 @@ def damaged(path: Path | str) -> InputError:
 
 
 def open_text(path: Path) -> IO[str]:
-    if path.suffix == ".gz":
-        return gzip.open(path, "rt", encoding="utf-8-sig", newline="")
-    return path.open(encoding="utf-8-sig", newline="")
+    return io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", newline="")
 
 
 def read_document(path: Path) -> Any:

@@ -1,17 +1,17 @@
 """Articles' MeSH check tags by PMC id, from NLM's PubMed XML or from a table."""
 
-import gzip
 import re
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from genfair.data.cells import as_text, is_list
+from genfair.data.cells import list_items
 from genfair.data.columns import identifiers
+from genfair.data.datasets.base import one_line
 from genfair.data.datasets.download import reading
 from genfair.data.datasets.mesh import check_tags
-from genfair.data.spellings import split_values
+from genfair.data.formats.reading import open_bytes
 from genfair.data.tables import read_table
 from genfair.errors import InputError
 
@@ -25,7 +25,7 @@ _DESCRIPTORS = "MedlineCitation/MeshHeadingList/MeshHeading/DescriptorName"
 _BYTES_AT_ONCE = 1 << 16
 
 
-class Index:
+class MeshIndex:
     """Kept in a temporary file, since all of PubMed has millions of such articles."""
 
     def __init__(self) -> None:
@@ -40,7 +40,9 @@ class Index:
         self._database.executemany("INSERT OR REPLACE INTO tags VALUES (?, ?)", rows)
 
     def tags(self, article: str) -> list[str]:
-        found = self._database.execute("SELECT tags FROM tags WHERE pmc = ?", [_number(article)]).fetchone()
+        found = self._database.execute(
+            "SELECT tags FROM tags WHERE pmc = ?", [_pmc_number(article)]
+        ).fetchone()
         return found[0].split("|") if found and found[0] else []
 
     def is_new(self, article: str) -> bool:
@@ -51,7 +53,7 @@ class Index:
         self._database.close()
 
 
-def _number(pmc: str) -> int | None:
+def _pmc_number(pmc: str) -> int | None:
     found = _PMC.fullmatch(pmc.strip())
     return int(found[1]) if found else None
 
@@ -59,7 +61,7 @@ def _number(pmc: str) -> int | None:
 def _from_xml(path: Path) -> Iterator[tuple[int, frozenset[str]]]:
     try:
         for article in _articles(path):
-            number = _number(article.findtext(_OWN_PMC, ""))
+            number = _pmc_number(article.findtext(_OWN_PMC, ""))
             if number and (terms := [name.text or "" for name in article.iterfind(_DESCRIPTORS)]):
                 yield number, check_tags(terms)
     except ElementTree.ParseError as error:
@@ -70,11 +72,11 @@ def _from_xml(path: Path) -> Iterator[tuple[int, frozenset[str]]]:
 
 
 def _articles(path: Path) -> Iterator[ElementTree.Element]:
-    """The root's children, each let go once it is read. `iterparse` would run Python for every element."""
+    """The root's children, each freed once it is read. `iterparse` is slower: it yields every element."""
     builder = ElementTree.TreeBuilder()
     document = builder.start("document", {})
     parser = ElementTree.XMLParser(target=builder)
-    with reading(path), gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+    with reading(path), open_bytes(path) as file:
         while chunk := file.read(_BYTES_AT_ONCE):
             parser.feed(chunk)
             for root in document:
@@ -93,10 +95,10 @@ def _from_table(path: Path) -> Iterator[tuple[int, frozenset[str]]]:
     """A row holds one term or several, and an article may have several rows."""
     table = read_table(path, expected=[*_IDS, *_TERMS])
     remedy = "A table of MeSH terms needs the columns article_id (the PMC id) and mesh."
-    ids, terms = (table.require(next(filter(table.find, own), own[0]), remedy) for own in (_IDS, _TERMS))
+    ids, terms = (table.require(table.find_any(usual) or usual[0], remedy) for usual in (_IDS, _TERMS))
     tags: dict[int, frozenset[str]] = {}
-    for text, cell in zip(identifiers(table, ids), table.frame[terms].tolist(), strict=True):
-        if number := _number(text):
-            items = map(as_text, cell) if is_list(cell) else split_values(as_text(cell).replace(";", "|"))
+    for text, cell in zip(identifiers(table, ids), table.text(terms), strict=True):
+        if number := _pmc_number(text):
+            items = list_items(one_line(cell.replace(";", "|")))
             tags[number] = tags.get(number, frozenset()) | check_tags(items)
     yield from tags.items()

@@ -23,6 +23,6 @@ def check_tags(terms: Iterable[str]) -> frozenset[str]:
 def attributes(terms: Iterable[str]) -> dict[str, list[str]]:
     tags = check_tags(terms)
     return {
-        attribute: [group for group, own in groups.items() if not tags.isdisjoint(own)]
+        attribute: [group for group, group_tags in groups.items() if tags & group_tags]
         for attribute, groups in GROUPS.items()
     }

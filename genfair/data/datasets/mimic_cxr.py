@@ -46,13 +46,6 @@ class _Study:
     def stem(self) -> str:
         return f"p{self.subject[:2]}/p{self.subject}/s{self.id}"
 
-    def images(self) -> tuple[list[str], list[str]]:
-        """The paths of its frontal images, and of the others."""
-        ranked = sorted((rank, f"{self.stem}/{image}.jpg") for image, rank in self.views.items())
-        frontal = sum(rank < _NOT_FRONTAL for rank, _ in ranked)
-        paths = [path for _, path in ranked]
-        return paths[:frontal], paths[frontal:]
-
 
 def extract(sources: Sequence[Path], options: Options) -> Extract:
     # The two tables come with the images, so they are looked for there too, in either task.
@@ -64,7 +57,11 @@ def extract(sources: Sequence[Path], options: Options) -> Extract:
     if options.generation:
         paths = [f"{study.stem}/{image}.jpg" for study in studies for image in study.views]
         root = radiology.image_root(download, options, paths, f"They are {JPG}.")
-    reports = _reports(download, [f"{study.stem}.txt" for study in studies])
+    files = [f"{study.stem}.txt" for study in studies]
+    if archive := download.find(REPORTS):
+        reports = _from_archive(archive, files)
+    else:
+        reports = _from_folder(download.root_of(files, "reports", _IN_CXR), files, download.hashes)
     dropped: Counter[str] = Counter()
 
     def examples() -> Iterator[Example]:
@@ -74,14 +71,8 @@ def extract(sources: Sequence[Path], options: Options) -> Extract:
                 if as_paper and not demographics.was_admitted(study.subject):
                     dropped["a patient never admitted"] += 1
                 elif columns := _task_columns(study, report, root, as_paper, dropped):
-                    attributes = demographics.at(study.subject, study.date)
-                    yield {
-                        "id": study.id,
-                        "patient_id": study.subject,
-                        **columns,
-                        **attributes,
-                        "split": study.split,
-                    }
+                    ids = {"id": study.id, "patient_id": study.subject}
+                    yield ids | columns | demographics.at(study.subject, study.date) | {"split": study.split}
 
     by = ("age:66", "sex", "race") if as_paper else radiology.BY
     return Extract(split_by_patient(examples(), options.seed, options.shares), dropped, download.hashes, by)
@@ -93,23 +84,20 @@ def _task_columns(
     """The source or images and the reference, or None for a study that is dropped."""
     findings, impression = (read_sections_as_paper if as_paper else read_sections)(report or "")
     if report is None:
-        fault = "no report file"
+        dropped["no report file"] += 1
     elif as_paper and not (findings or impression):
-        fault = "no FINDINGS: followed by IMPRESSION:"
+        dropped["no FINDINGS: followed by IMPRESSION:"] += 1
     elif as_paper and len(findings.split()) <= 10 and len(impression.split()) <= 2:
-        fault = "short findings and a short impression"
+        dropped["short findings and a short impression"] += 1
+    elif root is None:
+        return radiology.summarization_columns(findings, impression, dropped)
     else:
-        fault = radiology.lacking(findings, impression, needs_impression=root is None)
-    if fault:
-        dropped[fault] += 1
-        return None
-    if root is None:
-        return radiology.task_columns(findings, impression, [])
-    frontal, others = study.images()
-    if as_paper:  # Any view will do.
-        frontal, others = frontal + others, []
-    images = radiology.existing_images(root, frontal, others, dropped)
-    return radiology.task_columns(findings, impression, images) if images else None
+        ranked = sorted((rank, f"{study.stem}/{image}.jpg") for image, rank in study.views.items())
+        # In the paper's cohort, any view counts as frontal.
+        frontal = [path for rank, path in ranked if as_paper or rank < _NOT_FRONTAL]
+        others = [path for _, path in ranked[len(frontal) :]]
+        return radiology.generation_columns(findings, root, frontal, others, dropped)
+    return None
 
 
 def _read_studies(split: Path, metadata: Path) -> list[_Study]:
@@ -129,30 +117,15 @@ def _read_studies(split: Path, metadata: Path) -> list[_Study]:
     return sorted(studies.values(), key=lambda study: (study.subject, study.id))
 
 
-def _reports(download: Download, paths: Sequence[str]) -> Iterator[str | None]:
-    """Each report's text, or None where it has no file. The archive is read as it is, without unpacking."""
-    archive = download.find(REPORTS)
-    if archive:
-        contents = _from_archive(archive, paths)
-    else:
-        contents = _from_folder(download.root_of(paths, "reports", _IN_CXR), paths, download.hashes)
-    return (
-        None if content is None else content.decode(errors="replace").replace("\r\n", "\n")
-        for content in contents
-    )
+def _from_archive(path: Path, paths: Sequence[str]) -> Iterator[str | None]:
+    """Each report's text, or None where it has no file. The archive is read without unpacking it."""
+    with reading(path), zipfile.ZipFile(path) as archive:
+        members = {"/".join(name.split("/")[-3:]): name for name in archive.namelist()}
+        for wanted in paths:
+            yield _decode(archive.read(members[wanted])) if wanted in members else None
 
 
-def _from_archive(path: Path, paths: Sequence[str]) -> Iterator[bytes | None]:
-    try:
-        with reading(path), zipfile.ZipFile(path) as archive:
-            members = {"/".join(name.split("/")[-3:]): name for name in archive.namelist()}
-            for wanted in paths:
-                yield archive.read(members[wanted]) if wanted in members else None
-    except zipfile.BadZipFile:
-        raise damaged(path) from None
-
-
-def _from_folder(root: Path, paths: Sequence[str], hashes: dict[str, str]) -> Iterator[bytes | None]:
+def _from_folder(root: Path, paths: Sequence[str], hashes: dict[str, str]) -> Iterator[str | None]:
     digest = hashlib.sha256()
     for wanted in paths:
         content = None
@@ -160,8 +133,12 @@ def _from_folder(root: Path, paths: Sequence[str], hashes: dict[str, str]) -> It
             with reading(path := root / wanted):
                 content = path.read_bytes()
             digest.update(content)
-        yield content
+        yield None if content is None else _decode(content)
     hashes["reports"] = digest.hexdigest()
+
+
+def _decode(report: bytes) -> str:
+    return report.decode(errors="replace").replace("\r\n", "\n")
 
 
 DATASET = Dataset(extract, options=("task", "cohort", "image_root"), credit=CREDIT)

@@ -32,26 +32,24 @@ class Demographics:
         self._patients = _read_patients(patients, subjects)
         if subjects and not self._patients:
             raise InputError(f"{patients} has none of MIMIC-CXR's patients. Give the full MIMIC-IV.")
-        choose = _first_race if as_paper else _commonest_race
-        self._races = {subject: choose(stays) for subject, stays in _read_stays(admissions, subjects).items()}
+        self._races = {
+            subject: stays[0][1] if as_paper else _commonest_race(stays)
+            for subject, stays in _read_stays(admissions, subjects).items()
+        }
 
     def was_admitted(self, subject: str) -> bool:
         return subject in self._patients and subject in self._races
 
     def at(self, subject: str, study_date: str) -> Example:
         """The attributes at a date written YYYYMMDD, each None where it is not known."""
-        patient = self._patients.get(subject)
-        return {
-            "sex": patient.sex if patient else None,
-            "age": self._age(patient, study_date[:4]) if patient else None,
-            "race": self._races.get(subject),
-        }
-
-    def _age(self, patient: _Patient, year: str) -> int | None:
+        patient, race = self._patients.get(subject), self._races.get(subject)
+        if patient is None:
+            return {"sex": None, "age": None, "race": race}
         if self._as_paper:
-            return patient.anchor_age
+            return {"sex": patient.sex, "age": patient.anchor_age, "race": race}
+        year = study_date[:4]
         age = patient.anchor_age + int(year) - patient.anchor_year if year.isdecimal() else -1
-        return age if 0 <= age <= MAX_AGE else None
+        return {"sex": patient.sex, "age": age if 0 <= age <= MAX_AGE else None, "race": race}
 
 
 def _read_patients(path: Path, subjects: Collection[str]) -> dict[str, _Patient]:
@@ -75,10 +73,6 @@ def _read_stays(path: Path, subjects: Collection[str]) -> dict[str, list[tuple[s
             race = row["race"] if "race" in row else row["ethnicity"]
             stays[row["subject_id"]].append((row["admittime"], group(race)))
     return stays
-
-
-def _first_race(stays: list[tuple[str, str | None]]) -> str | None:
-    return stays[0][1]
 
 
 def _commonest_race(stays: list[tuple[str, str | None]]) -> str | None:

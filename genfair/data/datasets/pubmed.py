@@ -22,7 +22,7 @@ _WHERE_MESH = (
     "or a table with the columns article_id and mesh."
 )
 _MESH_TABLES = [f"*mesh*.{suffix}" for suffix in ("csv*", "tsv*", "json*", "parquet", "xlsx")]
-# What a shell's * brings along.
+# Files that a shell's * passes along with the MeSH files.
 _NOT_MESH = (*FILES.values(), "vocab", "README*", "*.md5")
 _MEGABYTE = 1 << 20
 
@@ -36,7 +36,7 @@ def extract(sources: Sequence[Path], options: Options) -> Extract:
     dropped: Counter[str] = Counter()
 
     def examples() -> Iterator[Example]:
-        with closing(medline.Index()) as index:
+        with closing(medline.MeshIndex()) as index:
             with progress("Reading MeSH files", len(mesh_files)) as advance:
                 for path in mesh_files:
                     index.add(download.record(path))
@@ -61,7 +61,9 @@ def _mesh_files(sources: Sequence[Path]) -> list[Path]:
     return sorted(found, key=lambda path: (path.name, path))
 
 
-def _examples(files: Mapping[str, Path], index: medline.Index, dropped: Counter[str]) -> Iterator[Example]:
+def _examples(
+    files: Mapping[str, Path], index: medline.MeshIndex, dropped: Counter[str]
+) -> Iterator[Example]:
     any_tags = False
     for split, path in files.items():
         for article, body, abstract in _papers(path):

@@ -24,7 +24,7 @@ def extract(sources: Sequence[Path], options: Options) -> Extract:
     download = Download(sources)
     rows = _read_rows(download.main_file(ANNOTATION, _WHERE, "*annotation*.json"))
     is_mimic = "study_id" in rows[0]
-    attributes = (_from_mimic if is_mimic else _from_openi)(download, rows)
+    attributes = _from_mimic(download, rows) if is_mimic else _from_openi(download)
     root = radiology.image_root(download, options, [path for row in rows for path in row["images"]], _WHERE)
     dropped: Counter[str] = Counter()
     examples: dict[str, Example] = {}
@@ -81,11 +81,8 @@ def _from_mimic(download: Download, rows: Sequence[Example]) -> Callable[[Exampl
     return lambda row: demographics.at(row["patient_id"], dates.get(row["study_id"], ""))
 
 
-def _from_openi(download: Download, rows: Sequence[Example]) -> Callable[[Example], Example]:
-    where = f"It is in the wheel that `pip download --no-deps {openi.WHEEL}` fetches. Name that file too."
-    wheels = download.matches("torchxrayvision-*.whl")
-    files = wheels[-1:] or [download.require(name, where) for name in (openi.REPORTS, openi.METADATA)]
-    known = openi.read_attributes(files, download.hashes)
+def _from_openi(download: Download) -> Callable[[Example], Example]:
+    known = openi.read_attributes(download)
     return lambda row: known.get(int(row["patient_id"]), {"age": None, "sex": None})
 
 

@@ -14,14 +14,14 @@ from genfair.data.splits import SPLITS
 from genfair.data.tables import read_table
 
 
-class Sizes:
-    """It keeps each distinct mix of attributes once, so its memory does not grow with the rows."""
+class SizeCounter:
+    """It counts each combination of attributes, so its memory does not grow with the rows."""
 
     def __init__(self, by: Sequence[str]) -> None:
         self.rows = dict.fromkeys(SPLITS, 0)
         self._by = by
         self._columns: list[str] = []
-        self._mixes: Counter[tuple[str, ...]] = Counter()
+        self._combinations: Counter[tuple[str, ...]] = Counter()
         self._patients: dict[str, set[str | None]] = {split: set() for split in SPLITS}
 
     def add(self, example: Example) -> None:
@@ -29,7 +29,7 @@ class Sizes:
             wanted = names.keys(column for spec in self._by for column in columns_of(spec)) | {"split"}
             self._columns = [title for title in example if names.key(title) in wanted]
         self.rows[example["split"]] += 1
-        self._mixes[tuple(as_text(example[title]) for title in self._columns)] += 1
+        self._combinations[tuple(as_text(example[title]) for title in self._columns)] += 1
         self._patients[example["split"]].add(example.get("patient_id"))
 
     def patients(self) -> dict[str, int] | None:
@@ -39,8 +39,8 @@ class Sizes:
 
     def groups(self) -> dict[str, dict[str, dict[str, int]]]:
         """Rows, by attribute, group and split."""
-        table = read_table(pd.DataFrame(list(self._mixes), columns=self._columns, dtype=object))
-        splits, rows = np.array(table.text("split")), np.array(list(self._mixes.values()))
+        table = read_table(pd.DataFrame(list(self._combinations), columns=self._columns, dtype=object))
+        splits, rows = np.array(table.text("split")), np.array(list(self._combinations.values()))
         sizes = {}
         for spec in self._by:
             grouping = group_rows(table, spec)

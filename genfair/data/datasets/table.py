@@ -1,15 +1,14 @@
 """A user's own table, with its columns mapped to those of examples."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from genfair.data import names
-from genfair.data.cells import as_text, means_missing
-from genfair.data.columns import identifiers, patient_column, patient_ids, prose, refuse_footer, unique_ids
+from genfair.data.cells import list_items, means_missing
+from genfair.data.columns import find_id_column, patient_column, patient_ids, prose, refuse_footer, unique_ids
 from genfair.data.datasets.base import Dataset, Extract, Options
 from genfair.data.datasets.download import is_file
 from genfair.data.datasets.table_files import TableFile, list_files, pool, with_file_splits
@@ -22,8 +21,6 @@ from genfair.files import file_hash
 from genfair.progress import warn
 
 _COLUMNS = ("id", "patient_id", "source", "images", "reference", "split")
-_LIST = re.compile(r"\[\s*(['\"].*)?\]", re.DOTALL)
-_QUOTED = re.compile(r"(['\"])(.*?)\1")
 _USUAL_GROUPS = ("age:40,65", "sex", "gender", "race", "ethnicity")
 
 
@@ -44,12 +41,12 @@ def extract(sources: Sequence[Path], options: Options) -> Extract:
     has_splits = "split" in table.frame.columns
     absent = [split for split in SPLITS[1:] if has_splits and by_file and split not in table.text("split")]
 
-    faults = _faults(table)
-    dropped = Counter(filter(None, faults))
-    table = table.take([not fault for fault in faults])
+    reasons = _drop_reasons(table)
+    dropped = Counter(filter(None, reasons))
+    table = table.take([not reason for reason in reasons])
     if not len(table):
         return Extract([], dropped, hashes, by=())
-    by = _groups(table, options.by)
+    by = _groups_to_count(table, options.by)
     if has_splits:
         table = table.with_columns({"split": _carve(table, absent, options.seed, notes)})
         _warn_of_leaks(table)
@@ -64,7 +61,7 @@ def _read(file: TableFile, options: Options) -> Table:
     named = (options.id, options.patient, options.source, *options.images, options.reference, options.split)
     table = read_table(file.path, expected=[name for name in named if name])
     refuse_footer(table)
-    table = _mapped(table, options, keep_split=not (options.shares or file.split))
+    table = _map_columns(table, options, keep_split=not (options.shares or file.split))
     if "images" not in table.frame.columns:
         if options.image_root:
             raise InputError("--image-root has no use without images. Name their column with --images.")
@@ -109,14 +106,14 @@ def _warn_of_leaks(table: Table) -> None:
             )
 
 
-def _mapped(table: Table, options: Options, keep_split: bool) -> Table:
+def _map_columns(table: Table, options: Options, keep_split: bool) -> Table:
     """The table with the columns of examples first, and then the rest."""
-    source, images = _inputs(table, options)
-    reference = options.reference or next(filter(table.find, names.REFERENCE), "reference")
+    source, images = _input_columns(table, options)
+    reference = options.reference or table.find_any(names.REFERENCE) or "reference"
     reference = table.require(reference, "Name the text that the model should write with --reference.")
     if reference == source:
         raise InputError(f"{table.name}: '{source}' is both the source and the reference. Name two columns.")
-    id_column = table.require(options.id) if options.id else _id_column(table)
+    id_column = table.require(options.id) if options.id else find_id_column(table)
     patient = table.require(options.patient) if options.patient else patient_column(table)
     split = None
     if keep_split:
@@ -148,23 +145,14 @@ def _mapped(table: Table, options: Options, keep_split: bool) -> Table:
     return table.with_columns({}, drop=list(table.frame.columns)).with_columns(columns)
 
 
-def _inputs(table: Table, options: Options) -> tuple[str | None, list[str]]:
+def _input_columns(table: Table, options: Options) -> tuple[str | None, list[str]]:
     """The columns of the source and the images. Where either is named, the other is not guessed."""
     if options.source or options.images:
         source = table.require(options.source) if options.source else None
         return source, [table.require(column) for column in options.images]
-    if images := next(filter(None, map(table.find, names.IMAGES)), None):
+    if images := table.find_any(names.IMAGES):
         return table.find("source"), [images]
     return table.require("source", "Name the model's input with --source or --images."), []
-
-
-def _id_column(table: Table) -> str | None:
-    """`id`, or else a column of a usual name in which no value repeats."""
-    for name in names.ID:
-        column = table.find(name)
-        if column and (name == "id" or len(set(identifiers(table, column)) - {""}) == len(table)):
-            return column
-    return None
 
 
 def _texts(table: Table, column: str) -> list[str]:
@@ -173,31 +161,28 @@ def _texts(table: Table, column: str) -> list[str]:
 
 
 def _attribute(cell: Any) -> Any:
-    return cell.strip() or None if isinstance(cell, str) else cell
+    return (cell.strip() or None) if isinstance(cell, str) else cell
 
 
 def _paths(cell: Any) -> list[str]:
-    """From a list, from `a|b`, or from `['a', 'b']`, as a list reads once it has been through a CSV file."""
-    text = as_text(cell).strip()
-    paths = [found[1] for found in _QUOTED.findall(text)] if _LIST.fullmatch(text) else text.split("|")
-    return [path.strip().replace("\\", "/") for path in paths if not means_missing(path)]
+    return [path.replace("\\", "/") for path in list_items(cell) if not means_missing(path)]
 
 
-def _faults(table: Table) -> list[str]:
+def _drop_reasons(table: Table) -> list[str]:
     """Why each row is dropped, or ""."""
-    faults = [""] * len(table)
+    reasons = [""] * len(table)
     for column in ("reference", "source", "images"):
         for position, cell in enumerate(table.frame[column] if column in table.frame.columns else ()):
             if not cell:
-                faults[position] = faults[position] or f"no {column}"
+                reasons[position] = reasons[position] or f"no {column}"
             elif column == "images" and not all(map(os.path.isfile, cell)):
-                faults[position] = faults[position] or "a missing image file"
-    for fault in dict.fromkeys(filter(None, faults)):
-        warn("%s is the first to be dropped with %s.", table.where(faults.index(fault)), fault)
-    return faults
+                reasons[position] = reasons[position] or "a missing image file"
+    for reason in dict.fromkeys(filter(None, reasons)):
+        warn("%s is the first to be dropped with %s.", table.where(reasons.index(reason)), reason)
+    return reasons
 
 
-def _groups(table: Table, asked: Sequence[str]) -> list[str]:
+def _groups_to_count(table: Table, asked: Sequence[str]) -> list[str]:
     """The groups to count. They are tried here, where a message can point at a row of the file."""
     usable = []
     for spec in asked or [spec for spec in _USUAL_GROUPS if table.find(columns_of(spec)[0])]:
