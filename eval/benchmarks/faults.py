@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from genfair.files import write_json
-from genfair.runs.run_folder import versions
+from genfair.runs.provenance import training_software
 from testbed.kills import kill_and_resume
 from testbed.tiny import save_tiny_model
 from testbed.tiny_runs import write_recipe
@@ -32,7 +32,7 @@ def main() -> None:
             results.append(kill_and_resume(recipe, mode, int(kills)))
             print(results[-1], flush=True)
     if arguments.out:
-        write_json(arguments.out, {"runs": results, "versions": versions()})
+        write_json(arguments.out, {"runs": results, "versions": training_software()})
 
 
 if __name__ == "__main__":

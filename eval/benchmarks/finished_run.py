@@ -18,7 +18,7 @@ from genfair.finetuning.inputs import EncodedSplit, Inputs
 from genfair.finetuning.stages import CANDIDATES, WARM_MODEL
 from genfair.models import load_model
 from genfair.models.hub import quiet_transformers
-from genfair.runs.run_folder import versions
+from genfair.runs.provenance import training_software
 from genfair.training.candidates import read_ranked
 from genfair.training.step import Example
 
@@ -96,7 +96,7 @@ def measure_runs(measure: Callable[[Run], dict[str, Any]], arguments: argparse.N
         print(f"{name} in {arguments.precision}", flush=True)
         found = _quietly(measure, Run.of(folder, overrides))
         settings = {key: value for key, value in vars(arguments).items() if key not in ("runs", "out")}
-        machine = {"hardware": Ranks().describe()["hardware"], "versions": versions()}
+        machine = {"hardware": Ranks().describe()["hardware"], "versions": training_software()}
         results.append({"model": name, "settings": settings, **found, **machine})
         if arguments.out:
             write_json(arguments.out, results)

@@ -35,7 +35,7 @@ from genfair.distributed.ranks import Ranks
 from genfair.files import write_text
 from genfair.models.hub import quiet_transformers
 from genfair.models.sampling import Sampler
-from genfair.runs.run_folder import versions
+from genfair.runs.provenance import training_software
 from genfair.training.memory import estimate_memory
 from genfair.training.methods import build_objective
 from genfair.training.optimizers import build_optimizer, set_learning_rates
@@ -187,7 +187,11 @@ def main(words: list[str] | None = None) -> int:
     arguments, ranks = parser.parse_args(words), Ranks("bf16")
     if ranks.device.type != "cuda" and not arguments.tiny:
         parser.error("there is no GPU. Add --tiny to try the command on a CPU.")
-    results = {"hardware": ranks.describe()["hardware"], "versions": versions(), "tiny": arguments.tiny}
+    results = {
+        "hardware": ranks.describe()["hardware"],
+        "versions": training_software(),
+        "tiny": arguments.tiny,
+    }
     overrides, passed = parse_overrides(arguments.set), True
     if arguments.tiny:
         overrides = {"generation.batch_size": 4} | overrides

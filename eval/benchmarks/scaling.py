@@ -25,7 +25,7 @@ from genfair.distributed.ranks import Ranks
 from genfair.files import read_json
 from genfair.inference.decoding import Decoding
 from genfair.models.protocol import Encoded
-from genfair.training.candidates import rank_candidates, sample_candidates
+from genfair.training.candidates import sample_candidates
 from genfair.training.loop import Loop, StagePlan
 from genfair.training.quality import Quality
 from genfair.training.step import Example
@@ -65,13 +65,13 @@ def peak_bytes(run: Run, examples: list[Example], sampled: list[Example]) -> int
 
 
 def time_stages(run: Run, examples: list[Example]) -> dict[str, Seconds]:
-    ranks, quality = Ranks(run.recipe.training.precision), Quality(run.recipe.candidates)
+    ranks, quality = Ranks(run.recipe.training.precision), Quality(run.recipe)
     model = run.load(ranks)
 
     def make_candidates(part: list[Example]) -> None:
         texts = sample(run, model, ranks, part, run.recipe.candidates.count)
         references = model._to_text([one.reference.tokens for one in part])
-        rank_candidates([one.id for one in part], texts, references, quality)
+        quality.of_candidates([sorted(set(each)) for each in texts], references, references)
 
     # The first calls are slow, which would flatter the ratio.
     make_candidates(examples[:1])

@@ -15,11 +15,10 @@ import pandas as pd
 from scipy import stats
 
 import genfair
-from genfair.auditing.scoring import IS_FINDING
 from genfair.config.loading import parse_overrides
 from genfair.data.tables import read_table
 from genfair.files import write_json
-from genfair.metrics.chexpert import load_labeler, positives
+from genfair.metrics.chexpert import IS_FINDING, load_labeler, positives
 
 TYPOS = {"name": "typos", "rate": 0.15}
 SPEC = [

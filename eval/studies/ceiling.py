@@ -16,13 +16,14 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from genfair.auditing.cohort import inference_of
-from genfair.auditing.scoring import chexpert_measures
-from genfair.config.recipe import CandidateSettings
+from genfair.config.audit import AuditSettings
 from genfair.fairness import audit_gaps
 from genfair.files import write_json
+from genfair.metrics.clinical import count_outcomes
+from genfair.metrics.registry import BUILT_IN
+from genfair.metrics.tools import Tools
 from genfair.studies.examples import Examples
 from genfair.studies.plan import StudyPlan
-from genfair.training.quality import Quality
 
 Observations = NDArray[np.bool_]
 # The chance at which the classifier states a finding. For F1, the best is near half the F1 that is reached.
@@ -53,7 +54,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     given = parser.parse_args()
     plan = StudyPlan(given.study)
-    examples, label = Examples.read(plan, "test"), Quality(CandidateSettings()).findings
+    examples, label = Examples.read(plan, "test"), Tools(AuditSettings()).observations
     in_source, stated = (label(examples.held_out.text(column)) for column in ("source", "reference"))
     readers = {
         "always normal": with_no_finding(np.zeros_like(stated)),
@@ -61,7 +62,10 @@ def main() -> None:
         "a classifier": classified(examples, in_source, stated),
         "an oracle among the source's findings": with_no_finding(in_source & stated),
     }
-    measures = {name: chexpert_measures(found, stated)["chexpert_f1"] for name, found in readers.items()}
+    measures = {
+        name: BUILT_IN["chexpert_f1"].measure(count_outcomes(found, stated))
+        for name, found in readers.items()
+    }
     cohort = examples.sample.cohort
     result = audit_gaps(measures, cohort.attributes, cohort.clusters, inference_of(plan.audit))
     write_json(given.out, asdict(result))

@@ -15,24 +15,27 @@ from typing import Any
 import numpy as np
 
 from genfair.auditing.cohort import inference_of
-from genfair.auditing.scoring import IS_FINDING, Bools, chexpert_measures
 from genfair.fairness import Measure, compare_systems
+from genfair.fairness.inputs import Bools
 from genfair.files import write_json
+from genfair.metrics.chexpert import IS_FINDING, OBSERVATIONS
+from genfair.metrics.clinical import count_outcomes
+from genfair.metrics.registry import BUILT_IN
 from genfair.studies.folder import StudyFolder
 from genfair.studies.plan import Job, StudyPlan
-from genfair.studies.scores import read_scores
+from genfair.studies.scoring import OBSERVED, read_scores
 
 Measures = Callable[[Bools, Bools], dict[str, Measure]]
 
 
 def overall_f1(found: Bools, stated: Bools) -> dict[str, Measure]:
-    return {"chexpert_f1": chexpert_measures(found, stated)["chexpert_f1"]}
+    return {"chexpert_f1": BUILT_IN["chexpert_f1"].measure(count_outcomes(found, stated))}
 
 
 def findings_apart(found: Bools, stated: Bools) -> dict[str, Measure]:
     called_normal, normal = (labels[:, ~IS_FINDING].any(axis=1) for labels in (found, stated))
     return {
-        "findings_f1": chexpert_measures(found[:, IS_FINDING], stated[:, IS_FINDING])["chexpert_f1"],
+        "findings_f1": overall_f1(found[:, IS_FINDING], stated[:, IS_FINDING])["chexpert_f1"],
         "abnormal_called_abnormal": Measure.ratio(~normal & ~called_normal, ~normal),
         "normal_called_normal": Measure.ratio(normal & called_normal, normal),
     }
@@ -43,8 +46,10 @@ def observations(folder: StudyFolder, arm: str, seed: int) -> Bools:
     plan, table = folder.plan, folder.sample.cohort.table
     labels = np.zeros((2, len(table), len(IS_FINDING)), bool)
     for fold in plan.folds:
-        rows, file = folder.sample.rows(fold), folder.scores_file(Job(plan.arms[arm], fold, seed))
-        labels[:, rows] = read_scores(file, table.take(rows), ["chexpert_f1"]).labels
+        scores = read_scores(folder, Job(plan.arms[arm], fold, seed))
+        labels[:, folder.sample.rows(fold)] = [
+            [np.isin(OBSERVATIONS, cell.split("|")) for cell in scores.text(column)] for column in OBSERVED
+        ]
     return labels
 
 

@@ -1,25 +1,31 @@
 """Audit one system's outputs: is there a gap between groups?"""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from genfair.auditing import scoring, warnings
+from genfair.auditing import warnings
+from genfair.auditing.case_mix import check_strata, strata_of
 from genfair.auditing.clinical import clinical_errors
 from genfair.auditing.cohort import Cohort, inference_of, require_groups
-from genfair.auditing.constant import best_constant_scores
 from genfair.auditing.gates import failed_gates
-from genfair.auditing.results import FORMAT, Audit
+from genfair.auditing.results import Audit
+from genfair.auditing.scoring import TableScorer, require_scores
 from genfair.auditing.sharing import redact, suppress
-from genfair.auditing.sources import Request, Sources, listed, origin, software
-from genfair.config.audit import AuditOptions, AuditSettings
+from genfair.auditing.sources import Request, Sources, listed, paths_of, provenance_of
+from genfair.config.audit import AuditSettings
+from genfair.config.options import AuditOptions
 from genfair.data import names
-from genfair.data.tables import Table
+from genfair.data.tables import Source, Table
 from genfair.fairness import Measure, audit_gaps
-from genfair.metrics.bertscore import bert_scores
-from genfair.report.wording import lead_metrics
+from genfair.metrics import clinical
+from genfair.metrics.labels import lead_metrics
+from genfair.progress import collect_warnings
+from genfair.runs.provenance import software
+from genfair.runs.result import FORMAT
 
 WORST_CASES = 10
 
@@ -27,76 +33,84 @@ WORST_CASES = 10
 def audit(table: Sources, **options: Unpack[AuditOptions]) -> Audit:
     """Measure and test the gaps between groups in a model's outputs. Nothing is written until `save`.
 
-    `table` is a predictions file, a run folder or a DataFrame, or a list of them to pool. The keywords are
-    the flags of `genfair audit`, and a single string stands for a list of one:
-
-        result = genfair.audit("predictions.csv", by=["sex", "age:40,65"], adjust="findings")
+        result = genfair.audit("predictions.csv", by=["sex", "age:40,65"], metric=["rougeL", my_metric])
         result.to_frame()
         result.save("audit")
 
-    Input that cannot be used raises InputError. A failed gate does not raise: see `result.failed_gates`.
+    Args:
+        table: a predictions file, a run folder or a DataFrame, or a list of them to pool.
+        **options: the flags of `genfair audit`, as keywords. A single value stands for a list of one.
+
+    Returns:
+        The audit. Input that cannot be used raises InputError. A failed gate does not: see `failed_gates`.
     """
     sources = listed(table, "table")
-    request = Request(sources, options)
+    return run_audit(sources, Request.of(sources, options))
+
+
+def run_audit(sources: Sequence[Source], request: Request) -> Audit:
     settings = request.settings
     require_groups(settings)
-    with warnings.logged_warnings(settings) as logged:
+    with warnings.from_reading(settings, request.warnings) as from_reading:
         cohort = Cohort.of(request.load(sources), settings)
-        made_by = origin(sources)
-    scoring.require_scores(cohort.table, settings)
+        made_by = provenance_of(sources)
+    require_scores(cohort.table, settings)
     suppression = suppress(cohort, [cohort.table], settings.score) if settings.shareable else None
     cohort, rows = (suppression.cohort, suppression.tables[0]) if suppression else (cohort, cohort.table)
 
-    scorer, inference = scoring.Scorer(rows, settings), inference_of(settings)
-    strata, scores = scorer.strata(), scorer.score(rows)
-    gaps = audit_gaps(scores.measures, cohort.attributes, cohort.clusters, inference, strata)
+    scorer, inference = TableScorer(rows, settings), inference_of(settings)
+    strata, measures = strata_of(rows, scorer.tools), scorer.score(rows)
+    gaps = audit_gaps(measures, cohort.attributes, cohort.clusters, inference, strata)
     data: dict[str, Any] = {"format": FORMAT, **asdict(gaps)}
     cohort.annotate(data["attributes"])
-    constant = best_constant_scores(scorer.references, scorer.rouge_kinds) if scorer.rouge_kinds else {}
-    clinical = None
-    if scores.found is not None:
-        clinical = clinical_errors(scores.found, scorer.stated, cohort, inference)
-    doubts = [
-        *logged,
-        *warnings.about_system(rows, scores, scorer, constant, made_by["inputs"]),
+    errors = None
+    if scorer.in_family(clinical.FAMILY):
+        found, stated = map(scorer.tools.observations, (rows.text("prediction"), scorer.references))
+        errors = clinical_errors(found, stated, cohort, inference)
+    messages = [
+        *from_reading,
+        *warnings.about_system(rows, measures, scorer, made_by["inputs"]),
         *warnings.about_cohort(cohort, scorer, request.examples),
         *warnings.about_statistics(data, settings),
     ]
     data |= {
-        "constant_output": constant,
-        "clinical": clinical,
-        "worst_cases": _worst_cases(cohort, scores.measures),
-        "failed_gates": failed_gates(data["attributes"], settings),
-        "warnings": list(dict.fromkeys(doubts)),
+        "constant_output": scorer.constant_output,
+        "clinical": errors,
+        "worst_cases": _worst_cases(cohort, measures),
+        "failed_gates": failed_gates(data["attributes"], measures, settings),
+        "warnings": list(dict.fromkeys(messages)),
         "settings": settings.resolved(cohort.cluster_column),
-        "provenance": software() | scorer.tools() | made_by,
+        "provenance": software() | scorer.provenance() | made_by,
     }
     if suppression:
         redact(data, suppression)
-    return Audit(data, request.paths, None if suppression else score_table(cohort, scores.measures))
+    scores = (
+        None if suppression else score_table(cohort, {name: each.by_row for name, each in measures.items()})
+    )
+    return Audit(data, paths_of([*sources, request.examples]), scores)
 
 
 def check_auditable(table: Table, settings: AuditSettings) -> None:
     """Raise InputError now if predictions for these examples could not be audited with these settings."""
     require_groups(settings)
-    with warnings.logged_warnings(settings):  # The audit itself will give them.
+    with collect_warnings():  # The audit itself will give them.
         cohort = Cohort.of(table, settings)
-    scoring.require_scores(table, settings)
-    for name in settings.adjust:
-        if name not in scoring.DERIVED_STRATA:
-            scoring.column_levels(table, name)
+    require_scores(table, settings)
+    check_strata(table, settings.adjust)
     if settings.shareable:
         suppress(cohort, [table], settings.score)
-    scorer = scoring.Scorer(table, settings)  # Loads the labeler.
-    if "bertscore" in settings.text_metrics:
-        bert_scores(["trial"], ["trial"], scorer.bertscore_model)
+    scorer = TableScorer(table, settings)
+    scorer.check(scorer.references)
+    if "findings" in settings.adjust:
+        scorer.tools.observations(table.text("reference")[:1])
 
 
 def _worst_cases(cohort: Cohort, measures: dict[str, Measure]) -> dict[str, Any]:
     metric = lead_metrics(measures)[0]
     scores, ids = measures[metric].by_row, cohort.table.text("id")
-    limit = np.sort(np.nan_to_num(scores, nan=np.inf))[:WORST_CASES][-1]
-    worst = sorted(np.flatnonzero(scores <= limit), key=lambda row: (scores[row], ids[row]))[:WORST_CASES]
+    merit = measures[metric].scale.sign * scores
+    limit = np.sort(np.nan_to_num(merit, nan=np.inf))[:WORST_CASES][-1]
+    worst = sorted(np.flatnonzero(merit <= limit), key=lambda row: (merit[row], ids[row]))[:WORST_CASES]
     cases = [
         {
             "id": ids[row],
@@ -108,10 +122,11 @@ def _worst_cases(cohort: Cohort, measures: dict[str, Measure]) -> dict[str, Any]
         }
         for row in worst
     ]
-    return {"metric": metric, "cases": cases, "tied": int(np.count_nonzero(scores <= limit)) - len(cases)}
+    return {"metric": metric, "cases": cases, "tied": int(np.count_nonzero(merit <= limit)) - len(cases)}
 
 
-def score_table(cohort: Cohort, measures: dict[str, Measure]) -> pd.DataFrame:
+def score_table(cohort: Cohort, scores: dict[str, Any]) -> pd.DataFrame:
+    """Each row's id, patient and groups, and then the columns of `scores`."""
     columns: dict[str, Any] = {"id": cohort.table.text("id")}
     if column := cohort.cluster_column:
         # Any other column may hold text, such as the dialogue that several summaries share.
@@ -120,5 +135,5 @@ def score_table(cohort: Cohort, measures: dict[str, Measure]) -> pd.DataFrame:
         else:
             columns["cluster"] = cohort.clusters + 1
     for name in cohort.groupings:
-        columns[f"{name}_group" if name in columns or name in measures else name] = cohort.labels(name)
-    return pd.DataFrame(columns | {name: measure.by_row for name, measure in measures.items()})
+        columns[f"{name}_group" if name in columns or name in scores else name] = cohort.labels(name)
+    return pd.DataFrame(columns | scores)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from genfair.auditing.cohort import Cohort
-from genfair.auditing.scoring import IS_FINDING, Bools
 from genfair.fairness import Groups, Inference, Measure, group_rates, macro_scores
-from genfair.metrics.chexpert import FIVE, OBSERVATIONS
+from genfair.fairness.inputs import Bools
+from genfair.metrics.chexpert import FIVE, IS_FINDING, OBSERVATIONS
 
 _ERRORS = ("missed", "invented")
 _SETS = {"14": list(range(len(OBSERVATIONS))), "5": [OBSERVATIONS.index(name) for name in FIVE]}

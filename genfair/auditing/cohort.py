@@ -84,4 +84,4 @@ def require_groups(settings: AuditSettings) -> None:
 
 
 def inference_of(settings: AuditSettings) -> Inference:
-    return Inference(settings.alpha, settings.margin, settings.min_group, settings.resamples, settings.seed)
+    return Inference(settings.alpha, settings.min_group, settings.resamples, settings.seed)

@@ -3,15 +3,19 @@
 from dataclasses import asdict
 from typing import Any, Unpack
 
-from genfair.auditing import pairing, scoring, warnings
+from genfair.auditing import pairing, warnings
+from genfair.auditing.case_mix import strata_of
 from genfair.auditing.cohort import Cohort, inference_of, require_groups
-from genfair.auditing.constant import best_constant_scores
 from genfair.auditing.gates import failed_gates
-from genfair.auditing.results import FORMAT, Comparison
+from genfair.auditing.results import Comparison
+from genfair.auditing.scoring import TableScorer, require_scores
 from genfair.auditing.sharing import redact, suppress
-from genfair.auditing.sources import Request, Sources, listed, origin, software
-from genfair.config.audit import AuditOptions, AuditSettings
+from genfair.auditing.sources import Request, Sources, listed, paths_of, provenance_of
+from genfair.config.audit import AuditSettings
+from genfair.config.options import AuditOptions
 from genfair.fairness import Measure, audit_gaps, compare_systems
+from genfair.runs.provenance import software
+from genfair.runs.result import FORMAT
 
 
 def compare(
@@ -19,68 +23,69 @@ def compare(
 ) -> Comparison:
     """Test whether `treated` serves the groups more equally than `baseline`. Nothing is written until `save`.
 
-    Each side is a predictions file, a run folder or a DataFrame, or a list with one for each seed. Examples
-    are paired by id, and must be the same in all of them unless `common` is set. The other keywords are those
-    of `audit`, and the gates apply to each treated run:
-
         result = genfair.compare(baseline=["ce-0", "ce-1"], treated=["new-0", "new-1"], by="age:65")
 
-    Input that cannot be used raises InputError.
+    Args:
+        baseline: a predictions file, a run folder or a DataFrame, or a list with one for each seed.
+        treated: the same, for the method on trial. Examples are paired by id.
+        common: compare on the examples that all of them have, where they would otherwise have to be equal.
+        **options: the keywords of `audit`. The gates apply to each treated run.
+
+    Returns:
+        The comparison. Input that cannot be used raises InputError.
     """
     sides = {"baseline": listed(baseline, "baseline"), "treated": listed(treated, "treated")}
     sources, first_treated = [*sides["baseline"], *sides["treated"]], len(sides["baseline"])
-    request = Request(sources, options)
+    request = Request.of(sources, options)
     settings = request.settings
     require_groups(settings)
-    with warnings.logged_warnings(settings) as logged:
+    with warnings.from_reading(settings, request.warnings) as from_reading:
         loaded = [request.load([source], need_ids=common) for source in sources]
         tables = pairing.align(loaded, common=common)
         cohort = Cohort.of(tables[0], settings)
         for table in tables[1:]:
             pairing.require_same_examples(cohort, table, settings)
-        made_by = {side: origin(each) for side, each in sides.items()}
+        made_by = {side: provenance_of(each) for side, each in sides.items()}
     for table in tables:
-        scoring.require_scores(table, settings)
+        require_scores(table, settings)
     dropped = pairing.count_dropped(loaded, tables[0], settings) if common else None
     suppression = suppress(cohort, tables, settings.score) if settings.shareable else None
     if suppression:
         cohort, tables = suppression.cohort, suppression.tables
 
-    scorer, inference = scoring.Scorer(tables[0], settings), inference_of(settings)
-    strata, scores = scorer.strata(), [scorer.score(table) for table in tables]
-    runs = [each.measures for each in scores]
+    scorer, inference = TableScorer(tables[0], settings), inference_of(settings)
+    strata, runs = strata_of(tables[0], scorer.tools), [scorer.score(table) for table in tables]
     result = compare_systems(
         runs[:first_treated], runs[first_treated:], cohort.attributes, cohort.clusters, inference, strata
     )
     data: dict[str, Any] = {"format": FORMAT, **asdict(result)}
     cohort.annotate(data["attributes"])
-    constant = best_constant_scores(scorer.references, scorer.rouge_kinds) if scorer.rouge_kinds else {}
 
     names = [name for side, each in sides.items() for name in _run_names(side, len(each))]
     inputs = [each for side in made_by.values() for each in side["inputs"]]
-    doubts = warnings.of_runs(
+    messages = warnings.of_runs(
         {
-            name: warnings.about_system(table, each, scorer, constant, [record])
-            for name, table, each, record in zip(names, tables, scores, inputs, strict=True)
+            name: warnings.about_system(table, each, scorer, [record])
+            for name, table, each, record in zip(names, tables, runs, inputs, strict=True)
         }
     )
     if dropped and dropped["rows"]:
-        doubts.append(warnings.about_dropped(dropped["rows"], settings))
+        messages.append(warnings.about_dropped(dropped["rows"], settings))
     named_runs = list(zip(names, runs, strict=True))
     baseline_runs, treated_runs = dict(named_runs[:first_treated]), dict(named_runs[first_treated:])
-    doubts += [*warnings.about_seeds(baseline_runs), *warnings.about_seeds(treated_runs)]
+    messages += [*warnings.about_seeds(baseline_runs), *warnings.about_seeds(treated_runs)]
     data |= {
         "seeds": {side: len(each) for side, each in sides.items()},
-        "constant_output": constant,
+        "constant_output": scorer.constant_output,
         "dropped": dropped,
         "failed_gates": _failed_gates(treated_runs, cohort, settings),
-        "warnings": [*logged, *doubts, *warnings.about_cohort(cohort, scorer, request.examples)],
+        "warnings": [*from_reading, *messages, *warnings.about_cohort(cohort, scorer, request.examples)],
         "settings": settings.resolved(cohort.cluster_column) | {"common": common},
-        "provenance": software() | scorer.tools() | made_by,
+        "provenance": software() | scorer.provenance() | made_by,
     }
     if suppression:
         redact(data, suppression)
-    return Comparison(data, request.paths)
+    return Comparison(data, paths_of([*sources, request.examples]))
 
 
 def _failed_gates(
@@ -92,7 +97,7 @@ def _failed_gates(
     failures = []
     for name, measures in runs.items():
         gaps = audit_gaps(measures, cohort.attributes, cohort.clusters, inference_of(settings))
-        for failure in failed_gates(asdict(gaps)["attributes"], settings):
+        for failure in failed_gates(asdict(gaps)["attributes"], measures, settings):
             failures.append(failure | {"message": f"{name}: {failure['message']}"})
     return failures
 

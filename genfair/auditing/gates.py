@@ -4,10 +4,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from genfair.config.audit import AuditSettings
-from genfair.report.wording import metric_name
+from genfair.fairness import Measure, Scale
+from genfair.metrics.labels import metric_name
 
 
-def failed_gates(attributes: Mapping[str, Any], settings: AuditSettings) -> list[dict[str, str]]:
+def failed_gates(
+    attributes: Mapping[str, Any], measures: Mapping[str, Measure], settings: AuditSettings
+) -> list[dict[str, str]]:
     """Every failure in the `attributes` of an audit."""
     return [
         {
@@ -18,18 +21,18 @@ def failed_gates(attributes: Mapping[str, Any], settings: AuditSettings) -> list
         }
         for name, attribute in attributes.items()
         for metric in attribute["metrics"]
-        for gate, cause in _failures(attribute, metric, settings)
+        for gate, cause in _failures(attribute, metric, measures[metric].scale, settings)
     ]
 
 
 def _failures(
-    attribute: Mapping[str, Any], metric: str, settings: AuditSettings
+    attribute: Mapping[str, Any], metric: str, scale: Scale, settings: AuditSettings
 ) -> Iterator[tuple[str, str]]:
     result = attribute["metrics"][metric]
     if "gap" in settings.fail_on and result["verdict"] == "gap":
         yield "gap", f"there is a gap (MFD {result['mfd']:.3f})"
     if "not-equivalent" in settings.fail_on and not result["within_margin"]:
-        yield "not-equivalent", f"the gaps are not shown to lie within {settings.margin:g}"
+        yield "not-equivalent", f"the gaps are not shown to lie within {scale.margin:g}"
     if metric in settings.floor:
         floor = settings.floor[metric]
         scores = {
@@ -40,5 +43,8 @@ def _failures(
         # A floor that cannot be checked must not pass.
         if not scores or None in scores.values():
             yield "floor", f"too little data to check the floor of {floor:g}"
-        elif (lowest := min(scores.values())) < floor:
-            yield "floor", f"{min(scores, key=scores.__getitem__)} scores {lowest:.4g}, under {floor:g}"
+            return
+        worst = min(scores, key=lambda label: scale.sign * scores[label])
+        if scale.sign * scores[worst] < scale.sign * floor:
+            side = "over" if scale.lower_is_better else "under"
+            yield "floor", f"{worst} scores {scores[worst]:.4g}, {side} {floor:g}"

@@ -14,10 +14,10 @@ import numpy as np
 from scipy import sparse
 
 from genfair.auditing.cohort import Cohort
-from genfair.auditing.scoring import Bools, Ints
 from genfair.data.groups import Grouping
 from genfair.data.tables import Table
 from genfair.errors import InputError
+from genfair.fairness.inputs import Bools, Ints
 from genfair.report.wording import SMALLEST_CELL
 
 
@@ -148,8 +148,12 @@ def _without_paths(value: Any, key: str = "") -> Any:
         }
     if isinstance(value, list):
         return [_without_paths(each) for each in value]
-    if isinstance(value, str) and key in ("file", "examples", "labeler_weights"):
+    if isinstance(value, str) and key in ("file", "examples", "labeler", "labeler_weights", "source"):
         return PurePath(value).name
-    if isinstance(value, str) and key in ("name", "bertscore_model") and PurePath(value).is_absolute():
+    if (
+        isinstance(value, str)
+        and key in ("name", "bertscore_model")
+        and (PurePath(value).is_absolute() or ".py:" in value)
+    ):
         return PurePath(value).name
     return value

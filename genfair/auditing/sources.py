@@ -1,39 +1,43 @@
-"""The inputs of an audit: where they are, the settings that apply, and what is known of their origin."""
+"""The inputs of an audit or a comparison: where they are, and the settings that apply to them."""
 
 import os
 from collections.abc import Mapping, Sequence
-from importlib.metadata import version
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
-import yaml
 
-from genfair import __version__
 from genfair.config.audit import AuditSettings
 from genfair.data.predictions import load_predictions
 from genfair.data.tables import Source, Table
 from genfair.errors import InputError
-from genfair.files import file_hash, read_json
-from genfair.progress import warn
+from genfair.progress import collect_warnings
+from genfair.runs.inheritance import inherit, stored_settings
+from genfair.runs.provenance import combine_records, read_record
 
 Sources = Source | Sequence[Source]
 
-_RECORDED = ("model", "training", "generation", "overlap")
 
-
+@dataclass(frozen=True)
 class Request:
-    """The validated settings of one call, and the tables that it reads."""
+    """The settings of one call, its table of examples if it has one, and what settling them warned of."""
 
-    def __init__(self, sources: Sequence[Source], options: Mapping[str, Any]) -> None:
-        values = dict(options)
-        self.examples: Source | None = values.get("examples")
-        if isinstance(self.examples, pd.DataFrame):
+    settings: AuditSettings
+    examples: Source | None
+    warnings: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, sources: Sequence[Source], options: Mapping[str, Any]) -> Self:
+        """A run's folder among `sources` supplies the groups and metrics that `options` leave open."""
+        values = {key: each for key, each in options.items() if key not in ("by", "cluster") or each}
+        if isinstance(examples := values.get("examples"), pd.DataFrame):
             values["examples"] = "a DataFrame"
-        if not _has_groups(values):
-            values |= {key: value for key, value in _recipe_groups(sources).items() if not values.get(key)}
-        self.settings = AuditSettings.parse(values, "Audit settings")
-        self.paths = [path for source in (*sources, self.examples) if (path := _path(source))]
+        with collect_warnings() as warnings:
+            runs = [run for path in paths_of(sources) if (run := stored_settings(path))]
+            if "by" in values and len(runs) < len(sources):
+                values.setdefault("cluster", None)  # A plain file need not have the runs' column.
+            return cls(inherit(values, runs, "Audit settings"), examples, warnings)
 
     def load(self, sources: Sequence[Source], *, need_ids: bool = False) -> Table:
         return load_predictions(
@@ -50,84 +54,31 @@ class Request:
 
 def listed(sources: Sources, name: str) -> list[Source]:
     """One source or several, as a list."""
-    found = list(sources) if isinstance(sources, list | tuple) else [sources]
+    found: list[Any] = list(sources) if isinstance(sources, list | tuple) else [sources]
     if not found or not all(isinstance(each, str | os.PathLike | pd.DataFrame) for each in found):
         raise InputError(f"'{name}' must be a path or a DataFrame, or a list of at least one.")
-    checked: list[Any] = found
-    paths = [path.resolve() for source in checked if (path := _path(_file(source)))]
+    paths = [path.resolve() for path in paths_of(list(map(_file, found)))]
     for position, path in enumerate(paths):
         if path in paths[:position]:
             raise InputError(f"{path.name} is given twice as '{name}', and would count double. Give it once.")
-    return checked
+    return found
 
 
-def origin(sources: Sequence[Source]) -> dict[str, Any]:
-    """Each input with the record of its making, and at the top what all of them agree on."""
-    return agreed_origin([_describe(_path(_file(source))) for source in sources])
+def paths_of(sources: Sequence[object]) -> list[Path]:
+    return [Path(source).expanduser() for source in sources if isinstance(source, str | os.PathLike)]
 
 
-def agreed_origin(inputs: list[dict[str, Any]]) -> dict[str, Any]:
-    agreed = {
-        key: inputs[0][key] if all(each[key] == inputs[0][key] for each in inputs) else None
-        for key in _RECORDED
-    }
-    return agreed | {"inputs": inputs}
-
-
-def software() -> dict[str, Any]:
-    return {"genfair": __version__, "libraries": {name: version(name) for name in ("numpy", "scipy", "nltk")}}
-
-
-def _has_groups(values: Mapping[str, Any]) -> bool:
-    by = values.get("by")
-    return not (by is None or (isinstance(by, list | tuple) and not by))
-
-
-def _path(source: Source | None) -> Path | None:
-    return None if source is None or isinstance(source, pd.DataFrame) else Path(source).expanduser()
+def provenance_of(sources: Sequence[Source]) -> dict[str, Any]:
+    return combine_records(
+        read_record(file if isinstance(file, Path) else None) for file in map(_file, sources)
+    )
 
 
 def _file(source: Source) -> Source:
     """A run or evaluation folder stands for its predictions."""
-    path = _path(source)
-    if path is None or not path.is_dir():
-        return source if path is None else path
-    if not (path / "predictions.jsonl").is_file():
+    if isinstance(source, pd.DataFrame):
+        return source
+    path = Path(source).expanduser()
+    if path.is_dir() and not (path / "predictions.jsonl").is_file():
         raise InputError(f"{path} is a folder without predictions.jsonl. Name a file, or a finished run.")
-    return path / "predictions.jsonl"
-
-
-def _recipe_groups(sources: Sequence[Source]) -> dict[str, Any]:
-    """`by` from the first run whose recipe has one, with the `cluster` that its intervals rest on."""
-    for recipe in (path / "recipe.yaml" for source in sources if (path := _path(source))):
-        if not recipe.is_file():
-            continue
-        try:
-            section = yaml.safe_load(recipe.read_bytes()).get("audit") or {}
-            if section.get("by"):
-                return {"by": section["by"], "cluster": section.get("cluster")}
-        except (yaml.YAMLError, AttributeError):
-            raise InputError(f"{recipe} cannot be read as a recipe. Name the groups with --by.") from None
-    return {}
-
-
-def _describe(path: Path | None) -> dict[str, Any]:
-    digest = file_hash(path) if path and path.is_file() else None
-    record = _record(path, digest) if path else {}
-    return {"file": str(path) if path else None, "sha256": digest} | {
-        key: record[key] if isinstance(record.get(key), dict) else None for key in _RECORDED
-    }
-
-
-def _record(path: Path, digest: str | None) -> dict[str, Any]:
-    beside = path.with_suffix(".meta.json")
-    if not beside.is_file():
-        return {}
-    try:
-        record = read_json(beside)
-    except ValueError:
-        record = None
-    if isinstance(record, dict) and record.get("format") == 1 and record.get("predictions_sha256") == digest:
-        return record
-    warn("%s does not describe %s as it is now, so its settings read as unknown.", beside, path.name)
-    return {}
+    return path / "predictions.jsonl" if path.is_dir() else path

@@ -2,22 +2,23 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from genfair.auditing.cohort import Cohort
-from genfair.auditing.scoring import IS_FINDING, Scorer, Scores
-from genfair.config.audit import CHEXPERT_METRICS, AuditSettings
+from genfair.auditing.scoring import TableScorer
+from genfair.config.audit import DEFAULT_MARGIN, AuditSettings
 from genfair.data import names
 from genfair.data.columns import patient_column, patient_ids
 from genfair.data.splits import leaks
 from genfair.data.tables import Source, Table, read_table
 from genfair.fairness import Measure
-from genfair.metrics.rouge import untokenisable
-from genfair.progress import collect_warnings
+from genfair.metrics import clinical, rouge
+from genfair.metrics.chexpert import IS_FINDING
+from genfair.progress import collect_warnings, warn
 from genfair.report.wording import SMALLEST_CELL, join, metric_names
 
 TEMPLATES = 5
@@ -25,12 +26,16 @@ LEAST_SHARE_WITH_FINDINGS = 0.15
 LEAST_SUPPORT = 0.8
 
 
-def logged_warnings(settings: AuditSettings) -> AbstractContextManager[list[str]]:
-    """The readers' warnings hold paths and small counts, so they stay out of a result that is shared."""
-    return collect_warnings(enabled=not settings.shareable)
+@contextmanager
+def from_reading(settings: AuditSettings, earlier: Iterable[str] = ()) -> Iterator[list[str]]:
+    """Collect the readers' warnings. They hold paths and small counts, so a shareable result logs them."""
+    with collect_warnings(enabled=not settings.shareable) as messages:
+        for message in earlier:
+            warn(message)
+        yield messages
 
 
-def about_cohort(cohort: Cohort, scorer: Scorer, examples: Source | None) -> Iterator[str]:
+def about_cohort(cohort: Cohort, scorer: TableScorer, examples: Source | None) -> Iterator[str]:
     settings, table = scorer.settings, cohort.table
     if cohort.cluster_column is None and settings.by:
         yield (
@@ -42,10 +47,10 @@ def about_cohort(cohort: Cohort, scorer: Scorer, examples: Source | None) -> Ite
             f"'{settings.cluster}' puts some patients in several clusters ({_count(patients, settings)}), "
             "so the intervals may be too narrow. Give each row an id of its own, and leave out --cluster."
         )
-    if scorer.rouge_kinds and (lost := int(untokenisable(scorer.references).sum())):
+    if scorer.in_family(rouge.FAMILY) and (lost := int(rouge.untokenisable(scorer.references).sum())):
         yield _untokenisable(lost, "references", table, settings)
-    if any(name in CHEXPERT_METRICS for name in settings.text_metrics):
-        share = scorer.stated[:, IS_FINDING].any(axis=1).mean()
+    if scorer.in_family(clinical.FAMILY):
+        share = scorer.tools.observations(scorer.references)[:, IS_FINDING].any(axis=1).mean()
         if share < LEAST_SHARE_WITH_FINDINGS:
             yield (
                 f"Under {LEAST_SHARE_WITH_FINDINGS:.0%} of the references state a chest finding, so the "
@@ -55,29 +60,28 @@ def about_cohort(cohort: Cohort, scorer: Scorer, examples: Source | None) -> Ite
     if table.find("split"):
         if trained := sum(names.split_of(text) == "train" for text in table.text("split")):
             yield f"Training rows are audited too ({_of(trained, table, settings)}), so scores are too high."
-        yield from _overlap(asdict(leaks(table if examples is None else read_table(examples))), settings)
+        rows = table if examples is None else read_table(examples)
+        yield from _overlap(asdict(leaks(rows, settings.cluster)), settings)
 
 
 def about_system(
-    table: Table,
-    scores: Scores,
-    scorer: Scorer,
-    constant: Mapping[str, float],
-    inputs: Sequence[Mapping[str, Any]],
+    table: Table, measures: Mapping[str, Measure], scorer: TableScorer, inputs: Sequence[Mapping[str, Any]]
 ) -> Iterator[str]:
     settings = scorer.settings
     if settings.text_metrics:
         yield from _about_outputs(table, scorer)
-    if beaten := [kind for kind, best in constant.items() if scores.measures[kind].numerator.mean() <= best]:
+    if beaten := [
+        kind for kind, best in scorer.constant_output.items() if measures[kind].numerator.mean() <= best
+    ]:
         yield (
             f"One constant output for everyone scores as well or better on {metric_names(beaten)}. "
             "Small gaps may mean only that the model ignores its input."
         )
-    for name in settings.score:
-        measure = scores.measures[name]
+    for name, measure in measures.items():
         if missing := int(np.count_nonzero(~measure.scored)):
             yield f"Rows with no '{name}' are left out of it ({_of(missing, table, settings)})."
-        if not measure.is_share and settings.margin == AuditSettings().margin:
+        is_off_scale = measure.limits != (0, 1) and measure.scale.range != (0, 1)
+        if is_off_scale and measure.scale.margin == DEFAULT_MARGIN and not settings.margin_for(name):
             yield f"'{name}' is not on the scale of 0 to 1 that the default margin is for. Set --margin."
     overlaps = [each["overlap"] for each in inputs if each["overlap"]]
     totals = {key: sum(each.get(key) or 0 for each in overlaps) for key in ("patients", "sources")}
@@ -142,11 +146,14 @@ def _divided_patients(cohort: Cohort) -> int:
     return sum(count > 1 for count in Counter(patient for patient, _ in meetings if patient).values())
 
 
-def _about_outputs(table: Table, scorer: Scorer) -> Iterator[str]:
+def _about_outputs(table: Table, scorer: TableScorer) -> Iterator[str]:
     settings, outputs = scorer.settings, table.text("prediction")
     if empty := sum(not text.strip() for text in outputs):
-        yield f"Some outputs are empty, and score 0 ({_of(empty, table, settings)})."
-    if scorer.rouge_kinds and (lost := int(untokenisable(outputs).sum())):
+        score = (
+            "are scored as they are" if any(each.source for each in scorer.metrics.values()) else "score 0"
+        )
+        yield f"Some outputs are empty, and {score} ({_of(empty, table, settings)})."
+    if scorer.in_family(rouge.FAMILY) and (lost := int(rouge.untokenisable(outputs).sum())):
         yield _untokenisable(lost, "outputs", table, settings)
     if outputs == scorer.references:
         yield "Every output equals its reference. Check --prediction and --reference."

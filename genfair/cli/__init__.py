@@ -1,4 +1,4 @@
-"""The command line. Each command parses, calls one workflow, and prints."""
+"""The command line. Each command parses, calls one feature, and prints."""
 
 import logging
 import sys

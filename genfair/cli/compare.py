@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from genfair.cli.audit_flags import show_result, with_audit_flags
+from genfair.cli.flags import show_result, with_flags
+from genfair.config.options import AuditOptions
 
 
-@with_audit_flags
+@with_flags(AuditOptions)
 def compare(
     baseline: Annotated[
         list[Path], typer.Option(metavar="FILE", help="Predictions or a run folder. Repeats, one a seed.")

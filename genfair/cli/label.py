@@ -7,7 +7,9 @@ def label(
     table: Path = typer.Argument(help="A table with a chest X-ray report in each row."),
     column: str = typer.Option(..., metavar="NAME", help="The column that holds the reports."),
     out: Path = typer.Option(..., metavar="FILE", help="The table to write. Its suffix sets the format."),
-    labeler: str = typer.Option("rules", metavar="NAME", help="rules or chexbert."),
+    labeler: str = typer.Option(
+        "rules", metavar="NAME", help="rules, chexbert, or your own as FILE.py:NAME."
+    ),
     labeler_weights: str | None = typer.Option(
         None, metavar="FILE", help="A local chexbert.pth, in place of the download."
     ),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import typer
 
-from genfair.cli.audit_flags import show_result
+from genfair.cli.flags import show_result
 from genfair.errors import InputError
 from genfair.progress import is_main_process
 
@@ -29,7 +29,7 @@ def study(
     ),
     estimate: bool = typer.Option(True, help="Before a new study on one device, estimate its time."),
 ) -> None:
-    """Train several methods over seeds and folds, and compare them. Run again, it resumes.
+    """Train several methods over seeds and folds, and compare them. Rerun it to resume.
 
     Example: genfair study eval/studies/paper-pubmed.yaml --out runs/pubmed
     """
@@ -54,10 +54,9 @@ def study(
         report_only=report_only,
         estimate=estimate,
     )
-    if is_main_process():
-        show_result(result, out / "validation" if validation_only else out)
-        if result.failed_runs:
-            raise typer.Exit(1)
+    show_result(result, out / "validation" if validation_only else out)
+    if result.failed_runs and is_main_process():
+        raise typer.Exit(1)
 
 
 def _show_estimate(file: Path, out: Path | None, validation_only: bool, shard: str | None) -> None:

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from genfair.cli.audit_flags import show_result
+from genfair.cli.flags import show_result
 from genfair.errors import InputError
 from genfair.progress import is_main_process
 
@@ -27,7 +27,7 @@ def train(
         help="Check the recipe and data, and size the run. Loads no weights, writes nothing.",
     ),
 ) -> None:
-    """Fine-tune a model as a recipe says, and audit it. Run again, it resumes.
+    """Fine-tune a model as a recipe says, and audit it. Rerun it to resume.
 
     Example: genfair train openi/t5-small objective.gamma=0.75 --out runs/selective
     """
@@ -43,9 +43,7 @@ def train(
 
     from genfair.finetuning.train import train
 
-    result = train(settings.model_dump(), out, cache=cache)
-    if is_main_process():
-        show_result(result, out)
+    show_result(train(settings.model_dump(), out, cache=cache), out)
 
 
 def _show_dry_run(recipe: "Recipe") -> None:

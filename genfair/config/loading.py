@@ -1,6 +1,5 @@
 """Find a recipe, read it, and apply overrides."""
 
-import copy
 from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,8 @@ from genfair.errors import InputError, suggest
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the recipes inside the package. A checkout has them beside it.
 RECIPES = (_PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent) / "recipes"
+# Unlike a section, this mapping is one value, which an override replaces whole.
+QUALITY = "candidates.quality"
 
 
 def built_in_recipes() -> dict[str, Path]:
@@ -23,7 +24,7 @@ def built_in_recipes() -> dict[str, Path]:
 def load_recipe(source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Recipe:
     """Load a recipe from a path, a built-in name or a mapping. `overrides` has dotted keys."""
     if isinstance(source, Mapping):
-        origin, values = "The recipe", copy.deepcopy(dict(source))
+        origin, values = "The recipe", _copy_sections(source)
     else:
         origin, values = str(source), read_yaml(_locate(source))
     for key, value in (overrides or {}).items():
@@ -49,6 +50,22 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
 
 def dump_recipe(recipe: Recipe) -> str:
     return yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def flatten(values: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
+    """Nested keys as dotted ones."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}{separator}{inner}": found for inner, found in flatten(value, separator).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def _copy_sections(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Not a deep copy, since a metric may be a callable that holds a large model."""
+    return {key: _copy_sections(each) if isinstance(each, Mapping) else each for key, each in values.items()}
 
 
 def _locate(source: str | Path) -> Path:
@@ -96,14 +113,15 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
 
 
 def _override(values: dict[str, Any], key: str, value: Any) -> None:
-    *sections, name = key.split(".")
+    # A metric's name may hold dots of its own.
+    *sections, name = key.split(".", 2 if key.startswith(f"{QUALITY}.") else -1)
     for section in sections:
         if values.get(section) is None:
             values[section] = {}
         values = values[section]
         if not isinstance(values, dict):
             raise InputError(f"Cannot set {key}: '{section}' is a value, not a section of keys.")
-    if isinstance(value, Mapping) and isinstance(values.get(name), dict):
+    if isinstance(value, Mapping) and isinstance(values.get(name), dict) and key != QUALITY:
         values[name] = values[name] | dict(value)
     else:
         values[name] = str(value) if isinstance(value, Path) else value

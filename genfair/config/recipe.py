@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from genfair.config.audit import AuditSettings
+from genfair.config.functions import FunctionName, require_distinct, result_name
 from genfair.config.model import ModelSettings, check_slot
 from genfair.config.perturbation import Augmentations
 from genfair.config.settings import Name, Probability, Settings
@@ -77,16 +78,34 @@ class CandidateSettings(Settings):
     temperature: PositiveFloat = 1.0
     top_k: PositiveInt = 20
     path: Name | None = None
+    use_given_quality: bool | None = None
+    quality: dict[FunctionName, float] | None = None
     rouge_weight: NonNegativeFloat = 1.0
     chexpert_weight: NonNegativeFloat = 1.0
-    labeler: Literal["rules", "chexbert"] = "rules"
+    labeler: FunctionName = "rules"
     labeler_weights: Name | None = None
     uncertain: Literal["positive", "negative"] = "positive"
 
+    @property
+    def weights(self) -> dict[str, float]:
+        """`quality`, or else what `rouge_weight` and `chexpert_weight` stand for."""
+        if self.quality is not None:
+            return self.quality
+        rouge = dict.fromkeys(("rouge1", "rouge2", "rougeL"), self.rouge_weight / 3)
+        return rouge | ({"chexpert_f1": self.chexpert_weight} if self.chexpert_weight else {})
+
+    @field_validator("quality", mode="before")
+    @classmethod
+    def _one_metric(cls, value: object) -> object:
+        return {value: 1} if isinstance(value, str) or callable(value) else value
+
     @model_validator(mode="after")
-    def _measures_something(self) -> Self:
-        if not self.rouge_weight and not self.chexpert_weight:
-            raise ValueError("needs a rouge_weight or a chexpert_weight above 0")
+    def _consistent(self) -> Self:
+        if not any(self.weights.values()):
+            raise ValueError("needs a metric with a weight other than 0, as in quality: {rougeL: 1}")
+        if self.use_given_quality and not self.path:
+            raise ValueError("has use_given_quality, which reads them from its path. Set candidates.path")
+        require_distinct(self.weights)
         return self
 
 
@@ -205,6 +224,7 @@ class Recipe(Settings):
         for key in _TILTS:
             if self.objective.sees_groups and getattr(self.objective, key):
                 raise ValueError(f"{self.objective.method} sets its own weights. Leave out objective.{key}")
+        self.audit.require_measured([*self.audit.all_metrics, *map(result_name, self.candidates.weights)])
         self.generation.check_lengths(self.data.max_target_tokens)
         return self
 

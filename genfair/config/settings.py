@@ -1,5 +1,6 @@
 """The base of all settings, and the wording of their errors."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Self, get_args
 
@@ -14,6 +15,8 @@ from pydantic import (
 )
 
 from genfair.errors import InputError, suggest
+
+_TYPE_NAME = re.compile(r"float$|dict\[|\[key]")
 
 Name = Annotated[str, Field(min_length=1)]
 Probability = Annotated[float, Field(ge=0, lt=1)]
@@ -51,7 +54,8 @@ class Settings(BaseModel):
 
     @classmethod
     def _describe(cls, problem: Mapping[str, Any]) -> str:
-        location = [part for part in problem["loc"] if isinstance(part, str)]
+        # Pydantic adds the member of a union, such as `float`, and `[key]` for a mapping's key.
+        location = [part for part in problem["loc"] if isinstance(part, str) and not _TYPE_NAME.match(part)]
         key = ".".join(location)
         if problem["type"] in ("extra_forbidden", "invalid_key"):
             key = ".".join(map(str, problem["loc"]))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from genfair.config.audit import ROUGE_METRICS
+from genfair.config.functions import FunctionName, require_distinct, result_name
 from genfair.config.loading import RECIPES, parse_yaml
 from genfair.config.perturbation import Labels, PerturbationSettings, one_or_several
 from genfair.config.settings import Name, Settings
@@ -26,7 +26,6 @@ MEASURES: dict[str, Compared] = {
     "score_drop": "scores",
     "output_change": "outputs",
 }
-METRICS = (*ROUGE_METRICS, "chexpert_f1", "bertscore")
 _ONLY_FOR: dict[str, Compared] = dict.fromkeys(("metric", "score", "range"), "scores")
 _ONLY_FOR |= dict.fromkeys(("decision", "positive"), "decisions")
 
@@ -42,7 +41,7 @@ class Priority(Settings):
     check_content: bool = True
     measure: str
     direction: Literal["any", "gained", "lost"] = "any"
-    metric: str = "rougeL"
+    metric: FunctionName = "rougeL"
     score: Name | None = None
     range: tuple[float, float] = (0.0, 1.0)
     decision: Labels = ()
@@ -55,12 +54,24 @@ class Priority(Settings):
     def compares(self) -> Compared:
         return MEASURES[self.measure]
 
-    @field_validator("measure", "metric")
+    @property
+    def needs_references(self) -> bool:
+        return self.compares == "scores" and not self.score
+
+    @property
+    def needs_predictions(self) -> bool:
+        return not self.score and not self.decision
+
+    @property
+    def score_name(self) -> str | None:
+        """What results call the score that it compares, if it compares one."""
+        return (self.score or result_name(self.metric)) if self.compares == "scores" else None
+
+    @field_validator("measure")
     @classmethod
-    def _known(cls, name: str, about: Any) -> str:
-        known = MEASURES if about.field_name == "measure" else METRICS
-        if name not in known:
-            raise ValueError(f"has no choice '{name}'. {suggest(name, known)}")
+    def _known(cls, name: str) -> str:
+        if name not in MEASURES:
+            raise ValueError(f"has no choice '{name}'. {suggest(name, MEASURES)}")
         return name
 
     @model_validator(mode="after")
@@ -71,18 +82,14 @@ class Priority(Settings):
         if self.variant and "repeats" in given:
             raise ValueError("'repeats' draws a perturbation again, and does not apply to 'variant'")
         foreign = [key for key in given if _ONLY_FOR.get(key, self.compares) != self.compares]
-        if foreign := foreign + ["direction"] * ("direction" in given and "flips" not in self.measure):
+        if "direction" in given and "flips" not in self.measure:
+            foreign.append("direction")
+        if foreign:
             raise ValueError(f"'{foreign[0]}' does not apply to the measure {self.measure}. Leave it out")
         if self.score and "metric" in given:
             raise ValueError("give either 'metric' or 'score'")
-        if "range" in given and not (self.score and self.range[0] < self.range[1]):
-            raise ValueError("'range' gives the lowest and the highest value of a 'score', as in [1, 5]")
-        most = self.range[1] - self.range[0]
-        least = -most if self.compares == "scores" else 0
-        if not least < self.threshold < most:
-            raise ValueError(
-                f"'threshold' must lie strictly between {least:g} and {most:g}. Write 5% as 0.05"
-            )
+        if self.range[0] >= self.range[1]:
+            raise ValueError("'range' gives the lowest and the highest value of a score, as in [1, 5]")
         return self
 
 
@@ -122,6 +129,7 @@ def load_specification(source: SpecificationSource) -> Specification:
         priority = Priority.parse(entry, origin)
         if priorities.setdefault(priority.name, priority) is not priority:
             raise InputError(f"{origin}: the name '{priority.name}' is taken. Give it its own.")
+    require_distinct({each.metric for each in priorities.values() if each.needs_references})
     return Specification(name, tuple(priorities.values()), path)
 
 

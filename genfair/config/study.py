@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, field_validator, model_validator
 
 from genfair.config.audit import AuditSettings
+from genfair.config.functions import result_name
 from genfair.config.loading import read_yaml
 from genfair.config.settings import Name, Settings
 from genfair.errors import InputError
@@ -47,7 +48,7 @@ class PrimarySettings(Settings):
     baseline: Name
     treated: Name
     attribute: Name
-    metric: Name
+    metric: Annotated[Name, AfterValidator(result_name)]
 
 
 class StudySettings(Settings):

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from genfair.config.recipe import FoldSettings
+from genfair.config.recipe import DataSettings, FoldSettings, Recipe
 from genfair.data import names
 from genfair.data.columns import filled_prose, identifiers, prose, refuse_footer, unique_ids
 from genfair.data.images import image_paths
 from genfair.data.splits import assign_fold, assign_splits, read_splits
 from genfair.data.tables import Source, Table, read_table
+from genfair.errors import InputError
+from genfair.seeds import shuffled
 
 _USUAL = {"id": ("id",), "source": ("source",), "images": names.IMAGES, "reference": names.REFERENCE}
 _REMEDY = "Examples need the columns id, source or images, and reference."
@@ -67,3 +69,30 @@ def _find_columns(table: Table, wanted: Mapping[str, Sequence[str]]) -> dict[str
         if first[name] or name not in optional or name not in choices
     }
     return found | {name: title for name in (*names.PATIENT, "split") if (title := table.find(name))}
+
+
+def recipe_examples(recipe: Recipe, data: Source) -> Table:
+    settings = recipe.data
+    titles = {name: [title] for name, title in settings.columns}
+    return load_examples(
+        data, settings.seed, titles=titles, image_root=settings.image_root, fold=settings.fold
+    )
+
+
+def take_split(table: Table, name: str, settings: DataSettings) -> Table:
+    split = table.take([value == name for value in table.text("split")])
+    if len(split) == 0 and settings.fold:
+        raise InputError(
+            f"{table.name} has too few distinct patients and sources for {settings.fold.count} folds: the "
+            f"{name} split of fold {settings.fold.index} is empty. Use fewer folds, or more rows."
+        )
+    if len(split) == 0:
+        raise InputError(
+            f"{table.name} has no rows in the {name} split. Training needs train, validation and test rows: "
+            f"set the 'split' column of some rows to {name}."
+        )
+    return take_sample(split, getattr(settings.limit, name), settings.seed)
+
+
+def take_sample(rows: Table, limit: int | None, seed: int) -> Table:
+    return rows.take(sorted(shuffled(rows.text("id"), seed, "limit")[:limit]))

@@ -57,10 +57,10 @@ def assign_fold(table: Table, fold: FoldSettings, seed: int = 0) -> list[str]:
     return list(chosen[component])
 
 
-def leaks(table: Table, cluster: str | None = None) -> Leaks:
+def leaks(table: Table, cluster: str | None) -> Leaks:
     """Counts are zero for what the table does not say: it may lack splits, patients or sources.
 
-    `cluster` is the column of patients, if it has an unusual name.
+    `cluster` is the audit's column of patients, which is checked as well as the usual one.
     """
     if table.find("split") is None:
         return Leaks(0, 0)
@@ -73,7 +73,10 @@ def leaks(table: Table, cluster: str | None = None) -> Leaks:
         )
 
     return Leaks(
-        patients=shared(patient_ids(table, (cluster and table.find(cluster)) or patient_column(table))),
+        patients=max(
+            shared(patient_ids(table, each))
+            for each in (patient_column(table), cluster and table.find(cluster))
+        ),
         sources=shared([source.strip() and _source_hash(source, 0) for source in _sources(table)]),
     )
 

@@ -18,6 +18,7 @@ from genfair.data.formats.writing import check_suffix, write_table
 from genfair.data.limits import MAX_CELL_CHARACTERS, check_size
 from genfair.data.numbers import parse_numbers
 from genfair.errors import InputError
+from genfair.files import content_hash
 
 __all__ = ["Source", "Table", "check_suffix", "concat", "read_table", "write_table"]
 
@@ -144,6 +145,16 @@ def concat(tables: Sequence[Table]) -> Table:
         origins.append(table._origins + np.array([len(files), 0, 0]))
         files += table._files
     return Table(_frame(columns), name, tuple(files), np.concatenate(origins))
+
+
+def table_hash(table: Table, columns: tuple[str, ...] | None = None) -> str:
+    """A hash of the cells, which is the same in any file format, row order and column order.
+
+    The paths of images are left out. Once checked, the images count by their contents.
+    """
+    names = sorted(set(table.frame.columns).intersection(columns or table.frame.columns) - {"images"})
+    rows = zip(*map(table.text, names), strict=True)
+    return content_hash([names, sorted(map(content_hash, rows))])
 
 
 def _column(values: Sequence[Any]) -> "pd.Series[Any]":

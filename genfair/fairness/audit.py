@@ -81,12 +81,7 @@ def audit_gaps(
         )
         for name, attribute in laid.items()
     }
-    return GapAudit(len(codes), count, {name: _overall(each) for name, each in measures.items()}, audits)
-
-
-def _overall(measure: Measure) -> float | None:
-    total = measure.denominator.sum()
-    return float(measure.numerator.sum() / total) if total else None
+    return GapAudit(len(codes), count, {name: each.overall for name, each in measures.items()}, audits)
 
 
 def _questions(
@@ -120,11 +115,11 @@ def _audit_metric(
     question: _GroupSums, attribute: Attribute, resampled: Resampled, clusters: int, inference: Inference
 ) -> MetricAudit:
     """Everything that does not depend on the rest of the table."""
-    tally, kept = question.tally, question.kept
-    names, scores = attribute.named(kept), tally.scores[kept]
+    tally, kept, scale = question.tally, question.kept, question.tally.measure.scale
+    names, merit = attribute.named(kept), scale.sign * tally.scores[kept]
     gaps = estimate_gaps(tally, kept, resampled.get(tally), inference.alpha)
     by_rank, at_random = _distances(tally, kept)
-    growth = gaps.growth_needed(inference.margin, inference.alpha) if gaps else 0.0
+    growth = gaps.growth_needed(scale.margin, inference.alpha) if gaps else 0.0
     adjusted = _audit_subset(question.adjusted, attribute, resampled, inference.alpha)
     return MetricAudit(
         mfd=gaps.mfd if gaps else None,
@@ -132,12 +127,12 @@ def _audit_metric(
         chance_mfd=gaps.chance_mfd if gaps else None,
         wasserstein=by_rank,
         random_pairing=at_random,
-        worst_group=names[attribute.lowest(scores, kept)] if gaps else None,
-        best_group=names[attribute.lowest(-scores, kept)] if gaps else None,
+        worst_group=names[attribute.lowest(merit, kept)] if gaps else None,
+        best_group=names[attribute.lowest(-merit, kept)] if gaps else None,
         p=gaps.p if gaps else None,
         p_holm=None,
         verdict="inconclusive",
-        within_margin=gaps is not None and gaps.within(inference.margin) and attribute.all_compared(kept),
+        within_margin=gaps is not None and gaps.within(scale.margin) and attribute.all_compared(kept),
         detectable_gap=gaps.detectable_gap if gaps else None,
         patients_needed=math.ceil(clusters * growth) if growth > 1 else None,
         resamples_needed=None,
@@ -165,7 +160,7 @@ def _judge(
 
 def _distances(tally: Tally, kept: Ints) -> tuple[float | None, float | None]:
     measure, layout = tally.measure, tally.layout
-    if measure.pooled or len(kept) < 2:
+    if not measure.is_mean or len(kept) < 2:
         return None, None
     scored = measure.scored[layout.entry_row]
     values, group = measure.numerator[layout.entry_row[scored]], layout.entry_group[scored]

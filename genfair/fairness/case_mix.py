@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from genfair.errors import InputError
 from genfair.fairness.inputs import Floats, Ints
-from genfair.fairness.tally import Tally, divide, without_rounding
+from genfair.fairness.tally import Tally, divide, pseudo_values, without_rounding
 
 
 def number_strata(strata: ArrayLike, rows: int) -> Ints:
@@ -52,6 +52,10 @@ def standardise(tally: Tally, entries: Ints, strata: Ints) -> Tally:
         return np.bincount(cell, weight * values, len(layout.cell_group)).astype(np.float64)
 
     numerator, denominator = measure.numerator[row], measure.denominator[row]
+    if measure.formula and measure.counts is not None:
+        numerator = (
+            pseudo_values(measure.formula, weight[:, None] * measure.counts[row], weight, group) / weight
+        )
     size = cell_sums(denominator)
     scores = divide(layout.by_group(cell_sums(numerator)), layout.by_group(size), 0.0)
     residual = without_rounding(numerator - scores[group] * denominator, numerator)

@@ -12,7 +12,7 @@ from genfair.errors import InputError
 from genfair.fairness.attribute import Attribute
 from genfair.fairness.case_mix import common_support, number_strata, standardise
 from genfair.fairness.gaps import mfd
-from genfair.fairness.inputs import Floats, Groups, Inference, Ints, Measure
+from genfair.fairness.inputs import Floats, Groups, Inference, Ints, Measure, Scale
 from genfair.fairness.multiplicity import holm
 from genfair.fairness.paired import MfdChange, PairedScores
 from genfair.fairness.results import (
@@ -107,7 +107,10 @@ def _on_common_rows(measures: list[Measure]) -> list[Measure]:
     common = np.all([measure.scored for measure in measures], axis=0)
     if common.all():
         return measures
-    return [Measure(each.numerator * common, each.denominator * common, each.pooled) for each in measures]
+    return [
+        replace(each, numerator=each.numerator * common, denominator=each.denominator * common)
+        for each in measures
+    ]
 
 
 def _comparable(sides: Sides, min_group: int) -> Ints:
@@ -145,13 +148,13 @@ def _compare_metric(
     sides: Sides, attribute: Attribute, strata: Ints | None, inference: Inference
 ) -> MetricComparison:
     """The comparison as it would stand alone, before Holm's correction."""
-    kept = _comparable(sides, inference.min_group)
+    kept, scale = _comparable(sides, inference.min_group), sides[0][0].measure.scale
     groups = _group_changes(sides, kept, inference.alpha)
     change, estimate = _mfd_change(sides, kept, inference.alpha)
     worst = WorstGroupChange(**vars(change), name=None)  # As empty as the MFD, unless there is an estimate.
     relative = None
     if estimate:
-        index = kept[attribute.lowest(np.array([groups[each].baseline for each in kept]), kept)]
+        index = kept[attribute.lowest(scale.sign * np.array([groups[each].baseline for each in kept]), kept)]
         worst = WorstGroupChange(**vars(groups[index]), name=attribute.names[index])
         if estimate.baseline_has_gap and change.baseline and change.change is not None:
             relative = change.change / change.baseline
@@ -163,19 +166,20 @@ def _compare_metric(
         left_out=attribute.left_out(kept),
         p=estimate.p() if estimate else None,
         p_holm=None,
-        verdict=_verdict(change, worst, groups, attribute.all_compared(kept), inference.margin),
+        verdict=_verdict(change, worst, groups, attribute.all_compared(kept), scale),
         adjusted_mfd=None if strata is None else _adjusted_change(sides, kept, strata, inference.alpha),
     )
 
 
 def _verdict(
-    change: Change, worst: Change, groups: list[Change], all_compared: bool, margin: float
+    change: Change, worst: Change, groups: list[Change], all_compared: bool, scale: Scale
 ) -> ComparisonVerdict:
     if change.ci is None or worst.ci is None or change.ci[0] <= 0 <= change.ci[1]:
         return "inconclusive"
     if change.ci[0] > 0:
         return "less_fair"
-    intervals = [group.ci for group in groups if group.ci]
-    if worst.ci[0] > 0 and all_compared and all(low > -margin for low, _ in intervals):
+    gains = [np.multiply(group.ci, scale.sign) for group in groups if group.ci]
+    worst_gained = np.multiply(worst.ci, scale.sign).min() > 0
+    if worst_gained and all_compared and all(gain.min() > -scale.margin for gain in gains):
         return "fairer"
-    return "levelled_down" if any(high < 0 for _, high in intervals) else "narrowed"
+    return "levelled_down" if any(gain.max() < 0 for gain in gains) else "narrowed"

@@ -1,9 +1,10 @@
 """What the statistics take: a metric's numbers, an attribute's groups, and the settings."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,16 +19,42 @@ Bools = NDArray[np.bool_]
 LARGEST_SCORE = 1e50  # The fourth powers in Satterthwaite's formula must stay finite.
 
 
+Formula = Callable[[Floats], Floats]
+"""From summed counts, on the last axis, to a score."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How to read a metric's scores. `margin` is the largest gap that does not matter."""
+
+    lower_is_better: bool = False
+    range: tuple[float, float] | None = None
+    margin: float = 0.02
+
+    def __post_init__(self) -> None:
+        if not 0 < self.margin < math.inf:
+            raise InputError(f"margin is {self.margin}, and must be a number above 0.")
+
+    @property
+    def sign(self) -> int:
+        """The factor under which a higher score is a better one."""
+        return -1 if self.lower_is_better else 1
+
+
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """One metric's numbers, a row an example. A group's score is sum(numerator) / sum(denominator).
+    """One metric's statistics, a row an example. A group's score is a function of their sums.
 
-    Build one with `mean` or `ratio`. A higher score counts as better.
+    For a `mean` and a `ratio`, that is sum(numerator) / sum(denominator). For a `corpus` score it is
+    `formula` of the summed `counts`, and `numerator` is the score of each row alone.
     """
 
     numerator: Floats
     denominator: Floats
     pooled: bool
+    counts: Floats | None = None
+    formula: Formula | None = None
+    scale: Scale = Scale()
 
     @classmethod
     def mean(cls, values: ArrayLike) -> Self:
@@ -52,8 +79,37 @@ class Measure:
             raise InputError(f"Row {bad[0] + 1} of a ratio must have 0 <= numerator <= denominator.")
         return cls(part, whole, pooled=True)
 
+    @classmethod
+    def corpus(cls, counts: ArrayLike, formula: Formula) -> Self:
+        """Any function of summed counts that is the same when all of them are doubled, such as BLEU."""
+        rows = np.asarray(counts, dtype=np.float64)
+        return cls(formula(rows), np.ones(len(rows)), pooled=False, counts=rows, formula=formula)
+
+    @classmethod
+    def combine(cls, measures: Sequence[Self], merge: Callable[[list[Any]], Floats]) -> Self:
+        """One metric's measures as one, such as their concatenation or their mean."""
+        parts = ["numerator", "denominator"] + (["counts"] if measures[0].formula else [])
+        merged: dict[str, Any] = {part: merge([getattr(each, part) for each in measures]) for part in parts}
+        return replace(measures[0], **merged)
+
+    def on(self, scale: Scale) -> Self:
+        return replace(self, scale=scale)
+
     def take(self, rows: Ints | Bools) -> Self:
-        return type(self)(self.numerator[rows], self.denominator[rows], self.pooled)
+        return self.combine([self], lambda parts: parts[0][rows])
+
+    @property
+    def is_mean(self) -> bool:
+        return not self.pooled and self.formula is None
+
+    @property
+    def overall(self) -> float | None:
+        """The score of all rows together, or None if no row has one."""
+        if not (total := self.denominator.sum()):
+            return None
+        if self.formula and self.counts is not None:
+            return float(self.formula(self.counts.sum(axis=0)))
+        return float(self.numerator.sum() / total)
 
     @property
     def by_row(self) -> Floats:
@@ -75,7 +131,7 @@ class Measure:
     @property
     def discrete(self) -> bool:
         """Whether a small group can easily look far steadier than it is."""
-        return self.pooled or self.modal_share >= 0.5
+        return not self.is_mean or self.modal_share >= 0.5
 
     @property
     def nearly_constant(self) -> bool:
@@ -83,15 +139,17 @@ class Measure:
         return self.modal_share >= 0.9
 
     @cached_property
-    def is_share(self) -> bool:
-        """Whether every row lies in 0 to 1."""
-        return bool(np.all((self.numerator >= 0) & (self.numerator <= self.denominator)))
+    def limits(self) -> tuple[float, float] | None:
+        """The metric's range if every row lies in it. Without a stated range, 0 to 1 is tried."""
+        low, high = self.scale.range or (0.0, 1.0)
+        inside = (self.numerator >= low * self.denominator) & (self.numerator <= high * self.denominator)
+        return (low, high) if inside.all() else None
 
     @cached_property
     def span(self) -> float:
         """How far from the others a patient whom the sample missed might score."""
-        if self.is_share:
-            return 1.0
+        if self.limits:
+            return self.limits[1] - self.limits[0]
         values = self.numerator[self.scored]
         return float(np.ptp(values) or max(1.0, abs(values[0])))
 
@@ -101,7 +159,6 @@ class Inference:
     """The settings of tests and intervals. `min_group` counts clusters."""
 
     alpha: float = 0.05
-    margin: float = 0.02
     min_group: int = 20
     resamples: int = 2000
     seed: int = 0
@@ -109,8 +166,6 @@ class Inference:
     def __post_init__(self) -> None:
         if not 0 < self.alpha < 1:
             raise InputError(f"alpha is {self.alpha}, and must lie between 0 and 1.")
-        if not 0 < self.margin < math.inf:
-            raise InputError(f"margin is {self.margin}, and must be a number above 0.")
         if self.min_group < 1:
             raise InputError(f"min_group is {self.min_group}, and must be at least 1.")
         if self.seed < 0:

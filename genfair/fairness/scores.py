@@ -88,7 +88,7 @@ def mean_intervals(tally: Tally, replicates: Replicates, alpha: float) -> list[I
         student = t_critical(tally.dof[kept], alpha)
         critical = np.maximum(student, critical_value(statistics, alpha))
         reach[kept] = critical * np.sqrt(np.maximum(tally.variance[kept], floor))
-    limits = (0.0, 1.0) if measure.is_share else (-np.inf, np.inf)
+    limits = measure.limits or (-np.inf, np.inf)
     return _intervals(*np.clip([tally.scores - reach, tally.scores + reach], *limits))
 
 

@@ -12,12 +12,8 @@ from genfair.fairness.pairing import paired_distances
 def mean_over_seeds(runs: Sequence[Mapping[str, Measure]]) -> dict[str, Measure]:
     """Each row's mean score, or mean counts, over runs on the same rows."""
     return {
-        metric: Measure(
-            np.mean([run[metric].numerator for run in runs], axis=0),
-            np.mean([run[metric].denominator for run in runs], axis=0),
-            first.pooled,
-        )
-        for metric, first in runs[0].items()
+        metric: Measure.combine([run[metric] for run in runs], lambda parts: np.mean(parts, axis=0))
+        for metric in runs[0]
     }
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from genfair.errors import InputError
-from genfair.fairness.inputs import Bools, Floats, Groups, Ints, Measure
+from genfair.fairness.inputs import Bools, Floats, Formula, Groups, Ints, Measure
 
 ROUNDING = 1e-10
 # The rule of three: n patients can miss a kind with a share of 3 / n, which is two errors of 1.5 / n.
@@ -92,12 +92,11 @@ class Tally:
     @classmethod
     def of(cls, measure: Measure, layout: Layout) -> Self:
         rows = layout.entry_row
-        return cls(
-            measure,
-            layout,
-            layout.by_cell(measure.numerator[rows]),
-            layout.by_cell(measure.denominator[rows]),
-        )
+        numerator, size = layout.by_cell(measure.numerator[rows]), layout.by_cell(measure.denominator[rows])
+        if measure.formula and measure.counts is not None:
+            counts = np.column_stack([layout.by_cell(column) for column in measure.counts[rows].T])
+            numerator = pseudo_values(measure.formula, counts, size, layout.cell_group)
+        return cls(measure, layout, numerator, size)
 
     @cached_property
     def total(self) -> Floats:
@@ -149,6 +148,18 @@ class Tally:
         """The groups with enough clusters, of which at least two bear on the score."""
         clusters = self.layout.clusters if self.measure.pooled else self.informative
         return (clusters >= min_group) & (self.informative >= 2)
+
+
+def pseudo_values(formula: Formula, counts: Floats, size: Floats, group: Ints) -> Floats:
+    """A numerator for each unit, with which a corpus score can be treated as the ratio of it to `size`.
+
+    In each group that ratio equals the corpus score, and leaving one unit out moves both alike. So the
+    jackknife, the bootstrap and the paired comparison need to know ratios alone.
+    """
+    sums = np.column_stack([np.bincount(group, column) for column in counts.T])[group].astype(np.float64)
+    score, total = formula(sums), np.bincount(group, size)[group]
+    residual = without_rounding(score - formula(np.maximum(sums - counts, 0)), score) * (total - size)
+    return np.asarray(score * size + residual - size * np.bincount(group, residual)[group] / total)
 
 
 def without_rounding(difference: Floats, size: Floats) -> Floats:

@@ -7,9 +7,8 @@ from functools import partial
 from random import Random
 
 from genfair.config.recipe import Recipe
-from genfair.data.tables import Table
+from genfair.data.tables import Table, table_hash
 from genfair.errors import InputError
-from genfair.inference.predict import table_hash
 from genfair.models.cases import CaseEncoder, inputs_read
 from genfair.models.protocol import Encoded, LoadOptions, Predictor
 from genfair.perturbations import Case, Perturbation, Pool, SkipError

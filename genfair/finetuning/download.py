@@ -2,18 +2,20 @@
 
 from genfair.config.model import NEW_R2GEN, R2GenSettings
 from genfair.config.recipe import Recipe
-from genfair.metrics import bertscore
-from genfair.metrics.chexpert import load_labeler
+from genfair.metrics.scorer import Scorer
 from genfair.models import load_model
 from genfair.models.hub import quiet_transformers
 from genfair.models.protocol import LoadOptions
 from genfair.models.r2gen.backbone import pretrained_backbone
 from genfair.progress import log
+from genfair.training.quality import Quality
+
+_TRIAL = ["No acute findings."]
 
 
 def download(recipe: Recipe) -> None:
     """It takes the run's own way to each file, so the cache also learns which files do not exist."""
-    model, candidates, audit = recipe.model, recipe.candidates, recipe.audit
+    model, audit = recipe.model, recipe.audit
     with quiet_transformers():
         if model.name == NEW_R2GEN:
             settings = model.r2gen or R2GenSettings()
@@ -22,11 +24,9 @@ def download(recipe: Recipe) -> None:
         else:
             log.info("Model: %s", model.name)
             load_model(model, LoadOptions(device="meta")).fingerprint()
-        labelers = [(candidates.labeler, candidates.labeler_weights)] * (candidates.chexpert_weight > 0)
-        for name, weights in {*labelers, *[(audit.labeler, audit.labeler_weights)] * audit.needs_labeler}:
-            log.info("Labeler: %s", name)
-            load_labeler(name, weights)
-        if "bertscore" in audit.text_metrics:
-            encoder = audit.bertscore_model or bertscore.DEFAULT_MODEL
-            log.info("BERTScore: %s", encoder)
-            bertscore.bert_scores(["trial"], ["trial"], encoder)
+        quality, scorer = Quality(recipe).scorer, Scorer(audit.text_metrics, audit)
+        for each, needs_labeler in ((quality, recipe.objective.rarity), (scorer, "findings" in audit.adjust)):
+            log.info("Metrics: %s", ", ".join(each.metrics) or "none")
+            each.statistics(_TRIAL, _TRIAL)
+            if needs_labeler:
+                each.tools.observations(_TRIAL)

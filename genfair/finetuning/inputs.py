@@ -4,20 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from genfair.config.recipe import DataSettings, Recipe
-from genfair.data.examples import load_examples
+from genfair.config.recipe import Recipe
+from genfair.data.examples import recipe_examples, take_split
 from genfair.data.images import DIGESTS
 from genfair.data.splits import SPLITS, Leaks, leaks
-from genfair.data.tables import Source, Table, concat
+from genfair.data.tables import Table, concat, table_hash
 from genfair.distributed.ranks import Ranks
-from genfair.errors import InputError
 from genfair.files import content_hash
 from genfair.finetuning.trackers import check_trackers
-from genfair.inference.predict import check_predictable, table_hash
+from genfair.inference.predict import check_predictable
 from genfair.models.protocol import Encoded, LoadOptions, TextGenerator
-from genfair.progress import log
-from genfair.seeds import shuffled
-from genfair.training.candidates import read_candidates
+from genfair.progress import collect_warnings, log
+from genfair.training.candidates import OwnCandidates, read_candidates
 from genfair.training.losses import find_loss
 from genfair.training.quality import Quality
 
@@ -30,7 +28,9 @@ class Inputs:
     data_hash: str
     overlap: Leaks
     quality: Quality
-    own_candidates: list[list[str]] | None
+    own_candidates: OwnCandidates | None
+    warnings: list[str]
+    """About the candidates' file. They are logged at the start, and repeated in the run's audit."""
 
     @classmethod
     def load(cls, recipe: Recipe, *, audited: bool = True) -> Self:
@@ -40,13 +40,22 @@ class Inputs:
         splits = {name: take_split(table, name, recipe.data) for name in SPLITS}
         if audited:
             check_predictable(splits["test"], recipe.audit)
-        path = recipe.candidates.path if recipe.objective.ranks_candidates else None
+        quality, references = Quality(recipe), splits["train"].text("reference")
+        quality.scorer.check(references)
+        if recipe.objective.rarity:
+            quality.scorer.tools.observations(references[:1])
+        has_own = recipe.candidates.path and recipe.objective.ranks_candidates
+        with collect_warnings() as warnings:
+            own = read_candidates(recipe.candidates, splits["train"].text("id")) if has_own else None
+        for message in warnings:
+            log.warning("%s", message)
         return cls(
             splits=splits,
             data_hash=table_hash(table),
             overlap=leaks(concat([splits["train"], splits["test"]]), recipe.audit.cluster),
-            quality=Quality(recipe.candidates),
-            own_candidates=read_candidates(path, splits["train"].text("id")) if path else None,
+            quality=quality,
+            own_candidates=own,
+            warnings=warnings,
         )
 
     def load_options(self, recipe: Recipe, ranks: Ranks | None) -> LoadOptions:
@@ -63,6 +72,12 @@ class Inputs:
     def with_images(self, check: Callable[[Table], Table]) -> Self:
         """The same inputs, with each split's images checked and hashed."""
         return replace(self, splits={name: check(split) for name, split in self.splits.items()})
+
+    @property
+    def candidates_hash(self) -> str | None:
+        if self.own_candidates is None:
+            return None
+        return content_hash(self.own_candidates if self.own_candidates.quality else self.own_candidates.texts)
 
     @property
     def images_hash(self) -> str | None:
@@ -90,33 +105,6 @@ class EncodedSplit:
             "sources": sum(source.truncated for source in self.sources.values()),
             "references": sum(reference.truncated for reference in self.references.values()),
         }
-
-
-def recipe_examples(recipe: Recipe, data: Source) -> Table:
-    settings = recipe.data
-    titles = {name: [title] for name, title in settings.columns}
-    return load_examples(
-        data, settings.seed, titles=titles, image_root=settings.image_root, fold=settings.fold
-    )
-
-
-def take_split(table: Table, name: str, settings: DataSettings) -> Table:
-    split = table.take([value == name for value in table.text("split")])
-    if len(split) == 0 and settings.fold:
-        raise InputError(
-            f"{table.name} has too few distinct patients and sources for {settings.fold.count} folds: the "
-            f"{name} split of fold {settings.fold.index} is empty. Use fewer folds, or more rows."
-        )
-    if len(split) == 0:
-        raise InputError(
-            f"{table.name} has no rows in the {name} split. Training needs train, validation and test rows: "
-            f"set the 'split' column of some rows to {name}."
-        )
-    return take_sample(split, getattr(settings.limit, name), settings.seed)
-
-
-def take_sample(rows: Table, limit: int | None, seed: int) -> Table:
-    return rows.take(sorted(shuffled(rows.text("id"), seed, "limit")[:limit]))
 
 
 def warn_of_overlap(overlap: Leaks) -> None:

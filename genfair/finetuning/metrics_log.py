@@ -43,14 +43,13 @@ class MetricsLog:
             shares[grouping.name] = dict(zip(grouping.labels, members.mean(0).tolist(), strict=True))
         line: dict[str, Any] = record | {"selected": len(rows), "selected_share": shares}
         if by_id := line.pop("validation_quality", None):
-            quality = np.array([by_id[id_] for id_ in self._validation_ids])
+            quality = np.array([by_id[id_] for id_ in self._validation_ids], dtype=float)
             line["validation_mfd"] = {one.name: self._mfd(quality, one) for one in self._validation_groupings}
         return line
 
     def _mfd(self, quality: np.ndarray, grouping: Grouping) -> float | None:
-        means = [
-            quality[members].mean() for members in grouping.members.T if members.sum() >= self._min_group
-        ]
+        scored = grouping.members.T & ~np.isnan(quality)
+        means = [quality[members].mean() for members in scored if members.sum() >= self._min_group]
         return mfd(np.array(means)) if len(means) > 1 else None
 
 

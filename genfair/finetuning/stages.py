@@ -3,15 +3,19 @@
 import gc
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import isnan
 from pathlib import Path
-from statistics import fmean
 from typing import Any
+
+import pandas as pd
 
 from genfair.config.model import PLACES
 from genfair.config.recipe import ObjectiveSettings, Recipe, TrainingSettings
 from genfair.data.images import DIGESTS
+from genfair.data.tables import table_hash
 from genfair.distributed.faults import Signals
 from genfair.distributed.ranks import Ranks
+from genfair.fairness.results import number
 from genfair.files import atomic, file_hash, write_json
 from genfair.finetuning.augmentation import Augmentation
 from genfair.finetuning.group_labels import training_groups
@@ -19,20 +23,17 @@ from genfair.finetuning.inputs import EncodedSplit, Inputs
 from genfair.finetuning.metrics_log import MetricsLog
 from genfair.finetuning.trackers import Track
 from genfair.inference.decoding import Decoding
-from genfair.inference.predict import table_hash
 from genfair.models import load_model
 from genfair.models.protocol import Encoded, TextGenerator
 from genfair.models.sampling import Sampler
-from genfair.progress import log
-from genfair.runs.run_folder import MODEL_RECIPE, RunFolder, Stage
-from genfair.training.candidates import Ranked, rank_candidates, read_ranked, sample_candidates, write_ranked
+from genfair.runs.run_folder import CANDIDATES, MODEL, MODEL_RECIPE, WARM_MODEL, RunFolder, Stage
+from genfair.training.candidates import Ranked, rank, read_ranked, sample_candidates, summarise, write_ranked
 from genfair.training.checkpoints import Record
 from genfair.training.loop import Loop, StagePlan
 from genfair.training.rarity import rarity_weights
 from genfair.training.step import Example
 from genfair.training.validation import Validation
 
-WARM_MODEL, CANDIDATES, MODEL = "warm_model", "candidates.jsonl", "model"
 # In weights. Freeing a smaller model is not worth a collection.
 _LARGE = 10**7
 
@@ -102,31 +103,41 @@ class Stages:
         self._fit(self._plan("warmup", warmup.objective, warmup.training), inputs, WARM_MODEL, track)
 
     def make_candidates(self) -> None:
-        recipe, rows, own = self._recipe, self.inputs.splits["train"], self.inputs.own_candidates
+        recipe, own = self._recipe, self.inputs.own_candidates
+        ids, references = map(self.inputs.splits["train"].text, ("id", "reference"))
 
         def work(unfinished: Path) -> dict[str, Any]:
             sources = self.encoded["train"].sources
-            texts = own or sample_candidates(self.model(), self.decoding(), sources, recipe, unfinished)
+            texts = (
+                own.texts
+                if own
+                else sample_candidates(self.model(), self.decoding(), sources, recipe, unfinished)
+            )
             if self._ranks.sharding:
                 self._model = None  # DeepSpeed takes a model only once.
-            ranked = self._ranks.map(
-                rank, list(zip(rows.text("id"), texts, rows.text("reference"), strict=True))
-            )
+            if own and own.quality:
+                quality = own.quality
+            else:
+                texts = [sorted({text.strip() for text in each}) for each in texts]
+                quality = self._ranks.map(score, list(zip(texts, references, strict=True)))
+            ranked = list(map(rank, ids, texts, quality))
             self._ranks.on_main(lambda: write_ranked(self._folder.path / CANDIDATES, ranked))
-            distinct = fmean(len(line["candidates"]) for line in ranked)
-            rankable = fmean(len(set(line["quality"])) > 1 for line in ranked)
-            log.info("candidates: %.1f distinct an example; %.0f%% can be ranked", distinct, 100 * rankable)
-            return {"mean_distinct": distinct, "share_rankable": rankable}
+            return summarise(ranked, unscored=sum(isnan(each) for scores in quality for each in scores))
 
-        def rank(part: Sequence[tuple[str, list[str], str]]) -> list[Ranked]:
-            ids, texts, references = zip(*part, strict=True)
-            return rank_candidates(ids, texts, references, self.inputs.quality)
+        def score(part: Sequence[tuple[list[str], str]]) -> list[list[float]]:
+            candidates, own_references = zip(*part, strict=True)
+            return self.inputs.quality.of_candidates(candidates, own_references, corpus=references)
 
         sampling = recipe.candidates.model_dump(include={"count", "temperature", "top_k"})
-        origin = [self.key, sampling, recipe.training.model_dump(include={"seed", "precision"})]
+        made_from = [self.key, sampling, recipe.training.model_dump(include={"seed", "precision"})]
         if own:
-            origin = [self._content_hash("train"), sorted(zip(rows.text("id"), own, strict=True))]
-        self._folder.stage("candidates", [origin, self.inputs.quality.identity], CANDIDATES, work)
+            made_from = [self._content_hash("train"), sorted(zip(ids, own.texts, strict=True))]
+        ranked_by = (
+            sorted(zip(ids, own.quality, strict=True))
+            if own and own.quality
+            else self.inputs.quality.identity
+        )
+        self._folder.stage("candidates", [made_from, ranked_by], CANDIDATES, work)
 
     def train(self, track: Track) -> None:
         objective, training = self._recipe.objective, self._recipe.training
@@ -136,7 +147,7 @@ class Stages:
             training.micro_batch_size if objective.selects_by_micro_batch else None,
             file_hash(self._folder.path / CANDIDATES) if objective.ranks_candidates else None,
             [self._content_hash("validation"), self.inputs.quality.identity],
-            *([self.inputs.quality.findings_identity] if objective.rarity else []),
+            *([self.inputs.quality.labeler_identity] if objective.rarity else []),
         ]
         plan = replace(self._plan("train", objective, training), validate=self._validate, groups=self._groups)
         self._fit(plan, inputs, MODEL, track)
@@ -184,32 +195,33 @@ class Stages:
             candidates = tuple(encoded[text] for text in line["candidates"])
             examples.append(Example(id_, source, split.references[id_], candidates, tuple(line["quality"])))
         if rarity:
-            present = self.inputs.quality.findings(self.inputs.splits["train"].text("reference"))
+            present = self.inputs.quality.scorer.tools.observations(
+                self.inputs.splits["train"].text("reference")
+            )
             draws = rarity_weights(present, rarity).tolist()
             examples = [replace(one, draws=times) for one, times in zip(examples, draws, strict=True)]
         return examples
 
     def _validate(self) -> Validation:
         # Greedy, so that the trained model does not depend on the recipe's `generation`.
-        model, rows = self.model(), self.inputs.splits["validation"]
+        model = self.model()
+        ids, references = map(self.inputs.splits["validation"].text, ("id", "reference"))
 
         def decode(ids: list[str], batch: list[Encoded]) -> list[str]:
             return [
                 text for (text,) in model.sample(batch, Sampler.greedy(len(ids), model.max_target_tokens))
             ]
 
-        def score(pairs: Sequence[tuple[str, str]]) -> list[dict[str, float]]:
-            columns = self.inputs.quality(*zip(*pairs, strict=True))
-            return [
-                {name: float(values[row]) for name, values in columns.items()} for row in range(len(pairs))
-            ]
+        def score(pairs: Sequence[tuple[str, str]]) -> list[dict[Any, float]]:
+            statistics = self.inputs.quality.scorer.statistics(*zip(*pairs, strict=True), corpus=references)
+            return pd.DataFrame(statistics).to_dict("records")
 
         texts = self.decoding().run("validation", decode, self.encoded["validation"].sources)
-        scores = self._ranks.map(score, list(zip(texts, rows.text("reference"), strict=True)))
-        means = {name: fmean(row[name] for row in scores) for name in scores[0]}
-        return Validation(
-            means, {id_: row["quality"] for id_, row in zip(rows.text("id"), scores, strict=True)}
+        statistics = pd.DataFrame(self._ranks.map(score, list(zip(texts, references, strict=True))))
+        by_example, overall = self.inputs.quality.of_outputs(
+            {str(name): each.to_numpy() for name, each in statistics.items()}
         )
+        return Validation(overall, dict(zip(ids, map(number, by_example), strict=True)))
 
     def _content_hash(self, split: str) -> str:
         return table_hash(self.inputs.splits[split], ("id", "source", DIGESTS, "reference"))

@@ -9,10 +9,10 @@ from typing import Any
 
 from accelerate.tracking import TensorBoardTracker, WandBTracker
 
+from genfair.config.loading import flatten
 from genfair.config.recipe import Recipe
 from genfair.errors import InputError
 from genfair.files import content_hash
-from genfair.runs.run_folder import flatten
 
 Track = Callable[[int, dict[str, Any]], None]
 """Takes a step, counted over both stages, and its line of metrics.jsonl."""

@@ -15,12 +15,13 @@ from genfair.distributed.ranks import Ranks
 from genfair.distributed.zero import check_shardable
 from genfair.files import content_hash, write_text
 from genfair.finetuning.inputs import Inputs, warn_of_overlap
-from genfair.finetuning.stages import MODEL, WARM_MODEL, Stages
+from genfair.finetuning.stages import Stages
 from genfair.finetuning.trackers import tracking
-from genfair.inference.predict import STAGES, audit_predictions, describe_predictions, predict
+from genfair.inference.predict import STAGES, audit_predictions, predict
 from genfair.models.hub import quiet_transformers
 from genfair.progress import log
-from genfair.runs.run_folder import RunFolder
+from genfair.runs.provenance import describe_predictions, write_record
+from genfair.runs.run_folder import MODEL, WARM_MODEL, RunFolder
 
 
 def train(
@@ -44,7 +45,7 @@ def train(
     settings, out = load_recipe(recipe, overrides), Path(out).expanduser()
     with trained(settings, out, Path(cache).expanduser() if cache else None) as run:
         run.predict("test")
-        return audit_predictions(out, run.ranks, settings.audit)
+        return audit_predictions(out, run.ranks, settings.audit, run.stages.inputs.warnings)
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,11 @@ class TrainedRun:
         rows, sources = stages.inputs.splits[split], stages.encoded[split].sources
         generation, recorded = self.settings.generation, self.recorded
         model_hash = predict(self.folder, stages.decoding, stages.key, rows, sources, generation, split)
-        model = {"name": recorded.model.name, "hash": model_hash}
         overlap = stages.inputs.overlap if split == "test" else None
-        self.ranks.on_main(
-            lambda: describe_predictions(out, model, recorded, recorded.generation, overlap, file)
+        made_by = describe_predictions(
+            recorded.model.name, model_hash, recorded, recorded.generation, overlap
         )
+        self.ranks.on_main(lambda: write_record(out / file, made_by))
         return out / file
 
 
@@ -104,7 +105,8 @@ def _describe_run(recipe: Recipe, inputs: Inputs, stages: Stages) -> dict[str, A
         "data_hash": inputs.data_hash,
         "images_hash": inputs.images_hash,
         "model_hash": stages.base_hash,
-        "candidates_hash": inputs.own_candidates and content_hash(inputs.own_candidates),
+        "candidates_hash": inputs.candidates_hash,
+        "quality_code": inputs.quality.outside_code,
         "rows": {name: len(split) for name, split in inputs.splits.items()},
         "truncated": {name: split.count_truncated() for name, split in stages.encoded.items()},
         **stages.description,
@@ -130,7 +132,11 @@ def _identity(record: dict[str, Any]) -> dict[str, Any]:
     identity = essential_settings(Recipe.model_validate(record["recipe"]))
     for section in ("data", "model", "candidates"):
         identity[section]["contents"] = record[f"{section}_hash"]
-    return identity | {"images": {"contents": record["images_hash"]}}
+    code = {
+        f"the code of {name}": {"contents": content_hash(each)}
+        for name, each in record.get("quality_code", {}).items()
+    }
+    return identity | code | {"images": {"contents": record["images_hash"]}}
 
 
 def _announce(record: dict[str, Any], inputs: Inputs, ranks: Ranks) -> None:

@@ -5,30 +5,21 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from genfair.auditing.results import Audit
-from genfair.config.audit import AuditOptions
-from genfair.config.evaluation import EvaluationSettings, ModelOptions
+from genfair.config.evaluation import EvaluationSettings
 from genfair.config.model import PLACES
+from genfair.config.options import EvaluateOptions
 from genfair.config.recipe import FREE_GENERATION_KEYS
-from genfair.data.tables import Source, Table
+from genfair.data.tables import Source, Table, table_hash
 from genfair.distributed.faults import guarded
 from genfair.distributed.ranks import Ranks
 from genfair.inference.decoding import Decoding
-from genfair.inference.predict import (
-    audit_predictions,
-    check_predictable,
-    describe_predictions,
-    predict,
-    table_hash,
-)
+from genfair.inference.predict import audit_predictions, check_predictable, predict
 from genfair.inference.target import EvaluationTarget
 from genfair.models.hub import quiet_transformers
 from genfair.models.protocol import Encoded, Predictor
 from genfair.progress import log
-from genfair.runs.run_folder import RunFolder
-
-
-class EvaluateOptions(AuditOptions, ModelOptions, total=False):
-    """The keywords of `evaluate`."""
+from genfair.runs.provenance import describe_predictions, write_record
+from genfair.runs.run_folder import PREDICTIONS, RunFolder
 
 
 def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack[EvaluateOptions]) -> Audit:
@@ -48,7 +39,7 @@ def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack
     """
     with quiet_transformers(), guarded(Path(out)) as signals:
         target = EvaluationTarget.of("evaluate", str(model), data, options)
-        origin, examples, audit = target.origin, target.examples, target.audit
+        saved, examples, audit = target.saved, target.examples, target.audit
         check_predictable(examples, audit)
         ranks = Ranks(target.settings.precision)
         generator, settings = target.load(ranks)
@@ -60,12 +51,12 @@ def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack
         with folder.claimed("evaluation.json", record, _identity):
             decoding = Decoding(generator, generation, ranks, signals)
             predict(folder, lambda: decoding, _identity(record), examples, sources, generation)
-            named = {"name": str(model), "hash": record["model_hash"]}
-            overlap = origin.overlap(examples, data)
-            ranks.on_main(
-                lambda: describe_predictions(folder.path, named, origin.recipe, generation, overlap)
+            overlap = saved.overlap(examples, data, audit.cluster)
+            made_by = describe_predictions(
+                str(model), record["model_hash"], saved.recipe, generation, overlap
             )
-            return audit_predictions(folder.path, ranks, audit)
+            ranks.on_main(lambda: write_record(folder.path / PREDICTIONS, made_by))
+            return audit_predictions(folder.path, ranks, audit, target.warnings)
 
 
 def _describe(

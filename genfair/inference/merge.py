@@ -19,15 +19,15 @@ def merge(adapter: str, out: Path, revision: str | None, base: str | None, preci
     if out.is_file() or (out.is_dir() and any(out.iterdir())):
         raise InputError(f"{out} exists already, and is left as it is. Choose another --out.")
     with quiet_transformers():
-        origin = SavedModel.find(adapter, revision)
-        if not origin.is_adapter:
+        saved = SavedModel.find(adapter, revision)
+        if not saved.is_adapter:
             raise InputError(f"{adapter} is not an adapter, so it has nothing to merge. Use it as it is.")
-        precision = precision or (origin.recipe.training.precision if origin.recipe else "fp32")
-        model = {"name": origin.name, "revision": revision, "base": base}
+        precision = precision or (saved.recipe.training.precision if saved.recipe else "fp32")
+        model = {"name": saved.name, "revision": revision, "base": base}
         settings = EvaluationSettings.parse(
             {"model": model, "generation": {}, "precision": precision}, "merge"
         )
-        if origin.recipe and origin.recipe.model.load_in_4bit:
+        if saved.recipe and saved.recipe.model.load_in_4bit:
             log.warning(
                 "It was trained on 4-bit weights, and is merged into full ones, so outputs may change."
             )
@@ -37,5 +37,5 @@ def merge(adapter: str, out: Path, revision: str | None, base: str | None, preci
         merged.merge_adapter()
         with atomic(out) as scratch:
             merged.save(scratch)
-            if origin.recipe:
-                write_json(scratch / MODEL_RECIPE, origin.recipe.model_dump(mode="json"))
+            if saved.recipe:
+                write_json(scratch / MODEL_RECIPE, saved.recipe.model_dump(mode="json"))

@@ -1,26 +1,23 @@
-"""The last stages of both `train` and `evaluate`: predictions, and the record of what made them."""
+"""The last stages of both `train` and `evaluate`: the predictions, and their audit."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from genfair.auditing.audit import audit, check_auditable
+from genfair.auditing.audit import check_auditable, run_audit
 from genfair.auditing.results import Audit
+from genfair.auditing.sources import Request
 from genfair.config.audit import AuditSettings
-from genfair.config.recipe import FREE_GENERATION_KEYS, GenerationSettings, Recipe
+from genfair.config.recipe import FREE_GENERATION_KEYS, GenerationSettings
 from genfair.data.images import DIGESTS
 from genfair.data.predictions import load_predictions
-from genfair.data.splits import Leaks
-from genfair.data.tables import Table, write_table
+from genfair.data.tables import Table, table_hash, write_table
 from genfair.distributed.ranks import Ranks
 from genfair.errors import InputError
-from genfair.files import content_hash, file_hash, write_json
 from genfair.inference.decoding import Decoding
 from genfair.models.protocol import Encoded
-from genfair.runs.run_folder import RunFolder
+from genfair.runs.run_folder import PREDICTIONS, RunFolder
 
-PREDICTIONS = "predictions.jsonl"
 # For each split that a run may predict: the stage, and its file.
 STAGES = {"test": ("predict", PREDICTIONS), "validation": ("predict_validation", "validation.jsonl")}
 
@@ -62,56 +59,14 @@ def predict(
     return str(folder.stage(stage, inputs, file, work)["model_hash"])
 
 
-def audit_predictions(out: Path, ranks: Ranks, settings: AuditSettings) -> Audit:
+def audit_predictions(
+    out: Path, ranks: Ranks, settings: AuditSettings, warnings: Sequence[str] = ()
+) -> Audit:
     def save() -> Audit:
         # The predictions have their references under the usual name, whatever the examples had.
-        result = audit(out / PREDICTIONS, **settings.model_dump(exclude={"reference"}))
+        request = Request(settings.model_copy(update={"reference": None}), settings.examples, warnings)
+        result = run_audit([out / PREDICTIONS], request)
         result.save(out)
         return result
 
     return ranks.on_main(save)
-
-
-def describe_predictions(
-    out: Path,
-    model: dict[str, Any],
-    recipe: Recipe | None,
-    generation: GenerationSettings,
-    overlap: Leaks | None,
-    file: str = PREDICTIONS,
-) -> None:
-    """Write the file from which any later audit of these predictions takes its provenance."""
-    description = {
-        "format": 1,
-        "predictions_sha256": file_hash(out / file),
-        "model": model,
-        "training": recipe and describe_training(recipe),
-        "generation": generation.model_dump(),
-        "overlap": overlap and asdict(overlap),
-    }
-    write_json((out / file).with_suffix(".meta.json"), description)
-
-
-def describe_training(recipe: Recipe) -> dict[str, Any]:
-    objective = recipe.objective
-    # What was in force: a cross-entropy arm keeps every example and ranks nothing, whatever its other keys.
-    selective, ranked = objective.method == "selective", objective.ranks_candidates
-    return {
-        "method": objective.method,
-        "gamma": objective.gamma if selective else 1.0,
-        "margin": objective.margin if ranked else None,
-        "rank_weight": objective.rank_weight if ranked else 0.0,
-        "candidates": (None if recipe.candidates.path else recipe.candidates.count) if ranked else 0,
-        "seed": recipe.training.seed,
-        "recipe": recipe.model_dump(mode="json"),
-    }
-
-
-def table_hash(table: Table, columns: tuple[str, ...] | None = None) -> str:
-    """A hash of the cells, which is the same in any file format, row order and column order.
-
-    The paths of images are left out. Once checked, the images count by their contents.
-    """
-    names = sorted(set(table.frame.columns).intersection(columns or table.frame.columns) - {"images"})
-    rows = zip(*map(table.text, names), strict=True)
-    return content_hash([names, sorted(map(content_hash, rows))])

@@ -8,16 +8,14 @@ from typing import Self
 from genfair.config.loading import load_recipe
 from genfair.config.model import ModelSettings
 from genfair.config.recipe import Recipe
+from genfair.data.examples import recipe_examples, take_split
 from genfair.data.splits import Leaks, leaks
-from genfair.data.tables import Source, Table, concat
+from genfair.data.tables import Source, Table, concat, table_hash
 from genfair.errors import InputError
 from genfair.files import read_json
-from genfair.finetuning.inputs import recipe_examples, take_split
-from genfair.finetuning.stages import MODEL
-from genfair.inference.predict import table_hash
 from genfair.models.hub import ADAPTER_CONFIG, Repository
 from genfair.models.r2gen import is_bare_r2gen
-from genfair.runs.run_folder import MODEL_RECIPE
+from genfair.runs.run_folder import MODEL, MODEL_RECIPE
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class SavedModel:
                 return table.with_columns({"split": own.text("split")})
         return table
 
-    def overlap(self, examples: Table, data: Source) -> Leaks | None:
+    def overlap(self, examples: Table, data: Source, cluster: str | None) -> Leaks | None:
         """What `examples` share with the training rows, if those are `data` or still where they were."""
         if self.recipe is None or self.data_hash is None:
             return None
@@ -63,5 +61,5 @@ class SavedModel:
                 table = recipe_examples(self.recipe, source)
                 if table_hash(table) == self.data_hash:
                     as_test = examples.with_columns({"split": ["test"] * len(examples)})
-                    return leaks(concat([take_split(table, "train", self.recipe.data), as_test]))
+                    return leaks(concat([take_split(table, "train", self.recipe.data), as_test]), cluster)
         return None

@@ -1,33 +1,35 @@
 """A saved or released model with the examples that it is to predict, as `evaluate` and `stress` take them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from genfair.config.audit import AuditSettings
-from genfair.config.evaluation import EvaluationSettings, ModelOptions
+from genfair.config.evaluation import EvaluationSettings
+from genfair.config.options import ModelOptions
 from genfair.config.recipe import ColumnSettings, GenerationSettings, Recipe
-from genfair.data.examples import load_examples
-from genfair.data.groups import columns_of
+from genfair.data.examples import load_examples, take_sample
 from genfair.data.tables import Source, Table
 from genfair.distributed.ranks import Ranks
 from genfair.errors import InputError
-from genfair.finetuning.inputs import take_sample
 from genfair.inference.saved_model import SavedModel
 from genfair.models import load_predictor
 from genfair.models.protocol import LoadOptions, Predictor
+from genfair.progress import collect_warnings
+from genfair.runs.inheritance import inherit
 
 
 @dataclass(frozen=True)
 class EvaluationTarget:
     """All that is known before any weights are read. `options` override what the model's recipe says."""
 
-    origin: SavedModel
+    saved: SavedModel
     settings: EvaluationSettings
     examples: Table
     audit: AuditSettings
     offers_images: bool
+    warnings: list[str]
 
     @classmethod
     def of(
@@ -38,20 +40,24 @@ class EvaluationTarget:
         options: Mapping[str, Any],
         *,
         needs_references: bool = True,
+        measured: Sequence[str] | None = None,
     ) -> Self:
-        origin = SavedModel.find(model, options.get("revision"))
-        settings, titles = _settings(command, origin, options), _titles(origin.recipe, options)
+        saved = SavedModel.find(model, options.get("revision"))
+        settings, titles = _settings(command, saved, options), _titles(saved.recipe, options)
         if not needs_references and not options.get("reference"):
             titles["reference"] += titles["id"]  # Stands in where there are none, and is never scored.
-        image_root = options.get("image_root") or _image_root(origin.recipe, data)
+        image_root = options.get("image_root") or _image_root(saved.recipe, data)
         table = load_examples(data, require_split=False, titles=titles, image_root=image_root)
-        table = origin.with_own_split(table, data)
+        table = saved.with_own_split(table, data)
         examples = take_sample(_choose_rows(table, settings.split), settings.limit, seed=0)
-        audit = _audit_settings(command, origin.recipe, examples, options)
-        return cls(origin, settings, examples, audit, _offers_images(examples, options))
+        flags = {key: value for key, value in options.items() if key not in ModelOptions.__optional_keys__}
+        runs = [saved.recipe.audit] if saved.recipe else []
+        with collect_warnings() as warnings:
+            audit = inherit(flags, runs, command, has_column=examples.find, measured=measured)
+        return cls(saved, settings, examples, audit, _offers_images(examples, options), warnings)
 
     def load_options(self, ranks: Ranks) -> LoadOptions:
-        settings, recipe = self.settings, self.origin.recipe
+        settings, recipe = self.settings, self.saved.recipe
         longest = settings.generation.max_tokens
         if recipe and not longest:
             longest = recipe.generation.max_tokens or recipe.data.max_target_tokens
@@ -65,7 +71,7 @@ class EvaluationTarget:
 
     def load(self, ranks: Ranks) -> tuple[Predictor, EvaluationSettings]:
         """The model, and the settings with all that the user left to it filled in."""
-        settings, recipe = self.settings, self.origin.recipe
+        settings, recipe = self.settings, self.saved.recipe
         model = load_predictor(settings.model, self.load_options(ranks), self.offers_images)
         own = recipe.generation if recipe else model.own_generation()
         own = own.model_copy(update={"max_tokens": own.max_tokens or model.max_target_tokens})
@@ -78,17 +84,17 @@ class EvaluationTarget:
         return model, settings.model_copy(update={"generation": generation, "max_source_tokens": limit})
 
 
-def _settings(command: str, origin: SavedModel, options: Mapping[str, Any]) -> EvaluationSettings:
+def _settings(command: str, saved: SavedModel, options: Mapping[str, Any]) -> EvaluationSettings:
     def given(*keys: str) -> dict[str, Any]:
         return {key: options[key] for key in keys if key in options}
 
-    model: dict[str, Any] = {"name": origin.name}
+    model: dict[str, Any] = {"name": saved.name}
     rest = {}
     if r2gen := dict(options.get("r2gen", {})) | given("annotation"):
         model["r2gen"] = r2gen
-    if recipe := origin.recipe:
+    if recipe := saved.recipe:
         model |= recipe.model.model_dump(include={"prompt", "chat"})
-        model["load_in_4bit"] = recipe.model.load_in_4bit and origin.is_adapter
+        model["load_in_4bit"] = recipe.model.load_in_4bit and saved.is_adapter
         rest = {"max_source_tokens": recipe.data.max_source_tokens, "precision": recipe.training.precision}
     values = rest | given("max_source_tokens", "precision", "split", "limit")
     values |= {
@@ -115,28 +121,6 @@ def _titles(recipe: Recipe | None, options: Mapping[str, Any]) -> dict[str, list
     """For each column: the name that was given, or else the recipe's or the usual one."""
     columns = recipe.data.columns if recipe else ColumnSettings()
     return {name: [options[name]] if options.get(name) else [title, name] for name, title in columns}
-
-
-def _audit_settings(
-    command: str, recipe: Recipe | None, examples: Table, options: Mapping[str, Any]
-) -> AuditSettings:
-    flags = {key: value for key, value in options.items() if key not in ModelOptions.__optional_keys__}
-    if recipe and "by" not in flags:
-        flags["by"] = [spec for spec in recipe.audit.by if all(map(examples.find, columns_of(spec)))]
-    if recipe:
-        # How the run was scored, so that both audits agree. A labeler that is named replaces its weights too.
-        keys = {"uncertain", "bertscore_model"} | (
-            {"labeler", "labeler_weights"} if "labeler" not in flags else set()
-        )
-        flags = (
-            recipe.audit.model_dump(
-                include=keys | ({"metric"} if "score" not in flags else set()), exclude_defaults=True
-            )
-            | flags
-        )
-    if recipe and recipe.audit.cluster and examples.find(recipe.audit.cluster):
-        flags.setdefault("cluster", recipe.audit.cluster)
-    return AuditSettings.parse(flags, command)
 
 
 def _choose_rows(table: Table, split: str | None) -> Table:

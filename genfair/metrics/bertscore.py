@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genfair.errors import InputError
+from genfair.metrics.metric import Metric, Statistics, Texts
+from genfair.metrics.tools import Tools
 from genfair.progress import progress
 
 DEFAULT_MODEL = "roberta-large"
@@ -55,6 +57,18 @@ def bert_scores(
             scores.update(zip(chunk, matcher.f1(chunk), strict=True))
             advance(len(chunk))
     return np.array([scores[pair] for pair in pairs], dtype=np.float64)
+
+
+def _model(tools: Tools) -> str:
+    return tools.settings.bertscore_model or DEFAULT_MODEL
+
+
+def _statistics(texts: Texts, names: Sequence[str]) -> Statistics:
+    return {"bertscore": bert_scores(texts.predictions, texts.references, _model(texts.tools))}
+
+
+_DESCRIPTION = "The F1 of tokens matched by their embeddings, with no rescaling."
+METRICS = [Metric("bertscore", "BERTScore", _DESCRIPTION, _statistics, identity=_model)]
 
 
 def model_and_layer(model: str) -> tuple[str, int]:

@@ -16,9 +16,11 @@ from numpy.typing import NDArray
 from rapidfuzz.distance import LCSseq
 
 from genfair.errors import InputError, suggest
+from genfair.metrics.metric import Metric, Statistics, Texts
 from genfair.progress import progress
 
-KINDS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
+FAMILY = "ROUGE"
+KINDS = ("rougeL", "rougeLsum", "rouge1", "rouge2")
 
 # Pairs are scored a chunk at a time, so memory does not grow with the table.
 CHUNK_PAIRS = 4096
@@ -45,6 +47,16 @@ def rouge_scores(
                 values[rows] = chunk.f1(kind)
             advance(rows.stop - rows.start)
     return scores
+
+
+def _statistics(texts: Texts, kinds: Sequence[str]) -> Statistics:
+    return rouge_scores(texts.predictions, texts.references, kinds)
+
+
+_DESCRIPTION = "The words that an output shares with its reference: F1 with stemming, from 0 to 1."
+METRICS = [
+    Metric(kind, kind.replace("rouge", "ROUGE-"), _DESCRIPTION, _statistics, family=FAMILY) for kind in KINDS
+]
 
 
 def token_counts(texts: Sequence[str]) -> NDArray[np.int64]:

@@ -13,6 +13,7 @@ from genfair.data.splits import SPLITS
 from genfair.errors import InputError, suggest
 from genfair.files import atomic, write_json
 from genfair.progress import warn
+from genfair.runs.ownership import require_ours
 
 EXAMPLES = "examples.jsonl"
 SUMMARY = "prepare.json"
@@ -30,7 +31,8 @@ def prepare(
     flags = {name: value for name, value in flags.items() if value not in (None, [], ())}
     options = _options(dataset, seed, flags)
     out, paths = Path(out).expanduser(), [Path(source).expanduser() for source in sources]
-    _check_out(out, [*paths, *options.train, *options.validation, *options.test])
+    inputs = [*paths, *options.train, *options.validation, *options.test]
+    require_ours(out, "prepare", [EXAMPLES], lambda path: (out / SUMMARY).exists(), inputs)
     extract = DATASETS[dataset].extract(paths, options)
     try:
         with atomic(out / EXAMPLES) as scratch:
@@ -94,17 +96,6 @@ def _shares(text: str) -> Shares:
             "which add up to 100, as in 70/10/20."
         )
     return tuple(float(share) / 100 for share in found.groups())
-
-
-def _check_out(out: Path, sources: Sequence[Path]) -> None:
-    if out.is_file():
-        raise InputError(f"{out} is a file. Give --out a folder.")
-    if (out / EXAMPLES).resolve() in [source.resolve() for source in sources]:
-        raise InputError(f"{out / EXAMPLES} is the file being read. Give --out another folder.")
-    if (out / EXAMPLES).exists() and not (out / SUMMARY).exists():
-        raise InputError(
-            f"{out / EXAMPLES} was not made by prepare, so it is kept. Give --out another folder."
-        )
 
 
 def _write(examples: Iterable[Example], path: Path, sizes: SizeCounter) -> SizeCounter:

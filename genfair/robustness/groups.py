@@ -6,21 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from genfair.auditing.case_mix import strata_of
 from genfair.auditing.cohort import Cohort, inference_of
-from genfair.auditing.scoring import Scorer
-from genfair.config.audit import AuditSettings
 from genfair.fairness import Measure, audit_gaps
+from genfair.metrics.tools import Tools
 from genfair.robustness.judging import Judged, outcome
 
 _GAP = ("mfd", "mfd_ci", "p", "p_holm", "verdict", "pairs", "left_out", "adjusted_mfd", "adjusted")
 
 
-def by_group(tests: Sequence[Judged], cohort: Cohort, settings: AuditSettings) -> list[dict[str, Any]]:
+def by_group(tests: Sequence[Judged], cohort: Cohort, tools: Tools) -> list[dict[str, Any]]:
     """For each test, its `attributes`."""
-    gaps = _gaps(tests, cohort, settings) if cohort.groupings else {}
+    gaps = _gaps(tests, cohort, tools) if cohort.groupings else {}
     return [
         {
-            name: _groups(test, cohort, name, settings.min_group) | {"gap": gaps.get((name, str(place)))}
+            name: _groups(test, cohort, name, tools.settings.min_group)
+            | {"gap": gaps.get((name, str(place)))}
             for name in cohort.groupings
         }
         for place, test in enumerate(tests)
@@ -46,7 +47,7 @@ def _groups(test: Judged, cohort: Cohort, name: str, min_group: int) -> dict[str
     return {"unknown": len(np.unique(cases[~grouping.members[cases].any(axis=1)])), "groups": groups}
 
 
-def _gaps(tests: Sequence[Judged], cohort: Cohort, settings: AuditSettings) -> dict[tuple[str, str], Any]:
+def _gaps(tests: Sequence[Judged], cohort: Cohort, tools: Tools) -> dict[tuple[str, str], Any]:
     # Mutual information is no mean over cases, and patients who swap inputs are not independent.
     measures = {
         str(place): _patients_alike(test, cohort)
@@ -57,10 +58,10 @@ def _gaps(tests: Sequence[Judged], cohort: Cohort, settings: AuditSettings) -> d
     }
     if not measures:
         return {}
-    inference = inference_of(settings)
+    inference = inference_of(tools.settings)
     enough = inference.resamples_for(len(measures) * len(cohort.groupings))
     inference = replace(inference, resamples=max(inference.resamples, enough))
-    strata = Scorer(cohort.table, settings).strata() if settings.adjust else None
+    strata = strata_of(cohort.table, tools)
     audit = audit_gaps(measures, cohort.attributes, cohort.clusters, inference, strata)
     return {
         (name, place): {key: value for key, value in asdict(result).items() if key in _GAP}

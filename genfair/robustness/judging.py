@@ -41,10 +41,13 @@ def judge(pairing: Pairing, cohort: Cohort, reader: Reader) -> Iterator[Judged]:
             before, after = reader.read(plan, decision, rows[:, 0], rows[:, 1])
             known = ~np.isnan(before + after).any(axis=1)
             pairs = [drawn[place] for place in np.flatnonzero(known)]
-            paired = Paired(priority, _design(pairs, cohort), before[known], after[known])
+            paired = Paired(
+                priority, _design(pairs, cohort), before[known], after[known], reader.sign(priority)
+            )
             missing = Omission(curated, "unpaired", f"one side has no {priority.compares.removesuffix('s')}")
             omitted = pairing.omitted + Counter({missing: len(drawn) - len(pairs)})
             entry = _describe(pairing, decision, curated) | outcome(paired, plan.claim)
+            entry["lower_is_better"] = paired.sign < 0
             entry["patients_needed"] = _patients_needed(paired, plan.claim, entry)
             entry |= _left_out({key: count for key, count in omitted.items() if key.curated == curated})
             entry |= {"findings": paired.findings(), "variants": _by_variant(pairs, paired)}
@@ -76,14 +79,14 @@ def _describe(pairing: Pairing, decision: str | None, curated: bool) -> dict[str
     plan, priority = pairing.plan, pairing.plan.priority
     column = f": {decision}" if len(priority.decision) > 1 else ""
     return {
-        "name": priority.name + column + " (curated)" * curated,
+        "name": priority.name + column + (" (curated)" if curated else ""),
         "priority": priority.name,
         "curated": curated,
         "under": [one.label for one in plan.perturbations] or list(priority.variant),
         "removes_input": plan.removes_input,
         "measure": priority.measure,
         "direction": priority.direction,
-        "metric": (priority.score or priority.metric) if priority.compares == "scores" else None,
+        "metric": priority.score_name,
         "decision": decision,
         "threshold": priority.threshold,
         "expect": plan.claim.expect,

@@ -5,12 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from genfair.auditing.scoring import IS_FINDING
 from genfair.config.specification import Priority
 from genfair.fairness.bounds import BoundedMean
 from genfair.fairness.inputs import Bools, Floats
 from genfair.fairness.stability import Evidence, Information, Magnitude, PairedDesign
-from genfair.metrics.chexpert import OBSERVATIONS
+from genfair.metrics.chexpert import IS_FINDING, OBSERVATIONS
 
 _FINDINGS = np.array(OBSERVATIONS)[IS_FINDING]
 
@@ -23,6 +22,8 @@ class Paired:
     design: PairedDesign
     before: Floats
     after: Floats
+    sign: int = 1
+    """-1 where a lower score is a better one, so that a drop is always a change for the worse."""
 
     def take(self, pairs: Bools) -> Self:
         return replace(
@@ -35,7 +36,7 @@ class Paired:
         if self.priority.measure in ("output_change", "yes_rate_change"):
             return (self.after - self.before)[:, 0]
         if self.priority.measure == "score_drop":
-            return (self.before - self.after)[:, 0]
+            return self.sign * (self.before - self.after)[:, 0]
         return self._flips(self.priority.direction).astype(np.float64)
 
     def by_case(self, cases: int) -> Floats:
@@ -62,7 +63,7 @@ class Paired:
         if subject == "outputs":
             return {"output_change": after, "same_words_per_pair": self._mean(self.after[:, 0] == 0)}
         if subject == "scores":
-            return {"score_before": before, "score_after": after, "score_drop": before - after}
+            return {"score_before": before, "score_after": after, "score_drop": self.sign * (before - after)}
         noun, flips = subject.removesuffix("s"), self._flips("any")
         figures = {
             f"{noun}_flips_per_case": float(self.design.per_case(flips).mean()),

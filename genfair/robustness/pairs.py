@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from genfair.auditing.cohort import Cohort
 from genfair.data.tables import Table
 from genfair.fairness.inputs import Bools
-from genfair.robustness.plan import StressTest
+from genfair.robustness.plan import PriorityPlan
 
 Omitted = Literal["skipped", "unchanged", "dropped", "unpaired"]
 
@@ -33,7 +33,7 @@ class Omission(NamedTuple):
 class Pairing:
     """All that one priority compares. `scope` marks the cases that it asks about."""
 
-    plan: StressTest
+    plan: PriorityPlan
     scope: Bools
     pairs: list[VariantPair] = field(default_factory=list)
     omitted: Counter[Omission] = field(default_factory=Counter)

@@ -1,5 +1,6 @@
 """A specification's priorities, checked as far as they can be without data or a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,12 +11,13 @@ from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.fairness.inputs import Bools
 from genfair.fairness.stability import Claim
+from genfair.metrics.registry import load_metric
 from genfair.perturbations import Perturbation
 from genfair.robustness.cells import spelling
 
 
 @dataclass(frozen=True)
-class StressTest:
+class PriorityPlan:
     """One priority. `origin` names it in a message."""
 
     priority: Priority
@@ -31,6 +33,18 @@ class StressTest:
                 f"{origin}: other_patient and blank should change the output, and the rest should not. "
                 "Give them priorities of their own."
             )
+        if priority.needs_references and "range" not in priority.model_fields_set:
+            try:
+                known = load_metric(priority.metric).scale.range
+            except InputError as error:
+                raise InputError(f"{origin}: {error}") from None
+            priority = priority.model_copy(update={"range": known or priority.range})
+        most = priority.range[1] - priority.range[0]
+        least = -most if priority.compares == "scores" else 0
+        if not least < priority.threshold < most:
+            raise InputError(
+                f"{origin}: 'threshold' must lie strictly between {least:g} and {most:g}. Write 5% as 0.05."
+            )
         return cls(priority, origin, tuple(found.values()))
 
     @property
@@ -44,14 +58,6 @@ class StressTest:
         wants_more = self.removes_input != (priority.measure == "mutual_information")
         expect = priority.expect or ("above" if wants_more else "below")
         return Claim(priority.threshold, expect, priority.confidence)
-
-    @property
-    def needs_references(self) -> bool:
-        return self.priority.compares == "scores" and not self.priority.score
-
-    @property
-    def needs_predictions(self) -> bool:
-        return not self.priority.score and not self.priority.decision
 
     def within(self, table: Table) -> Bools:
         """The rows that `where` keeps."""
@@ -67,3 +73,7 @@ class StressTest:
         if not kept.any():
             raise InputError(f"{self.origin}: no case of {cases.name} meets 'where'. Check its values.")
         return kept
+
+
+def score_names(tests: Sequence[PriorityPlan]) -> list[str]:
+    return [name for test in tests if (name := test.priority.score_name)]

@@ -1,7 +1,6 @@
 """With a model: predict each distinct input once, and keep the outputs for the next run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +12,12 @@ from genfair.config.evaluation import EvaluationSettings
 from genfair.config.recipe import FREE_GENERATION_KEYS
 from genfair.config.stress import StressSettings
 from genfair.data.images import DIGESTS, check_images, images_of
-from genfair.data.tables import Source, Table, read_table
+from genfair.data.tables import Source, Table, read_table, table_hash
 from genfair.distributed.faults import Signals
 from genfair.distributed.ranks import Ranks
 from genfair.errors import InputError
 from genfair.files import content_hash
 from genfair.inference.decoding import Decoding
-from genfair.inference.predict import describe_training, table_hash
 from genfair.inference.target import EvaluationTarget
 from genfair.metrics.chexpert import Labeler
 from genfair.models.cases import CaseEncoder, inputs_read
@@ -28,9 +26,10 @@ from genfair.models.protocol import Encoded
 from genfair.perturbations import Pool
 from genfair.robustness.cells import curated_rows
 from genfair.robustness.pairs import Experiment
-from genfair.robustness.plan import StressTest
+from genfair.robustness.plan import PriorityPlan, score_names
 from genfair.robustness.rewrites import Rewrites
 from genfair.robustness.varying import Varying
+from genfair.runs.provenance import describe_predictions
 
 OUTPUTS = "outputs"
 
@@ -42,7 +41,7 @@ class Prediction:
         self,
         model: str,
         data: Source,
-        plans: Sequence[StressTest],
+        plans: Sequence[PriorityPlan],
         settings: StressSettings,
         options: Mapping[str, Any],
     ) -> None:
@@ -52,42 +51,44 @@ class Prediction:
         if variants is not None and not any(plan.priority.variant for plan in plans):
             raise InputError("--variants is given, but no priority tests them. Name them under 'variant'.")
         theirs = {key: value for key, value in options.items() if key != "variants"}
-        needs_references = bool(options.get("adjust")) or any(plan.needs_references for plan in plans)
-        self.subject = subject = EvaluationTarget.of(
-            "stress", model, data, theirs, needs_references=needs_references
+        needs_references = bool(options.get("adjust")) or any(
+            plan.priority.needs_references for plan in plans
+        )
+        self.target = target = EvaluationTarget.of(
+            "stress", model, data, theirs, needs_references=needs_references, measured=score_names(plans)
         )
         self._name, self._data, self._plans = model, data, plans
-        self._reads = inputs_read(subject.settings.model, subject.offers_images)
+        self._reads = inputs_read(target.settings.model, target.offers_images)
         for plan in plans:
             for perturbation in plan.perturbations:
                 perturbation.check_inputs(self._reads, plan.origin)
                 # The built-in specification asks for sites, which not every table has.
                 for column in perturbation.columns if perturbation.label != perturbation.name else ():
-                    subject.examples.require(column, f"{plan.origin} names it for {perturbation.name}.")
+                    target.examples.require(column, f"{plan.origin} names it for {perturbation.name}.")
         self.cohort, self._curated = (
-            Cohort.of(subject.examples, subject.audit),
-            curated_rows(subject.examples),
+            Cohort.of(target.examples, target.audit),
+            curated_rows(target.examples),
         )
-        self._scopes = [plan.scope(subject.examples) for plan in plans]
-        self._rewrites, pictured = None, [subject.examples] * ("images" in self._reads)
+        self._scopes = [plan.scope(target.examples) for plan in plans]
+        self._rewrites, with_images = None, [target.examples] if "images" in self._reads else []
         if variants is not None:
             titles = {
                 key: options[key] for key in ("id", "source", "images", "reference") if options.get(key)
             }
             titles["variant"] = settings.variant
             self._rewrites = Rewrites.read(variants, self._reads, titles, options.get("image_root"))
-            pictured.append(self._rewrites.pictured)
+            with_images.append(self._rewrites.with_images)
         self._given = {
-            plan.origin: self._rewrites.variants.pair(plan, subject.examples, self._curated)
+            plan.origin: self._rewrites.variants.pair(plan, target.examples, self._curated)
             for plan in plans
             if self._rewrites and plan.priority.variant
         }
-        self._digests = {path: digest for table in pictured for path, digest in _digests(table).items()}
+        self._digests = {path: digest for table in with_images for path, digest in _digests(table).items()}
 
     def run(self, labeler: Labeler, out: Path | None, ranks: Ranks, signals: Signals) -> Experiment:
-        subject, examples, seed = self.subject, self.subject.examples, self.subject.audit.seed
-        model, settings = subject.load(ranks)
-        encode = CaseEncoder(model, settings.model, subject.load_options(ranks))
+        target, examples, seed = self.target, self.target.examples, self.target.audit.seed
+        model, settings = target.load(ranks)
+        encode = CaseEncoder(model, settings.model, target.load_options(ranks))
         pool = Pool(examples, self._reads, encode.prompt, [*self.cohort.clusters], [*self._curated], seed)
         varying = Varying(pool, self._curated, seed)
         pairings = [
@@ -115,12 +116,12 @@ class Prediction:
             "reference": [side.reference for side in sides],
             "prediction": [written[keys[side]] if side in keys else "" for side in range(len(sides))],
         }
-        overlap = subject.origin.overlap(examples, self._data)
-        provenance = {
-            "model": {"name": self._name, "hash": model_hash},
-            "training": subject.origin.recipe and describe_training(subject.origin.recipe),
-            "generation": settings.generation.model_dump() | {"precision": settings.precision},
-            "overlap": overlap and asdict(overlap),
+        overlap = target.saved.overlap(examples, self._data, target.audit.cluster)
+        provenance = describe_predictions(
+            self._name, model_hash, target.saved.recipe, settings.generation, overlap
+        )
+        provenance["generation"]["precision"] = settings.precision
+        provenance |= {
             "data": {"name": examples.name, "hash": table_hash(examples)},
             "predicted": len(sources),
         }
@@ -144,8 +145,8 @@ class Prediction:
         return content_hash(seen)[:32]
 
 
-def _check_needs_no_table(plan: StressTest, *, has_variants: bool) -> None:
-    if not plan.needs_predictions:
+def _check_needs_no_table(plan: PriorityPlan, *, has_variants: bool) -> None:
+    if not plan.priority.needs_predictions:
         key = "score" if plan.priority.score else "decision"
         raise InputError(
             f"{plan.origin}: '{key}' names a column of results that are already made. "

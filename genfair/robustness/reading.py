@@ -1,31 +1,31 @@
 """Outputs to what a measure compares: findings, decisions, scores or words."""
 
 import re
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 from rapidfuzz.distance import Indel
 
-from genfair.auditing.scoring import IS_FINDING
-from genfair.config.audit import AuditSettings
+from genfair.config.functions import result_name
+from genfair.config.specification import Priority
 from genfair.data.tables import Table
 from genfair.errors import InputError
-from genfair.fairness.inputs import Bools, Floats, Ints
-from genfair.metrics import bertscore, rouge
-from genfair.metrics.chexpert import Labeler, example_f1, positives
+from genfair.fairness.inputs import Floats, Ints
+from genfair.metrics.chexpert import IS_FINDING
+from genfair.metrics.metric import Metric
+from genfair.metrics.scorer import Scorer
 from genfair.robustness.cells import decision_in_text, decisions_in_column
-from genfair.robustness.plan import StressTest
+from genfair.robustness.plan import PriorityPlan
 
 _WORD = re.compile(r"\w+")
 
 
 class Reader:
-    def __init__(self, outputs: Table, settings: AuditSettings, labeler: Labeler) -> None:
-        self._outputs, self._settings, self._labeler = outputs, settings, labeler
+    def __init__(self, outputs: Table, cases: Table, scorer: Scorer) -> None:
+        self._outputs, self._cases, self._scorer = outputs, cases, scorer
 
     def read(
-        self, plan: StressTest, decision: str | None, before: Ints, after: Ints
+        self, plan: PriorityPlan, decision: str | None, before: Ints, after: Ints
     ) -> tuple[Floats, Floats]:
         """Both sides of each pair, as a row of numbers. NaN is a side that has no value."""
         priority = plan.priority
@@ -34,23 +34,18 @@ class Reader:
             return np.zeros((len(before), 1)), np.fromiter(changes, np.float64)[:, None]
         rows, places = np.unique(np.concatenate([before, after]), return_inverse=True)
         if priority.compares == "findings":
-            values = self._found[rows][:, IS_FINDING].astype(np.float64)
+            values = self._scorer.tools.observations(self._predictions)[rows][:, IS_FINDING].astype(
+                np.float64
+            )
         elif priority.compares == "decisions":
             values = self._decisions(plan, decision, rows)[:, None]
         else:
-            values = (self._given_scores if priority.score else self._scores)(plan, rows)[:, None]
+            values = self._scores(plan, rows)[:, None]
         return values[places[: len(before)]], values[places[len(before) :]]
 
     @cached_property
     def _predictions(self) -> list[str]:
         return self._outputs.text("prediction")
-
-    @cached_property
-    def _found(self) -> Bools:
-        return self._observations(self._predictions)
-
-    def _observations(self, texts: Sequence[str]) -> Bools:
-        return positives(self._labeler.label(texts), self._settings.uncertain)
 
     def _distance(self, first: int, second: int) -> float:
         """One less the F1 of the words that both have in order. Unlike ROUGE-L, it reads any alphabet."""
@@ -58,31 +53,43 @@ class Reader:
             *(_WORD.findall(self._predictions[row].casefold()) for row in (first, second))
         )
 
-    def _decisions(self, plan: StressTest, column: str | None, rows: Ints) -> Floats:
+    def _decisions(self, plan: PriorityPlan, column: str | None, rows: Ints) -> Floats:
         positive = plan.priority.positive
         if column is None:
             return np.array([decision_in_text(self._predictions[row], positive) for row in rows], np.float64)
         found = self._outputs.require(column, f"{plan.origin} names it under 'decision'.")
         return decisions_in_column(self._outputs.take(rows), found, positive)
 
-    def _given_scores(self, plan: StressTest, rows: Ints) -> Floats:
-        column = self._outputs.require(plan.priority.score or "", f"{plan.origin} names it under 'score'.")
-        scores, (low, high) = self._outputs.numbers(column)[rows], plan.priority.range
+    def sign(self, priority: Priority) -> int:
+        """-1 where a lower score is a better one."""
+        if priority.needs_references:
+            return self._scorer.metrics[result_name(priority.metric)].scale.sign
+        return -1 if priority.score in self._scorer.tools.settings.lower_is_better else 1
+
+    def _scores(self, plan: PriorityPlan, rows: Ints) -> Floats:
+        priority, (low, high) = plan.priority, plan.priority.range
+        if priority.score:
+            column = self._outputs.require(priority.score, f"{plan.origin} names it under 'score'.")
+            scores = self._outputs.numbers(column)[rows]
+        else:
+            scores = self._metric_scores(self._scorer.metrics[result_name(priority.metric)], rows)
         if (outside := np.flatnonzero((scores < low) | (scores > high))).size:
             raise InputError(
-                f"{self._outputs.where(rows[outside[0]])}: '{column}' is not from {low:g} to {high:g}. "
-                "The bound rests on the scale's ends, so give them, as in range: [1, 5]."
+                f"{self._outputs.where(rows[outside[0]])}: '{priority.score_name}' is not from {low:g} to "
+                f"{high:g}. The bound rests on the scale's ends, so give them, as in range: [1, 5]."
             )
         return scores
 
-    def _scores(self, plan: StressTest, rows: Ints) -> Floats:
-        metric, stated = plan.priority.metric, self._outputs.text("reference")
-        predictions, references = [self._predictions[row] for row in rows], [stated[row] for row in rows]
-        if metric == "chexpert_f1":
-            scores = example_f1(self._found[rows], self._observations(references))
-        elif metric == "bertscore":
-            model = self._settings.bertscore_model or bertscore.DEFAULT_MODEL
-            scores = bertscore.bert_scores(predictions, references, model).clip(0, 1)
-        else:
-            scores = rouge.rouge_scores(predictions, references, [metric])[metric]
-        return np.where([bool(text) for text in references], scores, np.nan)
+    def _metric_scores(self, metric: Metric, rows: Ints) -> Floats:
+        """A row without a reference has no score."""
+        outputs = self._outputs.take(rows)
+        known = np.array([bool(text) for text in outputs.text("reference")], dtype=bool)
+        scores = np.full(len(rows), np.nan)
+        if known.any():
+            texts = map(outputs.take(known).text, ("prediction", "reference"))
+            corpus = list(filter(None, self._cases.text("reference")))
+            scores[known] = metric.by_example(
+                self._scorer.statistics(*texts, corpus=corpus, only=[metric.name])
+            )
+        # A built-in leaves its range only by a trifle, as BERTScore can.
+        return scores.clip(*metric.scale.range) if metric.scale.range and not metric.source else scores

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from genfair.auditing.cohort import Cohort
-from genfair.auditing.sources import origin
+from genfair.auditing.sources import provenance_of
 from genfair.config.audit import AuditSettings
 from genfair.config.stress import StressSettings
 from genfair.data import names
@@ -13,12 +13,12 @@ from genfair.data.tables import Source, Table, read_table
 from genfair.errors import InputError
 from genfair.robustness.cells import spelling
 from genfair.robustness.pairs import Experiment
-from genfair.robustness.plan import StressTest
+from genfair.robustness.plan import PriorityPlan
 from genfair.robustness.variants import Variants
 
 
 def recorded(
-    data: Source, plans: Sequence[StressTest], settings: StressSettings, audit: AuditSettings
+    data: Source, plans: Sequence[PriorityPlan], settings: StressSettings, audit: AuditSettings
 ) -> Experiment:
     for plan in plans:
         if plan.perturbations:
@@ -41,19 +41,20 @@ def recorded(
     for pairing in pairings:
         pairing.pairs = [pair._replace(before=originals[pair.case]) for pair in pairing.pairs]
     texts: dict[str, list[str]] = {}
-    if any(plan.needs_predictions for plan in plans):
+    if any(plan.priority.needs_predictions for plan in plans):
         remedy = "Name the outputs with --prediction, or a column of the table under 'decision' or 'score'."
         texts["prediction"] = _texts(table, audit.prediction, names.PREDICTION, remedy)
-    if any(plan.needs_references for plan in plans):
+    if any(plan.priority.needs_references for plan in plans):
         stated = _texts(table, audit.reference, names.REFERENCE, "Name the references with --reference.")
         shared = {variants.ids[row]: stated[row] for row in originals}
         texts["reference"] = [
             text.strip() or shared.get(id_, "") for id_, text in zip(variants.ids, stated, strict=True)
         ]
-    if audit.reference:  # --adjust may read them too.
+        cases = cases.with_columns({"reference": [stated[row] for row in originals]})
+    elif audit.reference:  # --adjust may read them too.
         cases = cases.with_columns({"reference": prose(own, audit.reference)})
     cohort, warnings = Cohort.of(cases, audit), list(variants.warnings(plans, settings.original))
-    return Experiment(cohort, table.with_columns(texts), pairings, origin([data]), warnings)
+    return Experiment(cohort, table.with_columns(texts), pairings, provenance_of([data]), warnings)
 
 
 def _displaced_id(table: Table) -> dict[str, Any]:

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import pandas as pd
 
-from genfair.auditing.results import VIEWS, Location, Result
 from genfair.data.tables import read_table, write_table
 from genfair.report.document import Document
 from genfair.robustness.views import stress_document
+from genfair.runs.result import VIEWS, Location, Result
 
 PAIRS = "pairs.csv"
 PAIR_COLUMNS = ["test", "id", "variant", "value", "gained", "lost"]

@@ -47,7 +47,7 @@ class Rewrites(NamedTuple):
         return cls(Variants.of(table, [find("id") or "id"], titles["variant"]), changes)
 
     @property
-    def pictured(self) -> Table:
+    def with_images(self) -> Table:
         """The rows that bring images, with their paths."""
         rows = [row for row, own in enumerate(self.changes) if "images" in own]
         return self.variants.table.take(rows).with_columns(

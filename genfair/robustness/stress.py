@@ -1,26 +1,27 @@
 """`genfair stress`: does the output change when only the stated sex, the wording or the scanner does?"""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
+from genfair.auditing.case_mix import check_strata
 from genfair.auditing.cohort import Cohort, require_groups
-from genfair.auditing.scoring import DERIVED_STRATA, column_levels
-from genfair.auditing.warnings import logged_warnings
+from genfair.auditing.sources import paths_of
 from genfair.config.audit import AuditSettings
+from genfair.config.options import StressOptions
 from genfair.config.specification import Specification, SpecificationSource, load_specification
-from genfair.config.stress import AUDIT_KEYS, StressOptions, StressSettings
+from genfair.config.stress import AUDIT_KEYS, StressSettings
 from genfair.data.tables import Source
 from genfair.errors import InputError, suggest
-from genfair.metrics.bertscore import DEFAULT_MODEL, bert_scores
-from genfair.metrics.chexpert import Labeler, load_labeler
+from genfair.metrics.scorer import Scorer
+from genfair.progress import collect_warnings
 from genfair.robustness.pairs import Experiment
-from genfair.robustness.plan import StressTest
+from genfair.robustness.plan import PriorityPlan, score_names
 from genfair.robustness.recorded import recorded
 from genfair.robustness.result import Stress
 from genfair.robustness.summary import summarise
+from genfair.runs.inheritance import inherit
 
 
 def stress(
@@ -45,12 +46,11 @@ def stress(
         **options: the flags of `genfair stress`, as keywords.
     """
     specification = load_specification(spec)
-    plans = [StressTest.of(specification, priority) for priority in specification.priorities]
+    plans = [PriorityPlan.of(specification, priority) for priority in specification.priorities]
     given = {key: value for key, value in options.items() if value is not None}
     _check_keywords(set(given), has_model=model is not None)
     own = {key: given.pop(key) for key in StressSettings.model_fields if key in given}
-    sources = (data, given.get("variants"), specification.path)
-    inputs = [Path(source).expanduser() for source in sources if isinstance(source, str | os.PathLike)]
+    inputs = paths_of([data, given.get("variants"), specification.path])
     folder = None if out is None else Path(out).expanduser()
     if folder:
         Stress.check_folder(folder, inputs)
@@ -72,17 +72,17 @@ def _check_keywords(keys: set[str], *, has_model: bool) -> None:
 @dataclass(frozen=True)
 class _Job:
     specification: Specification
-    plans: Sequence[StressTest]
+    plans: Sequence[PriorityPlan]
     settings: StressSettings
     inputs: Sequence[Path]
     folder: Path | None
 
     def without_model(self, data: Source, options: Mapping[str, Any]) -> Stress:
-        audit = AuditSettings.parse(options, "stress")
-        with logged_warnings(audit) as logged:
+        audit = inherit(options, [], "stress", measured=score_names(self.plans))
+        with collect_warnings() as warnings:
             experiment = recorded(data, self.plans, self.settings, audit)
-        experiment.warnings.extend(logged)
-        return self._finish(experiment, audit, self._check(experiment.cohort, audit))
+        experiment.warnings.extend(warnings)
+        return self._finish(experiment, self._scorer(experiment.cohort, audit))
 
     def with_model(self, model: str, data: Source, options: Mapping[str, Any]) -> Stress:
         # Imported here, so that a table of outputs and a faulty specification never wait for torch.
@@ -92,26 +92,27 @@ class _Job:
         from genfair.robustness.predicted import Prediction
 
         with quiet_transformers(), guarded(self.folder or Path()) as signals:
-            with logged_warnings(AuditSettings()) as logged:
+            with collect_warnings() as warnings:
                 prediction = Prediction(model, data, self.plans, self.settings, options)
-            audit, ranks = prediction.subject.audit, Ranks(prediction.subject.settings.precision)
-            labeler = self._check(prediction.cohort, audit)
-            experiment = prediction.run(labeler, self.folder, ranks, signals)
-            experiment.warnings.extend(logged)
-            return ranks.on_main(lambda: self._finish(experiment, audit, labeler))
+            ranks = Ranks(prediction.target.settings.precision)
+            scorer = self._scorer(prediction.cohort, prediction.target.audit)
+            experiment = prediction.run(scorer.tools.labeler, self.folder, ranks, signals)
+            experiment.warnings.extend(warnings)
+            return ranks.on_main(lambda: self._finish(experiment, scorer))
 
-    def _check(self, cohort: Cohort, audit: AuditSettings) -> Labeler:
+    def _scorer(self, cohort: Cohort, audit: AuditSettings) -> Scorer:
         """Raise InputError now, and not after the predictions, if they could not be scored."""
         require_groups(audit)
-        for name in audit.adjust:
-            if name not in DERIVED_STRATA:
-                column_levels(cohort.table, name)
-        if any(plan.priority.metric == "bertscore" for plan in self.plans):
-            bert_scores(["trial"], ["trial"], audit.bertscore_model or DEFAULT_MODEL)
-        return load_labeler(audit.labeler, audit.labeler_weights)
+        check_strata(cohort.table, audit.adjust)
+        scorer = Scorer(
+            [plan.priority.metric for plan in self.plans if plan.priority.needs_references], audit
+        )
+        if scorer.metrics and (references := list(filter(None, cohort.table.text("reference")))):
+            scorer.check(references)
+        return scorer
 
-    def _finish(self, experiment: Experiment, audit: AuditSettings, labeler: Labeler) -> Stress:
-        data, pairs = summarise(experiment, self.specification, self.settings, audit, labeler)
+    def _finish(self, experiment: Experiment, scorer: Scorer) -> Stress:
+        data, pairs = summarise(experiment, self.specification, self.settings, scorer)
         result = Stress(data, self.inputs, pairs)
         if self.folder:
             result.save(self.folder)

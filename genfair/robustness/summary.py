@@ -6,31 +6,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genfair.auditing.results import FORMAT
-from genfair.auditing.sources import software
-from genfair.config.audit import AuditSettings
 from genfair.config.specification import Specification
 from genfair.config.stress import AUDIT_KEYS, StressSettings
-from genfair.metrics.chexpert import Labeler
+from genfair.metrics.scorer import Scorer
 from genfair.robustness.groups import by_group
 from genfair.robustness.judging import Judged, judge
 from genfair.robustness.pairs import Experiment
 from genfair.robustness.reading import Reader
 from genfair.robustness.result import PAIR_COLUMNS
-from genfair.robustness.warnings import doubts
+from genfair.robustness.warnings import warnings_about
+from genfair.runs.provenance import software
+from genfair.runs.result import FORMAT
 
 
 def summarise(
     experiment: Experiment,
     specification: Specification,
     settings: StressSettings,
-    audit: AuditSettings,
-    labeler: Labeler,
+    scorer: Scorer,
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     """The content of stress.json and of pairs.csv."""
-    cohort, reader = experiment.cohort, Reader(experiment.outputs, audit, labeler)
+    cohort, audit = experiment.cohort, scorer.tools.settings
+    reader = Reader(experiment.outputs, cohort.table, scorer)
     tests = [test for pairing in experiment.pairings for test in judge(pairing, cohort, reader)]
-    for test, attributes in zip(tests, by_group(tests, cohort, audit), strict=True):
+    for test, attributes in zip(tests, by_group(tests, cohort, scorer.tools), strict=True):
         test.entry["attributes"] = attributes
     entries = [test.entry for test in tests]
     asked = np.any([pairing.scope for pairing in experiment.pairings], axis=0)
@@ -45,13 +44,13 @@ def summarise(
             for entry in entries
             if entry["verdict"] in ("fail", settings.fail_on)
         ],
-        "warnings": list(doubts(experiment, tests)),
+        "warnings": list(warnings_about(experiment, tests)),
         "specification": {"name": specification.name, "priorities": priorities},
-        "settings": audit.model_dump(mode="json", include=set(AUDIT_KEYS))
+        "settings": audit.model_dump(mode="json", include=AUDIT_KEYS)
         | {"cluster": cohort.cluster_column}
         | settings.model_dump(),
         "provenance": software()
-        | {"labeler": {"name": labeler.name, "version": labeler.version, "uncertain": audit.uncertain}}
+        | {"labeler": scorer.tools.describe_labeler(), "metrics": scorer.describe()}
         | experiment.provenance,
     }
     return data, _pair_table(experiment, tests, settings.keep_texts)

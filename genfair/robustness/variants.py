@@ -14,7 +14,7 @@ from genfair.fairness.inputs import Bools
 from genfair.report.wording import plural
 from genfair.robustness.cells import curated_rows, spelling
 from genfair.robustness.pairs import Pairing, VariantPair
-from genfair.robustness.plan import StressTest
+from genfair.robustness.plan import PriorityPlan
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Variants:
             raise InputError(f"{origin}: {self.table.name} has no variant '{label}'. {advice}")
         return [row for row, own in enumerate(self.labels) if own in wanted]
 
-    def pair(self, plan: StressTest, cases: Table, curated: Bools) -> Pairing:
+    def pair(self, plan: PriorityPlan, cases: Table, curated: Bools) -> Pairing:
         """Each variant with its case. `before` is a row of `cases`, and `after` a row of this table."""
         pairing = Pairing(plan, plan.scope(cases))
         case_of = {id_: case for case, id_ in enumerate(cases.text("id"))}
@@ -66,7 +66,7 @@ class Variants:
                 pairing.omit(is_curated, "unpaired", "the case lacks the variant")
         return pairing
 
-    def warnings(self, plans: Sequence[StressTest], *originals: str) -> Iterator[str]:
+    def warnings(self, plans: Sequence[PriorityPlan], *originals: str) -> Iterator[str]:
         """Of rows that may be meant so, or may be mistyped or written twice."""
         named = {spelling(label) for plan in plans for label in (*plan.priority.variant, *originals)}
         labels = list(map(spelling, self.labels))

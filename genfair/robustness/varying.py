@@ -10,7 +10,7 @@ from genfair.fairness.inputs import Bools
 from genfair.metrics.chexpert import Labeler
 from genfair.perturbations import Case, Pool, SkipError
 from genfair.robustness.pairs import Pairing, VariantPair
-from genfair.robustness.plan import StressTest
+from genfair.robustness.plan import PriorityPlan
 
 
 class Varying:
@@ -24,7 +24,7 @@ class Varying:
     def sides(self) -> list[Case]:
         return list(self._places)
 
-    def perturb(self, plan: StressTest, scope: Bools) -> Pairing:
+    def perturb(self, plan: PriorityPlan, scope: Bools) -> Pairing:
         pairing, cases = Pairing(plan, scope), [case for case in self._pool.cases if scope[case.row]]
         swaps = any(one.name == "other_patient" for one in plan.perturbations)
         for perturbation, case, draw in product(plan.perturbations, cases, range(plan.priority.repeats)):

@@ -10,7 +10,7 @@ MOST_DROPPED = 0.2
 LEAST_WITH_FINDINGS = 0.05
 
 
-def doubts(experiment: Experiment, tests: Sequence[Judged]) -> Iterator[str]:
+def warnings_about(experiment: Experiment, tests: Sequence[Judged]) -> Iterator[str]:
     yield from experiment.warnings
     if experiment.cohort.cluster_column is None:
         yield (
@@ -23,10 +23,8 @@ def doubts(experiment: Experiment, tests: Sequence[Judged]) -> Iterator[str]:
             f"{overlap['sources']:,} of these sources, so the bounds do not speak for new patients."
         )
     if empty := _empty_outputs(experiment):
-        yield (
-            f"The output is empty in {empty:,} of the rows compared, and counts as one that states nothing."
-            + " If it was never made, remove the row." * ("predicted" not in experiment.provenance)
-        )
+        remedy = "" if "predicted" in experiment.provenance else " If it was never made, remove the row."
+        yield f"The output is empty in {empty:,} of the rows compared, and so states nothing.{remedy}"
     uses = [test.entry["verdict"] for test in tests if test.entry["removes_input"]]
     if any(test.entry["verdict"] == "pass" and not test.entry["removes_input"] for test in tests):
         if "fail" in uses:
@@ -62,7 +60,7 @@ def doubts(experiment: Experiment, tests: Sequence[Judged]) -> Iterator[str]:
 
 
 def _empty_outputs(experiment: Experiment) -> int:
-    reading = [one for one in experiment.pairings if one.plan.needs_predictions]
+    reading = [one for one in experiment.pairings if one.plan.priority.needs_predictions]
     rows = {row for one in reading for pair in one.pairs for row in (pair.before, pair.after)}
     texts = experiment.outputs.text("prediction") if rows else []
     return sum(not texts[row].strip() for row in rows)

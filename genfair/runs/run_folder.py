@@ -3,41 +3,43 @@
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from importlib.metadata import version
 from pathlib import Path
-from platform import python_version
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from genfair import __version__
-from genfair.auditing.results import Audit
+from genfair.config.loading import flatten
 from genfair.data.images import check_images
 from genfair.data.tables import Table
 from genfair.distributed.ranks import Ranks
 from genfair.errors import InputError, SharedError
 from genfair.files import atomic, content_hash, file_hash, files_under, read_json, remove, write_json
 from genfair.progress import log
+from genfair.runs.ownership import require_ours, require_writable
+from genfair.runs.provenance import training_software
+from genfair.runs.result import VIEWS
 
 Stage = dict[str, Any]
 """A finished stage's record: its `key`, its artifact's `hash`, how it ran, and what its work returned."""
 
-# Stands in a trained model's folder, and so goes wherever the model is copied.
+WARM_MODEL, CANDIDATES, MODEL, PREDICTIONS = "warm_model", "candidates.jsonl", "model", "predictions.jsonl"
+# This file is in a trained model's folder, and so goes wherever the model is copied.
 MODEL_RECIPE = "genfair.json"
 # Written after a model's stage, since runs that differ only in these share its weights.
 _MODEL_LABELS = (MODEL_RECIPE, "generation_config.json", "generation.json")
 # Which images have been checked, and their hashes.
 _CHECKED_IMAGES = "images.json"
-_OUR_FOLDERS = ("stages", "checkpoints", "warm_model", "model")
+_OUR_FOLDERS = ("stages", "checkpoints", WARM_MODEL, MODEL)
 # Nothing is made from these stages, and either may come first.
 _LAST_STAGES = ("predict", "predict_validation")
 # A folder that has any of these, but not the record that we expect, is someone else's.
 _OUR_NAMES = (
-    *("run.json", "evaluation.json", "recipe.yaml", "metrics.jsonl", "candidates.jsonl"),
-    *("predictions.jsonl", "predictions.meta.json", _CHECKED_IMAGES, *_OUR_FOLDERS, *Audit.files),
+    *("run.json", "evaluation.json", "recipe.yaml", "metrics.jsonl", CANDIDATES, PREDICTIONS),
+    *("predictions.meta.json", "audit.json", "scores.csv", *VIEWS, _CHECKED_IMAGES, *_OUR_FOLDERS),
 )
+_COMMANDS = {"run.json": "train", "evaluation.json": "evaluate"}
 
 
 class RunFolder:
@@ -128,7 +130,7 @@ class RunFolder:
         return self._ranks.on_main(lambda: self._close(name, artifact, unfinished))
 
     def _conditions(self) -> dict[str, Any]:
-        return {"versions": versions(), **self._ranks.describe()}
+        return {"versions": training_software(), **self._ranks.describe()}
 
     def _record(self, name: str) -> Path:
         return self.path / "stages" / f"{name}.json"
@@ -176,12 +178,8 @@ class RunFolder:
 
     def _lock(self, held: ExitStack) -> None:
         for folder in filter(None, (self._cache, self.path)):
-            try:
-                folder.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise InputError(f"{folder} cannot be a folder: {error.strerror}. Choose another.") from None
-            if not os.access(folder, os.W_OK):
-                raise InputError(f"{folder} cannot be written. Choose another folder.")
+            require_writable(folder)
+            folder.mkdir(parents=True, exist_ok=True)
         try:
             held.enter_context(FileLock(self.path / ".lock", timeout=0))
         except Timeout:
@@ -191,10 +189,7 @@ class RunFolder:
         self, name: str, record: dict[str, Any], identity: Callable[[dict[str, Any]], dict[str, Any]]
     ) -> None:
         if not (self.path / name).is_file():
-            if taken := [ours for ours in _OUR_NAMES if (self.path / ours).exists()]:
-                raise InputError(
-                    f"{self.path} already holds a {taken[0]} of other work. Choose another --out."
-                )
+            require_ours(self.path, _COMMANDS[name], _OUR_NAMES, lambda path: False)
             return
         try:
             before = flatten(identity(read_json(self.path / name)))
@@ -215,11 +210,6 @@ class RunFolder:
             )
 
 
-def versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in ("torch", "transformers", "accelerate", "peft")}
-    return {"genfair": __version__, "python": python_version(), **libraries}
-
-
 def _hash(artifact: Path) -> str:
     files = [path for path in files_under(artifact) if path.name not in _MODEL_LABELS]
     # Dot files are a file browser's or an editor's.
@@ -231,16 +221,6 @@ def _is_intact(record: Path, artifact: Path) -> bool:
         return bool(read_json(record)["hash"] == _hash(artifact))
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return False
-
-
-def flatten(values: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            flat |= {f"{key}{separator}{inner}": found for inner, found in flatten(value, separator).items()}
-        else:
-            flat[key] = value
-    return flat
 
 
 def _copy(source: Path, target: Path, link: bool) -> None:

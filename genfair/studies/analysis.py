@@ -2,24 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from genfair.auditing.cohort import inference_of
-from genfair.fairness import (
-    Groups,
-    Measure,
-    SystemComparison,
-    audit_gaps,
-    compare_uncorrected,
-    correct_together,
-)
+from genfair.fairness import Groups, Measure, audit_gaps
+from genfair.fairness.compare import compare_uncorrected, correct_together
+from genfair.fairness.results import SystemComparison
 from genfair.fairness.seeds import example_distances, mean_over_seeds
 from genfair.studies.folder import StudyFolder
 from genfair.studies.plan import Arm, Fold, Job
-from genfair.studies.scores import read_scores
+from genfair.studies.scoring import read_measures
 
 
 @dataclass(frozen=True)
@@ -35,11 +30,11 @@ class Block:
 
 class Analysis:
     def __init__(self, folder: StudyFolder, finished: Sequence[Job]) -> None:
-        self._folder, self._finished = folder, set(finished)
+        self._finished = set(finished)
         self._plan, self._sample = folder.plan, folder.sample
         self._inference = inference_of(self._plan.audit)
         self.baseline = self._plan.baseline
-        self._read = cache(self._read_job)
+        self._read = cache(partial(read_measures, folder))
 
     def block(self, arm: Arm) -> Block | None:
         """The most runs that this arm and the baseline have both finished. It is all of them, in the end."""
@@ -63,14 +58,13 @@ class Analysis:
     def runs(self, arm: Arm, block: Block) -> list[dict[str, Measure]]:
         """For each seed, its folds' scores in the order of the sample's rows."""
         order = np.argsort(np.concatenate([np.flatnonzero(self._sample.rows(fold)) for fold in block.folds]))
+        by_seed = [[self._read(Job(arm, fold, seed)) for fold in block.folds] for seed in block.seeds]
         return [
             {
-                metric: _joined([self._read(Job(arm, fold, seed))[metric] for fold in block.folds]).take(
-                    order
-                )
-                for metric in self._plan.audit.all_metrics
+                name: Measure.combine([fold[name] for fold in folds], np.concatenate).take(order)
+                for name in folds[0]
             }
-            for seed in block.seeds
+            for folds in by_seed
         ]
 
     def audit(self, arm: Arm, block: Block) -> dict[str, Any]:
@@ -115,12 +109,3 @@ class Analysis:
     def _strata(self, block: Block) -> Any:
         strata = self._sample.strata
         return None if strata is None else strata[self._sample.rows(*block.folds)]
-
-    def _read_job(self, job: Job) -> dict[str, Measure]:
-        examples = self._sample.cohort.table.take(self._sample.rows(job.fold))
-        return read_scores(self._folder.scores_file(job), examples, self._plan.audit.all_metrics).measures
-
-
-def _joined(parts: Sequence[Measure]) -> Measure:
-    numerators, denominators = zip(*((part.numerator, part.denominator) for part in parts), strict=True)
-    return Measure(np.concatenate(numerators), np.concatenate(denominators), parts[0].pooled)

@@ -16,13 +16,13 @@ from genfair.errors import InputError, SharedError
 from genfair.files import content_hash, files_under, read_json
 from genfair.finetuning.group_labels import training_groups
 from genfair.finetuning.inputs import Inputs
-from genfair.finetuning.stages import MODEL
 from genfair.finetuning.train import essential_settings, trained
 from genfair.inference.predict import STAGES
 from genfair.models import load_model
 from genfair.models.hub import quiet_transformers
 from genfair.progress import log
 from genfair.report.wording import duration, plural
+from genfair.runs.run_folder import MODEL
 from genfair.studies.folder import StudyFolder
 from genfair.studies.plan import Job, StudyPlan
 from genfair.studies.running import free_memory

@@ -5,16 +5,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from genfair.auditing.case_mix import strata_of
 from genfair.auditing.cohort import Cohort
-from genfair.auditing.constant import best_constant_scores
-from genfair.auditing.scoring import Scorer
-from genfair.auditing.warnings import about_cohort, logged_warnings
+from genfair.auditing.scoring import TableScorer
+from genfair.auditing.warnings import about_cohort, from_reading
+from genfair.data.examples import recipe_examples, take_split
 from genfair.data.groups import columns_of, for_keys
 from genfair.data.splits import SPLITS, leaks
-from genfair.data.tables import Table, concat
+from genfair.data.tables import Table, concat, table_hash
 from genfair.errors import InputError
-from genfair.finetuning.inputs import recipe_examples, take_split
-from genfair.inference.predict import table_hash
 from genfair.progress import log
 from genfair.studies.plan import Fold, StudyPlan
 from genfair.studies.sample import Sample
@@ -34,19 +33,18 @@ class Examples:
         pooled = concat([each[split] for each in splits.values()])
         place = {id_: row for row, id_ in enumerate(pooled.text("id"))}
         table = pooled.take([place[id_] for id_ in sorted(home)])
-        with logged_warnings(plan.audit) as logged:
+        with from_reading(plan.audit) as logged:
             cohort = _cohort(table, plan)
-        scorer = Scorer(table, plan.audit)
+        scorer = TableScorer(table, plan.audit)
         sample = Sample(
             split=split,
             cohort=cohort,
             folds=[home[id_] for id_ in sorted(home)],
-            strata=scorer.strata(),
+            strata=strata_of(table, scorer.tools),
             data_hashes={fold: _hash(own) for fold, own in splits.items()},
-            tools=scorer.tools(),
-            constant_output=(
-                best_constant_scores(scorer.references, scorer.rouge_kinds) if scorer.rouge_kinds else {}
-            ),
+            metrics=scorer.metrics,
+            tools=scorer.provenance(),
+            constant_output=scorer.constant_output,
             warnings=[
                 *_shared_patients(splits, plan.audit.cluster),
                 *logged,
@@ -85,12 +83,12 @@ def _shared_patients(splits: Mapping[Fold, dict[str, Table]], column: str | None
     """Splits know patients by their usual columns alone, and each run checks those for itself."""
     pairs = (concat([own["train"], own["test"]]) for own in splits.values())
     if column and (shared := max(leaks(rows, column).patients for rows in pairs)):
-        doubt = (
+        message = (
             f"Up to {shared:,} of a run's test patients, by '{column}', are also in its training, so the "
             "scores will be too high. Name that column patient_id: folds then keep a patient's rows together."
         )
-        log.warning("%s", doubt)  # Now too, before the hours of training.
-        yield doubt
+        log.warning("%s", message)  # Now too, before the hours of training.
+        yield message
 
 
 def _read_fold(plan: StudyPlan, fold: Fold) -> dict[str, Table]:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from genfair.auditing.results import FORMAT
+from genfair.config.loading import flatten
 from genfair.config.model import PLACES
 from genfair.config.recipe import Recipe
 from genfair.errors import InputError, suggest
@@ -12,12 +12,13 @@ from genfair.files import file_hash, read_json, write_json, write_text
 from genfair.finetuning.train import essential_settings
 from genfair.progress import log
 from genfair.report.wording import join
-from genfair.runs.run_folder import flatten
+from genfair.runs.result import FORMAT
 from genfair.studies.examples import Examples
 from genfair.studies.plan import Job, StudyPlan
 from genfair.studies.question import Question
 from genfair.studies.result import Study
 from genfair.studies.sample import Sample
+from genfair.training.quality import Quality
 
 Record = dict[str, Any]
 """What stands beside a job's scores: its trials, its choice, its cost and its origin. Or its `error`."""
@@ -74,8 +75,7 @@ class StudyFolder:
         return None if record is None or "error" in record else record
 
     def missing_metrics(self, record: Record) -> list[str]:
-        wanted, stored = self.sample.instruments(self.plan.audit.all_metrics), record["metrics"].items()
-        return [metric for metric, tool in wanted.items() if (metric, tool) not in stored]
+        return [item[0] for item in self.sample.identities.items() if item not in record["metrics"].items()]
 
     def predictions(self, record: Record) -> Path:
         return self.path / str(record["origin"]["file"])
@@ -119,18 +119,18 @@ class StudyFolder:
         path = self.predictions(record)
         return self.has_examples and path.is_file() and file_hash(path) == record["origin"]["sha256"]
 
-    def doubts(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """What has changed since test scores were first seen, and could have been chosen to suit them."""
         if self.sample.split != "test":
             return []
-        doubts = self.question.doubts()
+        warnings = self.question.warnings()
         scored = {f"{path.parent.name}/{path.stem}" for path in self.results.glob("scores/*/*.csv")}
         if dropped := sorted(scored - {job.name for job in self.plan.jobs}):
-            doubts.append(
+            warnings.append(
                 f"Runs that have test scores are no longer in the study ({join(dropped)}), so the results "
                 "and the correction for the number of comparisons leave them out."
             )
-        return doubts
+        return warnings
 
     def _record_file(self, job: Job) -> Path:
         return self.scores_file(job).with_suffix(".json")
@@ -146,6 +146,9 @@ class StudyFolder:
             for key in was | now:
                 if was.get(key) != now.get(key):
                     return f"'{key}' was {was.get(key)}, not {now.get(key)}"
+        code = record.get("hashes", {}).get("quality_code")
+        if code and not self._report_only and code != Quality(trials[record["chosen"]]).outside_code:
+            return f"the code or the direction of {join(code)}, by which it was trained, differs"
         seen = record.get("hashes", {}).get("group_labels")
         if seen and self.has_examples and seen != self.examples.labels_hash(job.fold, record["group_labels"]):
             return "the group labels that it was trained on differ"

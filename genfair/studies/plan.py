@@ -8,16 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from genfair.config.audit import AuditSettings
-from genfair.config.loading import load_recipe
+from genfair.config.functions import result_name
+from genfair.config.loading import QUALITY, flatten, load_recipe
 from genfair.config.recipe import Recipe
 from genfair.config.study import ArmSettings, StudySettings
 from genfair.errors import InputError, suggest
 from genfair.files import content_hash
-from genfair.runs.run_folder import flatten
 
 # What arms must agree on: their examples, their steps, and their chances to pick a checkpoint.
 _EQUAL = ("data.", "warmup.epochs", "training.epochs", "training.batch_size", "training.keep")
-_EQUAL_IF_BEST = ("training.validate_every",)
+_EQUAL_IF_BEST = (
+    *_EQUAL,
+    "training.validate_every",
+)
 # Keys of a recipe that the study sets, and the study's key for each.
 _RESERVED = {"training.seed": "seeds", "data.fold": "folds", "audit": "audit"}
 _NOT_IN_AUDIT = ("score", "prediction", "reference", "id", "examples", "fail_on", "floor", "shareable")
@@ -63,6 +66,9 @@ class StudyPlan:
             if arm.name.casefold() in map(str.casefold, self.arms):
                 raise self._error(f"two arms are named '{arm.name}'. Rename one, or drop the repeated value")
             self.arms[arm.name] = arm
+        ranked_by = [name for arm in self.arms.values() for name in arm.trials[0].candidates.weights]
+        inherited = [*self.base.audit.lower_is_better, *self.base.audit.named_margins]
+        self.audit.require_measured([*self.audit.all_metrics, *map(result_name, ranked_by), *inherited])
         self._check_primary()
         self._check_equal()
         self._check_group_labels()
@@ -110,9 +116,15 @@ class StudyPlan:
             if f"{key}.".startswith(f"{reserved}."):
                 raise self._error(f"'{key}' cannot be overridden in a study. Set the study's own '{ours}'")
         try:
-            return load_recipe(beside if beside.is_file() else name, overrides)
+            recipe = load_recipe(beside if beside.is_file() else name, overrides)
         except InputError as error:
             raise InputError(f"{self.path}{f', arm {arm!r}' if arm else ''}: {error}") from None
+        # A direction that the study states holds for the ranking of candidates too.
+        lower = set(map(result_name, recipe.candidates.weights)) & set(self.settings.audit.lower_is_better)
+        lower_is_better = sorted(lower | set(recipe.audit.lower_is_better))
+        return (
+            load_recipe(recipe.model_dump(), {"audit.lower_is_better": lower_is_better}) if lower else recipe
+        )
 
     def _expand(self, name: str, arm: ArmSettings) -> Iterator[Arm]:
         own = _dotted(arm.overrides)
@@ -133,6 +145,7 @@ class StudyPlan:
 
     def _audit(self) -> AuditSettings:
         values = self.base.audit.model_dump() | self.settings.audit.model_dump(exclude_unset=True)
+        values["lower_is_better"] = [*self.base.audit.lower_is_better, *self.settings.audit.lower_is_better]
         audit = AuditSettings.parse(values, f"{self.path}, audit")
         for key in _NOT_IN_AUDIT:
             if getattr(audit, key):
@@ -173,7 +186,7 @@ class StudyPlan:
             raise self._error("'tune' changes the data, so its trials could not be compared. Tune other keys")
         for arm in self.arms.values():
             for ours, theirs in zip(arm.trials, baseline.trials, strict=True):
-                equal = _EQUAL + _EQUAL_IF_BEST * (theirs.training.keep == "best")
+                equal = _EQUAL_IF_BEST if theirs.training.keep == "best" else _EQUAL
                 given, wanted = (flatten(each.model_dump(mode="json")) for each in (ours, theirs))
                 for key in given | wanted:
                     if key.startswith(equal) and given.get(key) != wanted.get(key):
@@ -188,7 +201,7 @@ def _dotted(overrides: Mapping[str, Any], section: str = "") -> dict[str, Any]:
     """Nested keys as dotted ones. An empty section stays, since `model.lora: {}` asks for an adapter."""
     dotted: dict[str, Any] = {}
     for key, value in overrides.items():
-        is_section = isinstance(value, Mapping) and value
+        is_section = isinstance(value, Mapping) and value and f"{section}{key}" != QUALITY
         dotted |= _dotted(value, f"{section}{key}.") if is_section else {f"{section}{key}": value}
     return dotted
 

@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import Any
 
-from genfair.auditing.results import FORMAT
-from genfair.config.audit import CHEXPERT_METRICS
 from genfair.errors import InputError
 from genfair.files import content_hash, read_json, write_json
+from genfair.metrics import clinical
 from genfair.report.wording import join
+from genfair.runs.result import FORMAT
 from genfair.studies.plan import StudyPlan
 from genfair.studies.sample import Sample
 
 # The keys of `audit` that can change a verdict without any training.
 _INFERENCE = {
     *("cluster", "adjust", "alpha", "margin", "min_group", "resamples", "seed"),
-    *("labeler", "uncertain", "bertscore_model"),
+    *("lower_is_better", "labeler", "uncertain", "bertscore_model"),
 }
 _THEN = "when the first test scores were written"
 
@@ -35,23 +35,28 @@ class Question:
                 "other comparison is on the page too."
             )
 
-    def doubts(self) -> list[str]:
-        doubts = [f"'{key}' is {now}, but was {was} {_THEN}." for key, was, now in self._changes("settings")]
+    def warnings(self) -> list[str]:
+        warnings = [
+            f"'{key}' is {now}, but was {was} {_THEN}." for key, was, now in self._changes("settings")
+        ]
         for key, was, now in self._changes("tested"):
             if dropped := [each for each in was if each not in now]:
-                doubts.append(
+                warnings.append(
                     f"'{key}' had {join(dropped)} {_THEN}. The correction for the number of comparisons now "
                     "leaves that out."
                 )
         if self._changes("hashes"):
-            doubts.append(f"The groups of the primary comparison had other members {_THEN}.")
-        return doubts
+            warnings.append(f"The groups of the primary comparison had other members {_THEN}.")
+        return warnings
 
     def _now(self) -> dict[str, Any]:
         primary, audit, cohort = self._plan.settings.primary, self._plan.audit, self._sample.cohort
         groups = dict(zip(cohort.groupings, audit.by, strict=True))[primary.attribute]
         settings = audit.model_dump(mode="json", include=_INFERENCE) | {"seeds": list(self._plan.seeds)}
-        if primary.metric in CHEXPERT_METRICS:
+        metric = self._sample.metrics[primary.metric]
+        if metric.source:
+            settings["metric_code"] = self._sample.identities[primary.metric]
+        if metric.family == clinical.FAMILY:
             settings["labeler_version"] = self._sample.tools["labeler"]["version"]
         return {
             "format": FORMAT,

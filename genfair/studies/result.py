@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from genfair.auditing.results import FORMAT, VIEWS, Result
 from genfair.files import read_json, write_json
 from genfair.report.document import Document
 from genfair.report.wording import Json
+from genfair.runs.result import FORMAT, VIEWS, Result
 from genfair.studies.views import study_document
 from genfair.studies.views.view import View, figures
 

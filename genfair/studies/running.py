@@ -9,7 +9,6 @@ from pathlib import Path
 
 import torch
 
-from genfair.auditing.sources import origin
 from genfair.config.recipe import Recipe
 from genfair.data.predictions import load_predictions
 from genfair.distributed.ranks import Ranks
@@ -18,9 +17,10 @@ from genfair.files import read_json, write_text
 from genfair.finetuning.train import trained
 from genfair.progress import log
 from genfair.report.wording import duration
+from genfair.runs.provenance import read_record
 from genfair.studies.folder import Record, StudyFolder
 from genfair.studies.plan import Job
-from genfair.studies.scoring import JobScorer
+from genfair.studies.scoring import write_scores
 from genfair.studies.stage_records import costs, forget_lost_stages
 from genfair.training.quality import Quality
 
@@ -37,7 +37,6 @@ class Runner:
     def __init__(self, folder: StudyFolder, cache: Path, ranks: Ranks) -> None:
         self._folder, self._cache, self._ranks = folder, cache, ranks
         self._plan, self._sample = folder.plan, folder.sample
-        self._scorer = JobScorer(folder)
 
     def run(self, jobs: Sequence[Job]) -> None:
         started = time.monotonic()
@@ -52,7 +51,7 @@ class Runner:
         try:
             self._ranks.on_main(lambda: self._folder.forget_failure(job))
             record = self._train(job)
-            self._ranks.on_main(lambda: self._scorer.score(job, record))
+            self._ranks.on_main(lambda: write_scores(self._folder, job, record))
         except Exception as error:
             if self._ranks.count > 1 and not isinstance(error, SharedError):
                 raise  # The other ranks know nothing of it, and cannot go on with this one.
@@ -80,7 +79,7 @@ class Runner:
             }
             for recipe, name, mean in zip(recipes, names, quality, strict=True)
         ]
-        (made_by,), run = origin([path])["inputs"], read_json(path.parent / "run.json")
+        made_by, run = read_record(path), read_json(path.parent / "run.json")
         return {
             "data_hash": self._sample.data_hashes[job.fold],
             "trials": trials,
@@ -90,6 +89,7 @@ class Runner:
             "hashes": {
                 "model": run["model_hash"],
                 "images": run["images_hash"],
+                "quality_code": run.get("quality_code", {}),
                 "group_labels": self._folder.examples.labels_hash(job.fold, run["group_labels"]),
             },
             "metrics": {},
@@ -111,10 +111,11 @@ class Runner:
             log.warning("%s diverged, so it cannot be chosen.", name)
             return None
 
-        def mean_quality() -> float:
+        def mean_quality() -> float | None:
             # By the study's own recipe, so that every arm is held to one standard.
-            outputs, quality = load_predictions([path]), Quality(self._plan.base.candidates)
-            return float(quality(outputs.text("prediction"), outputs.text("reference"))["quality"].mean())
+            outputs, quality = load_predictions([path]), Quality(self._plan.base)
+            statistics = quality.scorer.statistics(outputs.text("prediction"), outputs.text("reference"))
+            return quality.of_outputs(statistics)[1]["quality"]
 
         return self._ranks.on_main(mean_quality)
 

@@ -1,7 +1,7 @@
 """Who a study is judged on: the test or validation rows of all its folds, pooled. It holds no text."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,13 +9,18 @@ import numpy as np
 import pandas as pd
 
 from genfair.auditing.cohort import Cohort
-from genfair.auditing.results import FORMAT
-from genfair.auditing.scoring import Bools, Ints
-from genfair.config.audit import CHEXPERT_METRICS
+from genfair.config.audit import AuditSettings
 from genfair.data.groups import Grouping
 from genfair.data.tables import read_table
 from genfair.errors import InputError
+from genfair.fairness import Scale
+from genfair.fairness.inputs import Bools, Ints
 from genfair.files import content_hash, read_json, write_text
+from genfair.metrics import clinical
+from genfair.metrics.metric import Metric
+from genfair.metrics.registry import BUILT_IN
+from genfair.metrics.scorer import describe, scale_of
+from genfair.runs.result import FORMAT
 from genfair.studies.plan import Fold, StudyPlan
 
 # The keys of `audit` that are applied to the examples. The others need only scores.
@@ -31,17 +36,19 @@ class Sample:
     strata: Ints | None
     data_hashes: dict[Fold, str]
     """Of all that a fold's models read, and are judged against."""
+    metrics: dict[str, Metric]
     tools: dict[str, Any]
+    """The provenance of those metrics."""
     constant_output: dict[str, float]
     warnings: list[str]
 
     def rows(self, *folds: Fold) -> Bools:
         return np.array([fold in folds for fold in self.folds])
 
-    def instruments(self, metrics: list[str]) -> dict[str, Any]:
+    @property
+    def identities(self) -> dict[str, Any]:
         """For each metric, what its scores depend on beside the texts."""
-        special = dict.fromkeys(CHEXPERT_METRICS, "labeler") | {"bertscore": "bertscore_model"}
-        return {metric: self.tools[special[metric]] if metric in special else None for metric in metrics}
+        return {name: each["identity"] for name, each in self.tools["metrics"].items()}
 
     def groups_hash(self) -> str:
         """Of the columns that stand beside a run's scores."""
@@ -98,7 +105,7 @@ class Sample:
                 saved["folds"],
                 None if saved["strata"] is None else np.array(saved["strata"], np.intp),
                 dict(saved["data_hashes"]),
-                saved["tools"],
+                *_stored_metrics(saved["tools"], plan.audit),
                 {
                     name: best
                     for name, best in saved["constant_output"].items()
@@ -117,6 +124,31 @@ class Sample:
 def _settings(plan: StudyPlan) -> dict[str, Any]:
     audit = plan.audit.model_dump(mode="json", include=_READ_EXAMPLES)
     return {f"audit.{key}": value for key, value in audit.items()} | {"folds": len(plan.folds)}
+
+
+def _stored_metrics(tools: dict[str, Any], audit: AuditSettings) -> tuple[dict[str, Metric], dict[str, Any]]:
+    """The metrics, as far as reading their stored scores needs them. No code is imported for that."""
+    metrics, described = {}, {}
+    for name in audit.all_metrics:
+        if (stored := tools.get("metrics", {}).get(name)) and stored["source"]:
+            scale = Scale(
+                stored["lower_is_better"], stored["range"] and tuple(stored["range"]), stored["margin"]
+            )
+            metric = Metric(
+                name,
+                stored["label"],
+                stored["description"],
+                lambda *_: {},
+                scale=scale,
+                source=stored["source"],
+            )
+        else:
+            metric = BUILT_IN[name]
+        # The first release stored the two models alone.
+        identity = tools["labeler"] if metric.family == clinical.FAMILY else tools.get(f"{name}_model")
+        metrics[name] = replace(metric, scale=scale_of(metric, audit))
+        described[name] = describe(metrics[name], stored["identity"] if stored else identity)
+    return metrics, tools | {"metrics": described}
 
 
 def _cohort(saved: dict[str, Any]) -> Cohort:

@@ -1,46 +1,103 @@
-"""A job's predictions to its scores and its record, when it ends and whenever the study's `audit` changes."""
+"""A job's predictions to its scores by example: a table with no text, from which any statistic can be redone.
 
-from genfair.data.tables import write_table
+That is written when the job ends, and again whenever the study's `audit` changes.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from genfair.auditing.audit import score_table
+from genfair.auditing.scoring import TableScorer
+from genfair.auditing.warnings import about_system
+from genfair.config.functions import result_name
+from genfair.data.predictions import load_predictions
+from genfair.data.tables import Table, read_table, write_table
+from genfair.fairness import Measure
 from genfair.files import file_hash
+from genfair.metrics import clinical
+from genfair.metrics.chexpert import OBSERVATIONS
+from genfair.metrics.registry import BUILT_IN
 from genfair.progress import log
 from genfair.studies.folder import Record, StudyFolder
 from genfair.studies.plan import Job
-from genfair.studies.scores import RowScores, as_frame, read_scores, score_predictions
 from genfair.studies.stage_records import selection
 
+OBSERVED = ("prediction_observations", "reference_observations")
 
-class JobScorer:
-    def __init__(self, folder: StudyFolder) -> None:
-        self._folder, self._groups = folder, folder.sample.groups_hash()
 
-    def refresh(self, job: Job) -> None:
-        """Bring a finished job's scores up to the study's `audit` settings."""
-        if record := self._folder.finished(job):
-            if missing := self._folder.missing_metrics(record):
+def read_scores(folder: StudyFolder, job: Job) -> Table:
+    """A job's stored scores, in the order of the sample's rows."""
+    examples = folder.sample.cohort.table.take(folder.sample.rows(job.fold))
+    return _in_order(read_table(folder.scores_file(job)), examples)
+
+
+def read_measures(folder: StudyFolder, job: Job) -> dict[str, Measure]:
+    table = read_scores(folder, job)
+    return {
+        name: metric.measure({column: table.numbers(column) for column in metric.reads})
+        for name, metric in folder.sample.metrics.items()
+    }
+
+
+def refresh_scores(folder: StudyFolder, jobs: Iterable[Job]) -> None:
+    """Bring the finished jobs' scores up to the study's `audit` settings."""
+    groups = folder.sample.groups_hash()
+    for job in jobs:
+        if record := folder.finished(job):
+            if missing := folder.missing_metrics(record):
                 log.info("Scoring %s on %s", job.name, ", ".join(missing))
-            if missing or record["groups"] != self._groups:
-                self.score(job, record)
+            if missing or record["groups"] != groups:
+                write_scores(folder, job, record)
 
-    def score(self, job: Job, record: Record) -> None:
-        folder, sample, audit = self._folder, self._folder.sample, self._folder.plan.audit
-        file, path = folder.scores_file(job), folder.predictions(record)
-        examples = folder.examples.held_out.take(sample.rows(job.fold))
-        scores = (
-            read_scores(file, examples, list(record["metrics"])) if record["metrics"] else RowScores({}, [])
-        )
-        doubts: list[str] = []
-        if missing := folder.missing_metrics(record):
-            settings = audit.model_copy(update={"metric": missing})
-            new, doubts = score_predictions(path, examples, settings, record["origin"])
-            scores |= new
-        folder.question.freeze()
-        write_table(as_frame(scores, sample, job.fold), file)
-        training = folder.examples.splits[job.fold]["train"]
-        update = {
-            "scores_sha256": file_hash(file),
-            "metrics": record["metrics"] | sample.instruments(audit.all_metrics),
-            "groups": self._groups,
-            "selection": selection(path.parent, training, audit.by) or record["selection"],
-            "warnings": list(dict.fromkeys([*record["warnings"], *doubts])),
-        }
-        folder.write_record(job, record | update)
+
+def write_scores(folder: StudyFolder, job: Job, record: Record) -> None:
+    """Score the metrics that the job lacks, and write its table and its record."""
+    sample, file = folder.sample, folder.scores_file(job)
+    rows = sample.rows(job.fold)
+    stored = _stored_columns(read_scores(folder, job), record["metrics"]) if record["metrics"] else {}
+    scored, warnings = _score(folder, job, record) if folder.missing_metrics(record) else ({}, [])
+    strata = {} if sample.strata is None else {"case_mix_stratum": sample.strata[rows]}
+    folder.question.freeze()
+    write_table(score_table(sample.cohort.take(rows), stored | scored | strata), file)
+    run, training = folder.predictions(record).parent, folder.examples.splits[job.fold]["train"]
+    update = {
+        "scores_sha256": file_hash(file),
+        "metrics": record["metrics"] | sample.identities,
+        "groups": sample.groups_hash(),
+        "selection": selection(run, training, folder.plan.audit.by) or record["selection"],
+        "warnings": list(dict.fromkeys([*record["warnings"], *warnings])),
+    }
+    folder.write_record(job, record | update)
+
+
+def _score(folder: StudyFolder, job: Job, record: Record) -> tuple[dict[str, Any], list[str]]:
+    """The columns of the missing metrics, and any warnings about the job's outputs."""
+    audit, missing, held_out = folder.plan.audit, folder.missing_metrics(record), folder.examples.held_out
+    examples = held_out.take(folder.sample.rows(job.fold))
+    outputs = _in_order(load_predictions([folder.predictions(record)]), examples)
+    names = [name for name in audit.text_metrics if result_name(name) in missing]
+    scorer = TableScorer(examples, audit.model_copy(update={"metric": names}))
+    texts = outputs.text("prediction"), scorer.references
+    # The folds are pooled, so all of them must weigh words by the same references.
+    statistics = scorer.statistics(*texts, corpus=held_out.text("reference"))
+    measures = scorer.measures(statistics)
+    columns: dict[str, Any] = {name: measure.by_row for name, measure in measures.items()}
+    columns |= {column: statistics[column] for metric in scorer.metrics.values() for column in metric.reads}
+    if scorer.in_family(clinical.FAMILY):
+        for column, found in zip(OBSERVED, map(scorer.tools.observations, texts), strict=True):
+            columns[column] = ["|".join(np.array(OBSERVATIONS)[row]) for row in found]
+    return columns, list(about_system(outputs, measures, scorer, [record["origin"]]))
+
+
+def _stored_columns(table: Table, metrics: Iterable[str]) -> dict[str, Any]:
+    """All that was scored before, also on metrics that the study has since dropped."""
+    statistics = [column for name in metrics if name in BUILT_IN for column in BUILT_IN[name].reads]
+    numbers = {name: table.numbers(name) for name in (*metrics, *statistics) if name in table.frame}
+    return numbers | {name: table.text(name) for name in OBSERVED if name in table.frame}
+
+
+def _in_order(table: Table, examples: Table) -> Table:
+    place = {id_: row for row, id_ in enumerate(table.text("id"))}
+    return table.take([place[id_] for id_ in examples.text("id")])

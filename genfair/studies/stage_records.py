@@ -6,9 +6,9 @@ from typing import Any
 from genfair.data.tables import Table
 from genfair.files import read_json
 from genfair.finetuning.metrics_log import known_groupings
-from genfair.finetuning.stages import CANDIDATES, MODEL, WARM_MODEL
 from genfair.inference.predict import STAGES
 from genfair.progress import log
+from genfair.runs.run_folder import CANDIDATES, MODEL, WARM_MODEL
 
 _MADE = {
     "warmup": f"{WARM_MODEL}/*.safetensors",

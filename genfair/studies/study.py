@@ -11,7 +11,7 @@ from genfair.studies.folder import StudyFolder
 from genfair.studies.plan import StudyPlan
 from genfair.studies.result import Study
 from genfair.studies.running import Runner
-from genfair.studies.scoring import JobScorer
+from genfair.studies.scoring import refresh_scores
 from genfair.studies.shards import read_shard, share_of
 from genfair.studies.summary import Summary
 
@@ -64,9 +64,7 @@ def _report(folder: StudyFolder) -> Study:
     with FileLock(folder.path / ".report.lock"):
         finished = [job for job in folder.plan.jobs if not folder.needs_model(job)]
         if folder.has_examples:
-            scorer = JobScorer(folder)
-            for job in finished:
-                scorer.refresh(job)
+            refresh_scores(folder, finished)
             folder.save_sample()
         result = Study(Summary(folder, finished).study())
         result.save(folder.results)

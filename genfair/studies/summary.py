@@ -5,12 +5,12 @@ from dataclasses import asdict
 from typing import Any
 
 from genfair.auditing import warnings
-from genfair.auditing.results import FORMAT
-from genfair.auditing.sources import agreed_origin, software
+from genfair.config.loading import flatten
 from genfair.config.model import PLACES
 from genfair.config.recipe import Recipe
 from genfair.models.r2gen import is_bare_r2gen
-from genfair.runs.run_folder import flatten
+from genfair.runs.provenance import combine_records, software
+from genfair.runs.result import FORMAT
 from genfair.studies.analysis import Analysis, Block
 from genfair.studies.folder import Record, StudyFolder
 from genfair.studies.plan import Arm, Job
@@ -40,7 +40,7 @@ class Summary:
             for block in dict.fromkeys(self._blocks.values())
         }
         of_statistics = [
-            doubt for audit in baselines.values() for doubt in warnings.about_statistics(audit, plan.audit)
+            each for audit in baselines.values() for each in warnings.about_statistics(audit, plan.audit)
         ]
         return {
             "format": FORMAT,
@@ -73,11 +73,11 @@ class Summary:
             change = result.attributes[primary.attribute].metrics[primary.metric].mfd
             by_fold.append({"fold": fold, "rows": result.rows, "mfd": asdict(change)})
         made_by = {
-            side: agreed_origin([self._records[job]["origin"] for job in block.jobs(arm)])
+            side: combine_records([self._records[job]["origin"] for job in block.jobs(arm)])
             for side, arm in sides.items()
         }
-        doubts = self._warnings(list(sides.values()))
-        return primary.model_dump() | {"by_fold": by_fold, "made_by": made_by, "warnings": doubts}
+        messages = self._warnings(list(sides.values()))
+        return primary.model_dump() | {"by_fold": by_fold, "made_by": made_by, "warnings": messages}
 
     def _arm(self, arm: Arm, baselines: Mapping[Block, dict[str, Any]]) -> dict[str, Any]:
         block, is_baseline = self._blocks.get(arm), arm is self._analysis.baseline
@@ -115,19 +115,21 @@ class Summary:
     def _warnings(self, arms: Sequence[Arm]) -> list[str]:
         sample, jobs = self._sample, [job for job in self._plan.jobs if job.arm in arms]
         by_run = {job.name: self._run_warnings(job) for job in jobs}
-        doubts = self._folder.doubts()
+        messages = self._folder.warnings()
         if lacking := sum(job not in self._records for job in jobs):
-            doubts.append(
+            messages.append(
                 f"These results are provisional: {lacking} of {len(jobs)} runs have failed or are not "
                 "finished. The same command, without --report-only, runs them."
             )
         if sample.split == "validation" and self._plan.settings.folds:
-            doubts.append(_FOLDS_SHARE_ROWS)
+            messages.append(_FOLDS_SHARE_ROWS)
         for arm in arms:
             if block := self._blocks.get(arm):
                 names = [f"{arm.name} with seed {seed}" for seed in block.seeds]
-                doubts += warnings.about_seeds(dict(zip(names, self._analysis.runs(arm, block), strict=True)))
-        return [*doubts, *warnings.of_runs(by_run), *sample.warnings]
+                messages += warnings.about_seeds(
+                    dict(zip(names, self._analysis.runs(arm, block), strict=True))
+                )
+        return [*messages, *warnings.of_runs(by_run), *sample.warnings]
 
     def _run_warnings(self, job: Job) -> list[str]:
         if (record := self._folder.record(job)) is None:
@@ -135,8 +137,8 @@ class Summary:
         if "error" in record:
             return [f"Failed. {record['error']}"]
         baseline = self._records.get(Job(self._analysis.baseline, job.fold, job.seed), record)
-        own_start = _warm_models(record) != _warm_models(baseline)
-        return [*record["warnings"], *[_OWN_START] * own_start, *self._changed_files(job, record)]
+        own_start = [_OWN_START] if _warm_models(record) != _warm_models(baseline) else []
+        return [*record["warnings"], *own_start, *self._changed_files(job, record)]
 
     def _changed_files(self, job: Job, record: Record) -> Iterator[str]:
         """A model's name or an image's path may come to hold something else between two runs."""

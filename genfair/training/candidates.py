@@ -1,21 +1,24 @@
 """Candidates: sampled from the warm model or read from a file, then ranked by quality."""
 
 import json
-from collections.abc import Mapping, Sequence
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from math import isinf, isnan, nan
+from numbers import Real
 from pathlib import Path
-from typing import TypedDict
+from statistics import fmean
+from typing import NamedTuple, TypedDict
 
-from genfair.config.recipe import Recipe
+from genfair.config.recipe import CandidateSettings, Recipe
 from genfair.data.columns import unique_ids
-from genfair.data.tables import read_table
+from genfair.data.tables import Table, read_table
 from genfair.errors import InputError
 from genfair.files import write_text
 from genfair.inference.decoding import Decoding
 from genfair.models.protocol import Encoded, TextGenerator
 from genfair.models.sampling import Sampler
+from genfair.progress import log, warn
 from genfair.seeds import derive_seed
-from genfair.training.quality import Quality
 
 
 class Ranked(TypedDict):
@@ -24,6 +27,13 @@ class Ranked(TypedDict):
     id: str
     candidates: list[str]
     quality: list[float]
+
+
+class OwnCandidates(NamedTuple):
+    """What `candidates.path` holds for each training example. `quality` is None unless it is to be used."""
+
+    texts: list[list[str]]
+    quality: list[list[float]] | None
 
 
 def sample_candidates(
@@ -45,37 +55,67 @@ def sample_candidates(
     return decoding.run("candidates", sample, sources, saved)
 
 
-def read_candidates(path: str, ids: Sequence[str]) -> list[list[str]]:
+def read_candidates(settings: CandidateSettings, ids: Sequence[str]) -> OwnCandidates:
     """A user's own candidates for each of `ids`. The file may hold other examples too."""
-    table = read_table(path, expected=("id", "candidates"))
+    table = read_table(settings.path or "", expected=("id", "candidates"))
     remedy = 'Write JSON Lines such as {"id": "7", "candidates": ["One text.", "Another."]}.'
     cells = table.frame[table.require("candidates", remedy)].tolist()
-    for position, cell in enumerate(cells):
+    for row, cell in enumerate(cells):
         if not isinstance(cell, list) or not all(isinstance(text, str) for text in cell):
-            raise InputError(f"{table.where(position)}: 'candidates' is not a list of texts. {remedy}")
-    by_id = dict(zip(unique_ids(table, table.require("id", remedy)), cells, strict=True))
-    if missing := [id_ for id_ in ids if id_ not in by_id]:
+            raise InputError(f"{table.where(row)}: 'candidates' is not a list of texts. {remedy}")
+    row_of = {id_: row for row, id_ in enumerate(unique_ids(table, table.require("id", remedy)))}
+    if missing := [id_ for id_ in ids if id_ not in row_of]:
         raise InputError(
             f"{table.name} has no candidates for {len(missing)} of the {len(ids)} training examples, such as "
             f"id '{missing[0]}'. Add them, or remove candidates.path to have candidates sampled."
         )
-    return [by_id[id_] for id_ in ids]
-
-
-def rank_candidates(
-    ids: Sequence[str], candidates: Sequence[Sequence[str]], references: Sequence[str], quality: Quality
-) -> list[Ranked]:
-    # Sorted, so that ties in quality fall the same way in whatever order the texts came.
-    distinct = [sorted({text.strip() for text in texts}) for texts in candidates]
-    repeated = [reference for reference, texts in zip(references, distinct, strict=True) for _ in texts]
-    scores = iter(quality([text for texts in distinct for text in texts], repeated)["quality"].tolist())
-    ranked = []
-    for id_, texts in zip(ids, distinct, strict=True):
-        pairs = sorted(zip(texts, islice(scores, len(texts)), strict=True), key=lambda pair: -pair[1])
-        ranked.append(
-            Ranked(id=id_, candidates=[text for text, _ in pairs], quality=[score for _, score in pairs])
+    rows = [row_of[id_] for id_ in ids]
+    texts = [cells[row] for row in rows]
+    if settings.use_given_quality:
+        return OwnCandidates(texts, _given_quality(table.take(rows), texts))
+    if settings.use_given_quality is None and table.find("quality"):
+        warn(
+            "%s has a 'quality' for its candidates, but they are ranked by %s. Set "
+            "candidates.use_given_quality to true to rank by the file's, or to false to silence this.",
+            *(table.name, ", ".join(settings.weights)),
         )
-    return ranked
+    return OwnCandidates(texts, None)
+
+
+def _given_quality(table: Table, candidates: Sequence[Sequence[str]]) -> list[list[float]]:
+    remedy = "Give a number or null for each candidate, higher being better, or unset use_given_quality."
+    qualities = []
+    for row, cell in enumerate(table.frame[table.require("quality", remedy)].tolist()):
+        is_whole = isinstance(cell, list) and len(cell) == len(candidates[row])
+        if not is_whole or not all(
+            each is None or (isinstance(each, Real) and not isinf(each)) for each in cell
+        ):
+            raise InputError(f"{table.where(row)}: 'quality' does not match 'candidates'. {remedy}")
+        qualities.append([nan if each is None else float(each) for each in cell])
+    return qualities
+
+
+def rank(id_: str, candidates: Sequence[str], quality: Iterable[float]) -> Ranked:
+    """A candidate without a quality is left out, and one that is given twice takes the mean of its own."""
+    scores = defaultdict(list)
+    for text, score in zip(candidates, quality, strict=True):
+        if not isnan(score):
+            scores[text.strip()].append(score)
+    # Ties fall in the order of the texts, so that the order in which they came cannot matter.
+    order = sorted((-fmean(own), text) for text, own in scores.items())
+    return Ranked(id=id_, candidates=[text for _, text in order], quality=[-score for score, _ in order])
+
+
+def summarise(ranked: Sequence[Ranked], unscored: int) -> dict[str, float]:
+    """Log and return how much there is to rank."""
+    distinct = fmean(len(line["candidates"]) for line in ranked)
+    rankable = fmean(len(set(line["quality"])) > 1 for line in ranked)
+    log.info("candidates: %.1f distinct an example; %.0f%% can be ranked", distinct, 100 * rankable)
+    if unscored:
+        warn("%d candidates have no quality (NaN), and are left out of the ranking.", unscored)
+    if not rankable:
+        warn("No example has candidates of unequal quality, so nothing is ranked. Check candidates.quality.")
+    return {"mean_distinct": distinct, "share_rankable": rankable, "unscored": unscored}
 
 
 def write_ranked(path: Path, ranked: Sequence[Ranked]) -> None:

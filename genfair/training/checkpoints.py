@@ -111,10 +111,8 @@ class Checkpoints:
 
 def best_step(records: list[Record]) -> int:
     """The earliest step of the highest validation quality, or 0 before any validation."""
-    quality = {
-        record["step"]: record["validation"]["quality"] for record in records if "validation" in record
-    }
-    return max(quality, key=quality.__getitem__, default=0)
+    scored = [each for each in records if each.get("validation", {}).get("quality") is not None]
+    return int(max(scored, key=lambda each: each["validation"]["quality"])["step"]) if scored else 0
 
 
 def _hashes(folder: Path, files: list[Path], prefix: str = "") -> dict[str, str]:

@@ -18,6 +18,7 @@ from genfair.errors import DivergedError
 from genfair.inference.prefetch import one_ahead
 from genfair.models.protocol import TextGenerator
 from genfair.progress import log, progress
+from genfair.report.wording import number
 from genfair.seeds import derive_seed, drawn
 from genfair.training.baselines import GroupLabels
 from genfair.training.checkpoints import Checkpoints, Record, best_step
@@ -78,7 +79,7 @@ class Loop:
 
     @property
     def kept_step(self) -> int:
-        return best_step(self.records) if self._settings.keep == "best" else self._steps
+        return (self._settings.keep == "best" and best_step(self.records)) or self._steps
 
     def run(self, on_step: Callable[[Record], None]) -> None:
         """Take the remaining steps, and leave the main rank's model with the weights that `keep` chooses.
@@ -155,7 +156,7 @@ class Loop:
         self._check_weights()
         validation = self._plan.validate()
         record |= {"validation": validation.means, "validation_quality": validation.quality}
-        summary = ", ".join(f"{name} {value:.3f}" for name, value in validation.means.items())
+        summary = ", ".join(f"{name} {number(value)}" for name, value in validation.means.items())
         log.info("%s: validation at step %d: %s", self._plan.stage, step, summary)
         warn_if_quality_falls(self.records)
         if self._settings.keep == "best" and self.kept_step == step < self._steps:

@@ -1,48 +1,98 @@
 """How good a text is against its reference: what ranks candidates, and what chooses a checkpoint."""
 
-from collections.abc import Sequence
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from genfair.config.recipe import CandidateSettings
-from genfair.metrics.chexpert import example_f1, load_labeler, positives
-from genfair.metrics.rouge import rouge_scores
+from genfair.config.functions import result_name
+from genfair.config.recipe import Recipe
+from genfair.errors import InputError
+from genfair.fairness import Measure
+from genfair.fairness.inputs import Floats
+from genfair.metrics.chexpert import LABELERS
+from genfair.metrics.metric import Statistics
+from genfair.metrics.scorer import Scorer
 
-_ROUGE_KINDS = ("rouge1", "rouge2", "rougeL")
+# Equal qualities must compare equal, in whatever order their parts were summed.
+_DECIMALS = 12
 
 
 class Quality:
-    def __init__(self, settings: CandidateSettings) -> None:
-        self._settings = settings
-        weighs_findings = settings.chexpert_weight > 0
-        # Where quality does not weigh findings, the labeler loads only if they are asked for.
-        self._load_labeler = cache(partial(load_labeler, settings.labeler, settings.labeler_weights))
-        self._labeler = self._load_labeler() if weighs_findings else None
+    """The weighted sum of the metrics under `candidates.quality`, in which higher is always better."""
 
-    def findings(self, texts: Sequence[str]) -> NDArray[np.bool_]:
-        return positives(self._load_labeler().label(texts), self._settings.uncertain)
+    def __init__(self, recipe: Recipe) -> None:
+        self._settings = settings = recipe.candidates
+        labeler = {key: getattr(settings, key) for key in ("labeler", "labeler_weights", "uncertain")}
+        self.scorer = Scorer(settings.weights, recipe.audit.model_copy(update=labeler))
+        self._weights: dict[str, float] = {}
+        for name, weight in settings.weights.items():
+            metric = self.scorer.metrics[result_name(name)]
+            if weight < 0 and metric.scale.lower_is_better:
+                raise InputError(
+                    f"candidates.quality: a lower '{metric.name}' already counts as better, so a negative "
+                    "weight would reward a higher one. Make the weight positive."
+                )
+            if weight:
+                self._weights[metric.name] = weight * metric.scale.sign
 
     @property
     def identity(self) -> dict[str, Any]:
-        """All that the scores depend on."""
+        """All that the scores depend on, for the keys of the stages that use them."""
+        if self._settings.quality is not None:
+            return {
+                name: [self._weights.get(name), self.scorer.identity(name)] for name in self.scorer.metrics
+            }
+        # The form in which existing caches have the two weights.
         identity = self._settings.model_dump(include={"rouge_weight", "chexpert_weight"})
-        return identity | ({"labeler": self.findings_identity} if self._labeler else {})
+        return identity | ({"labeler": self.labeler_identity} if self._settings.chexpert_weight else {})
 
     @property
-    def findings_identity(self) -> list[str]:
-        labeler = self._load_labeler()
-        return [labeler.name, labeler.version, self._settings.uncertain]
+    def labeler_identity(self) -> list[str]:
+        return list(self.scorer.tools.describe_labeler().values())
 
-    def __call__(self, texts: Sequence[str], references: Sequence[str]) -> dict[str, NDArray[np.float64]]:
-        """Each text's `quality`, and the scores that it is made of."""
-        settings = self._settings
-        scores = rouge_scores(texts, references, _ROUGE_KINDS)
-        quality = settings.rouge_weight * np.mean(list(scores.values()), axis=0)
-        if self._labeler:
-            scores["chexpert_example_f1"] = example_f1(self.findings(texts), self.findings(references))
-            quality += settings.chexpert_weight * scores["chexpert_example_f1"]
-        # Equal qualities must compare equal, in whatever order their parts were summed.
-        return {"quality": quality.round(12), **scores}
+    @property
+    def outside_code(self) -> dict[str, Any]:
+        """What identifies each metric or labeler that bears on training, and is not GenFair's own code."""
+        hashes: dict[str, Any] = {
+            name: self.identity[name] for name, each in self.scorer.metrics.items() if each.source
+        }
+        if self._settings.labeler not in LABELERS:
+            hashes["labeler"] = self.scorer.tools.labeler.version
+        return hashes
+
+    def of_candidates(
+        self, candidates: Sequence[Sequence[str]], references: Sequence[str], corpus: Sequence[str]
+    ) -> list[list[float]]:
+        """For each example, its candidates' qualities. NaN is a candidate that lacks a score.
+
+        A metric that scores none of an example's candidates, such as one on doses where the reference has
+        none, leaves that example's order to the other metrics.
+        """
+        texts = [text for own in candidates for text in own]
+        repeated = [reference for reference, own in zip(references, candidates, strict=True) for _ in own]
+        parts = self._weighted(self.scorer.statistics(texts, repeated, corpus=corpus, only=self._weights))
+        qualities = []
+        for own in np.split(parts, np.cumsum(list(map(len, candidates)))[:-1]):
+            applies = ~np.isnan(own).all(axis=0)
+            qualities.append(
+                (own[:, applies] if applies.any() else own).sum(axis=1).round(_DECIMALS).tolist()
+            )
+        return qualities
+
+    def of_outputs(self, statistics: Statistics) -> tuple[Floats, Mapping[str, float | None]]:
+        """Each output's quality, and the overall figures: `quality`, and each metric as an audit gives it."""
+        parts = self._weighted(statistics)
+        means = [Measure.mean(part).overall for part in parts.T]
+        overall = {"quality": None if None in means else round(sum(filter(None, means), 0.0), _DECIMALS)}
+        for name, metric in self.scorer.metrics.items():
+            overall[name] = metric.measure(statistics).overall
+            if metric.example_column:
+                overall[metric.example_column] = Measure.mean(metric.by_example(statistics)).overall
+        return parts.sum(axis=1).round(_DECIMALS), overall
+
+    def _weighted(self, statistics: Statistics) -> Floats:
+        metrics = self.scorer.metrics
+        return np.column_stack(
+            [weight * metrics[name].by_example(statistics) for name, weight in self._weights.items()]
+        )

@@ -1,6 +1,6 @@
 """Scores on the validation split, and the warning that they can give."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -13,25 +13,29 @@ _NOTABLE_FALL = 0.05
 
 @dataclass(frozen=True)
 class Validation:
-    means: dict[str, float]
-    """`quality`, and the scores that it is made of."""
-    quality: dict[str, float]
+    means: Mapping[str, float | None]
+    """`quality`, and the scores that it is made of. None is a metric that scored no row."""
+    quality: dict[str, float | None]
     """By example, for whoever knows the groups."""
 
 
 def warn_if_quality_falls(records: Sequence[Record]) -> None:
     """After a validation. A model can learn to order its candidates while its own outputs get worse."""
-    earlier = {record["step"]: record["validation"] for record in records[:-1] if "validation" in record}
-    if "validation_before" in records[0]:
-        earlier[0] = records[0]["validation_before"]
-    if not earlier:
+    validations = {0: records[0].get("validation_before")} | {
+        each["step"]: each.get("validation") for each in records
+    }
+    quality = {
+        step: each["quality"] for step, each in validations.items() if each and each["quality"] is not None
+    }
+    now = quality.pop(records[-1]["step"], None)
+    if now is None or not quality:
         return
-    step = max(earlier, key=lambda step: earlier[step]["quality"])
-    best, now = earlier[step]["quality"], records[-1]["validation"]["quality"]
+    step = max(quality, key=quality.__getitem__)
+    best = quality[step]
     ranking = [record["ranking"] for record in records[max(step - 1, 0) :]]
     third = max(len(ranking) // 3, 1)
     before, after = fmean(ranking[:third]), fmean(ranking[-third:])
-    if now < (1 - _NOTABLE_FALL) * best and after < before:
+    if now < best - _NOTABLE_FALL * abs(best) and after < before:
         log.warning(
             "Validation quality fell from %.3f at step %d to %.3f, while the ranking loss improved from %.3f "
             "to %.3f. Lower objective.rank_weight or the learning rate, or set training.keep=best.",

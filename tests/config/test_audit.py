@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from genfair.cli.audit_flags import FLAGS
-from genfair.config.audit import DEFAULT_METRICS, METRICS, AuditOptions, AuditSettings
+from genfair.config.audit import DEFAULT_METRICS, AuditSettings
+from genfair.config.options import AuditOptions
 from genfair.errors import InputError
 
-ALL_FLAGS = {name: flag for panel in FLAGS.values() for name, flag in panel.items()}
+ALL_FLAGS = {name: hint.__metadata__[0] for name, hint in AuditOptions.__annotations__.items()}
 
 
 def parse(**values):
@@ -16,11 +16,11 @@ def parse(**values):
 
 def test_flags_keywords_settings_and_manual_have_the_same_keys():
     manual = (Path(__file__).parents[2] / "docs" / "audit.md").read_text(encoding="utf-8")
-    assert set(ALL_FLAGS) == set(AuditOptions.__annotations__) == set(AuditSettings.model_fields)
+    assert set(ALL_FLAGS) == set(AuditSettings.model_fields)
     assert [name for name in ALL_FLAGS if f"`--{name.replace('_', '-')}" not in manual] == []
 
 
-def test_help_states_the_real_defaults_and_metrics():
+def test_help_states_the_real_defaults():
     stated = {
         name: found[1]
         for name, flag in ALL_FLAGS.items()
@@ -28,7 +28,6 @@ def test_help_states_the_real_defaults_and_metrics():
     }
     assert len(stated) == 7
     assert stated == {name: str(getattr(AuditSettings(), name)) for name in stated}
-    assert all(metric in ALL_FLAGS["metric"].help for metric in METRICS)
 
 
 def test_one_name_stands_for_a_list_and_repeats_count_once():
@@ -47,7 +46,11 @@ def test_a_score_column_turns_off_text_metrics_that_are_not_named():
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ({"metric": "rougel"}, "Did you mean 'rougeL'"),
+        ({"metric": ["a.py:recall", "b.py:recall"]}, "both be called 'recall'"),
+        ({"metric": 3}, "'metric' must"),
+        ({"margin": "cider=wide"}, "GAP or METRIC=GAP"),
+        ({"margin": ["0.1", "cider=-1"]}, "'margin' must be greater than 0"),
+        ({"margin": "nan"}, "'margin' must be a finite number"),
         ({"margins": 0.1}, "Did you mean 'margin'"),
         ({"floor": "0.3"}, "METRIC=VALUE"),
         ({"floor": "rougeL=high"}, "METRIC=VALUE"),

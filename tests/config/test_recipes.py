@@ -71,7 +71,7 @@ def test_a_section_with_all_its_keys_commented_out_takes_the_defaults(tmp_path):
         (SMALLEST + "training: {epochs: 1.5}", "'training.epochs' must be a valid integer"),
         (SMALLEST + "training: {epochs: yes}", "'training.epochs' must be a number"),
         (SMALLEST + "training: {learning_rate: .nan}", "'training.learning_rate' must be a finite number"),
-        (SMALLEST + "candidates: {rouge_weight: 0, chexpert_weight: 0}", "needs a rouge_weight or"),
+        (SMALLEST + "candidates: {rouge_weight: 0, chexpert_weight: 0}", "needs a metric with a weight"),
         (SMALLEST + "generation: {min_tokens: 200}", "generation.min_tokens is 200"),
         (SMALLEST + "model: {name: bart}", "line 3: not valid YAML: 'model' is set twice"),
         (SMALLEST + "training:\n\tepochs: 1", "line 4: not valid YAML"),

@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn.metrics import f1_score
 
 from genfair.errors import InputError
-from genfair.fairness import Groups, Inference, Measure, audit_gaps
+from genfair.fairness import Groups, Inference, Measure, Scale, audit_gaps
 from genfair.fairness.multiplicity import holm
 
 
@@ -222,7 +222,7 @@ def test_no_attributes_and_no_rows():
         (lambda: Groups(("a", "a"), np.ones((1, 2), bool)), "distinct"),
         (lambda: Groups(("a",), np.ones((1, 2), bool)), "column for each"),
         (lambda: Inference(alpha=5), "alpha"),
-        (lambda: Inference(margin=0), "margin"),
+        (lambda: Scale(margin=0), "margin"),
         (lambda: Inference(resamples=19), "at least 20"),
         (lambda: audit_gaps({"m": Measure.mean([1])}, {}, [1, 2], Inference()), "same number of rows"),
         (lambda: audit_gaps({}, {}, [1], Inference(), strata=[0.5]), "whole number"),

@@ -12,6 +12,7 @@ from genfair.fairness import (
     Groups,
     Inference,
     Measure,
+    Scale,
     audit_gaps,
     compare_systems,
     group_rates,
@@ -19,7 +20,8 @@ from genfair.fairness import (
 )
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-INFERENCE = Inference(min_group=2, resamples=200, margin=0.3)
+INFERENCE = Inference(min_group=2, resamples=200)
+SCALE = Scale(margin=0.3)
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Sample:
 
     def run(self, index):
         ratio = Measure.ratio(self.hits[:, index], self.chances[:, index])
-        return {"mean": Measure.mean(self.values[:, index]), "ratio": ratio}
+        return {"mean": Measure.mean(self.values[:, index]).on(SCALE), "ratio": ratio.on(SCALE)}
 
     @property
     def by(self):
@@ -130,7 +132,7 @@ def test_p_intervals_and_verdict_agree(sample):
         assert (result.p < 0.05) == (result.mfd_ci[0] > 0)
         assert (result.p < 0.05) == any(pair.ci[0] > 0 or pair.ci[1] < 0 for pair in result.pairs)
         assert (result.verdict == "gap") == (result.p_holm < 0.05)
-        assert not result.within_margin or result.mfd_ci[1] < INFERENCE.margin
+        assert not result.within_margin or result.mfd_ci[1] < SCALE.margin
         if result.wasserstein is not None:
             assert result.mfd - 1e-9 <= result.wasserstein <= result.random_pairing + 1e-9
 

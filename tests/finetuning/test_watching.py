@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import genfair
-from genfair.config.recipe import CandidateSettings
+from genfair.config.loading import load_recipe
 from genfair.finetuning import trackers
 from genfair.training.loop import Loop
 from genfair.training.quality import Quality
@@ -26,10 +27,9 @@ def test_the_log_has_speed_memory_and_the_validation_gap(recipe, tmp_path):
     genfair.train(recipe, run)
     genfair.evaluate(run, tmp_path / "examples.jsonl", tmp_path / "out", split="validation", beams=1)
     rows, lines = read_lines(tmp_path / "out" / "predictions.jsonl"), read_lines(run / "metrics.jsonl")
-    quality = Quality(CandidateSettings())(
-        [row["prediction"] for row in rows], [row["reference"] for row in rows]
-    )
-    gap = abs(quality["quality"][::2].mean() - quality["quality"][1::2].mean())
+    outputs, references = [[row["prediction"]] for row in rows], [row["reference"] for row in rows]
+    quality = np.ravel(Quality(load_recipe(recipe)).of_candidates(outputs, references, references))
+    gap = abs(quality[::2].mean() - quality[1::2].mean())
     assert gap > 0
     assert lines[-1]["validation_mfd"] == {"age": pytest.approx(gap)}
     assert [line["step"] for line in lines if "validation_before" in line] == [1]

@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 from sklearn.metrics import f1_score
 
 from genfair.errors import InputError
-from genfair.metrics.chexpert import OBSERVATIONS, example_f1, load_labeler, positives
-from genfair.metrics.chexpert.labels import label_once
+from genfair.metrics.chexpert import OBSERVATIONS, load_labeler, positives
+from genfair.metrics.chexpert.labels import example_f1, label_once
 
 
 def names(row):
