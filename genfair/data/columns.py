@@ -1,11 +1,13 @@
 """Checked readings of the columns that examples and predictions share."""
 
 import re
+from collections.abc import Sequence
 
 from genfair.data import names
 from genfair.data.cells import as_text, is_list, means_missing
-from genfair.data.tables import Table
+from genfair.data.tables import Table, concat
 from genfair.errors import InputError
+from genfair.progress import warn
 
 _ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
 _WHOLE = re.compile(r"\d+(\.0)?")
@@ -23,6 +25,19 @@ def refuse_footer(table: Table) -> None:
     is_total = _SUMMARY.fullmatch(first.rstrip(":")) is not None
     if (is_note or is_total) and table.text(table.frame.columns[filled[0]]).count(first) <= 1:
         raise InputError(f"{table.where(len(table) - 1)} is a total or a note, not an example. Remove it.")
+
+
+def pool_files(tables: Sequence[Table]) -> Table:
+    """The rows of several files, with a warning for each file that lacks a column of the others."""
+    pooled = concat(tables)
+    for table in tables:
+        if lacking := [title for title in pooled.frame.columns if table.find(title) is None]:
+            # An unusual name may be patient text, from a file without a header.
+            usual = [title for title in lacking if names.key(title) in names.COMMON]
+            more = ", ..." if len(usual) < len(lacking) else ""
+            shown = f" ({', '.join(usual)}{more})" if usual else ""
+            warn("%s lacks columns of the other files%s. Its rows have them empty.", table.name, shown)
+    return pooled
 
 
 def identifiers(table: Table, column: str) -> list[str]:

@@ -4,11 +4,19 @@ from collections import Counter
 from collections.abc import Sequence
 
 from genfair.data import names
-from genfair.data.columns import filled_ids, filled_prose, find_id_column, prose, refuse_footer, unique_ids
+from genfair.data.columns import (
+    filled_ids,
+    filled_prose,
+    find_id_column,
+    pool_files,
+    prose,
+    refuse_footer,
+    unique_ids,
+)
 from genfair.data.joining import add_columns, align
-from genfair.data.tables import Source, Table, concat, read_table
+from genfair.data.tables import Source, Table, read_table
 from genfair.errors import InputError
-from genfair.progress import log, warn
+from genfair.progress import log
 
 
 def load_predictions(
@@ -36,7 +44,11 @@ def load_predictions(
         refuse_footer(table)
     if need_text:
         tables = [_with_texts(table, prediction, reference, examples is not None) for table in tables]
-    table = _pool(tables)
+        with_references = ["reference" in table.frame.columns for table in tables]
+        if any(with_references) and not all(with_references):
+            name = tables[with_references.index(False)].name
+            raise InputError(f"{name} has no references, but the other files do. Give it some too.")
+    table = pool_files(tables)
     if examples is not None:
         table, known = align(table, read_table(examples, shared), id)
         if need_text and "reference" not in table.frame.columns:
@@ -96,21 +108,6 @@ def _with_reference(examples: Table, name: str | None) -> Table:
     column = examples.require(name or "reference", "Name the column of reference text with --reference.")
     texts = {"reference": filled_prose(examples, column)}
     return examples.with_columns(texts, drop=[column, *examples.spellings_of("reference")])
-
-
-def _pool(tables: Sequence[Table]) -> Table:
-    pooled = concat(tables)
-    for table in tables:
-        lacking = [title for title in pooled.frame.columns if table.find(title) is None]
-        if "reference" in lacking and "prediction" in table.frame.columns:
-            raise InputError(f"{table.name} has no references, but the other files do. Give it some too.")
-        if lacking:
-            # An unusual name may be patient text, from a file without a header.
-            usual = [title for title in lacking if names.key(title) in names.COMMON]
-            more = ", ..." if len(usual) < len(lacking) else ""
-            shown = f" ({', '.join(usual)}{more})" if usual else ""
-            warn("%s lacks columns of the other files%s. Its rows have them empty.", table.name, shown)
-    return pooled
 
 
 def _with_ids(table: Table, name: str | None, cluster: str | None, need_ids: bool) -> Table:

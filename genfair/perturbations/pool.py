@@ -50,7 +50,7 @@ class Pool:
         rows: dict[object, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
         for case in sorted(self.cases, key=lambda case: case.id):
             rows[self._sets[case.row]][self._patients[case.row]].append(case.row)
-        partners = {}
+        partners: dict[int, int] = {}
         for by_patient in rows.values():
             order = Random(f"{self._seed} couples").sample(list(by_patient.values()), len(by_patient))
             for first, second in zip(order[::2], order[1::2], strict=False):

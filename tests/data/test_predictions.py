@@ -46,6 +46,12 @@ def test_rows_without_ids_are_numbered_and_scores_need_no_text():
     assert load_predictions([frame, frame], need_text=False).text("id") == ["1", "2", "3", "4"]
 
 
+def test_files_with_and_without_references_are_not_pooled(saved):
+    files = [saved("a.csv", "id,prediction,reference\n02,b,Two.\n"), saved("b.csv", "id,prediction\n03,c\n")]
+    with pytest.raises(InputError, match=r"b\.csv has no references, but the other files do"):
+        load_predictions(files, examples=EXAMPLES)
+
+
 def test_a_column_that_one_file_lacks_is_reported(caplog):
     frames = [pd.DataFrame({"score": [1], "sex": ["F"]}), pd.DataFrame({"score": [2]})]
     assert load_predictions(frames, need_text=False).text("sex") == ["F", ""]

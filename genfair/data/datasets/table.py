@@ -11,7 +11,7 @@ from genfair.data.cells import list_items, means_missing
 from genfair.data.columns import find_id_column, patient_column, patient_ids, prose, refuse_footer, unique_ids
 from genfair.data.datasets.base import Dataset, Extract, Options
 from genfair.data.datasets.download import is_file
-from genfair.data.datasets.table_files import TableFile, list_files, pool, with_file_splits
+from genfair.data.datasets.table_files import TableFile, list_files, pool_examples, with_file_splits
 from genfair.data.formats.writing import records
 from genfair.data.groups import columns_of, group_rows
 from genfair.data.splits import DEFAULT_SHARES, SPLITS, assign_splits, leaks, read_splits
@@ -35,7 +35,7 @@ def extract(sources: Sequence[Path], options: Options) -> Extract:
     notes: list[str] = []
     if by_file:
         tables = with_file_splits(files, tables, notes)
-    table = pool(files, tables, notes)
+    table = pool_examples(files, tables, notes)
     if "patient_id" not in table.frame.columns:
         warn("%s: each row counts as a patient. If patients recur, give --patient COLUMN.", table.name)
     has_splits = "split" in table.frame.columns

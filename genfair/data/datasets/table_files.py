@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from genfair.data import names
+from genfair.data.columns import pool_files
 from genfair.data.datasets.base import Options
 from genfair.data.splits import SPLITS
-from genfair.data.tables import Table, concat
+from genfair.data.tables import Table
 from genfair.errors import InputError
+from genfair.progress import warn
 
 _REMEDY = "Name each file with --train, --validation or --test, or add --shares 80/10/10 to split them anew."
 
@@ -48,6 +50,8 @@ def with_file_splits(files: Sequence[TableFile], tables: Sequence[Table], notes:
     labelled, unknown, guessed = [], [], []
     for file, table in zip(files, tables, strict=True):
         split = file.split
+        if split and table.find("split in file"):
+            warn("%s: --%s takes all its rows, whatever its 'split' column says.", file.path, split)
         if not split and table.find("split") is None:
             if split := _split_in_name(file.name):
                 guessed.append(file)
@@ -70,13 +74,13 @@ def with_file_splits(files: Sequence[TableFile], tables: Sequence[Table], notes:
     return labelled
 
 
-def pool(files: Sequence[TableFile], tables: Sequence[Table], notes: list[str]) -> Table:
+def pool_examples(files: Sequence[TableFile], tables: Sequence[Table], notes: list[str]) -> Table:
     """One table with unique ids. If two files share an id, every id starts with its file's name."""
     for column in ("source", "images"):
         lacking = [table.name for table in tables if column not in table.frame.columns]
         if 0 < len(lacking) < len(tables):
             raise InputError(f"{lacking[0]} has no '{column}', but other files do. Name it with --{column}.")
-    pooled = concat(tables)
+    pooled = pool_files(tables)
     ids = pooled.text("id")
     if len(set(ids)) == len(ids):
         return pooled

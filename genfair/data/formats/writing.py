@@ -4,8 +4,7 @@ import csv
 import gzip
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -33,7 +32,6 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
     path = Path(path).expanduser()
     check_suffix(path)
     suffix = suffix_of(path)
-    header = [str(column) for column in frame.columns]
     try:
         with atomic(path) as scratch:
             if suffix == ".parquet":
@@ -41,13 +39,11 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
             elif suffix == ".xlsx":
                 from genfair.data.formats.workbook import write_workbook
 
-                write_workbook(
-                    str(path), scratch, chain([header], (list(map(_flat, row)) for row in _rows(frame)))
-                )
+                write_workbook(str(path), scratch, _flat_rows(frame))
             else:
                 opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
                 with opener(scratch, "wt", encoding="utf-8", errors="backslashreplace", newline="") as file:
-                    _write_text(file, suffix, header, _rows(frame))
+                    _write_text(frame, file, suffix)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
 
@@ -61,45 +57,41 @@ def records(frame: pd.DataFrame) -> Iterator[dict[str, Any]]:
 def _rows(frame: pd.DataFrame) -> Iterator[Sequence[Any]]:
     for start in range(0, len(frame), _ROWS_AT_ONCE):
         columns = (cells.tolist() for _, cells in frame.iloc[start : start + _ROWS_AT_ONCE].items())
-        plain = [[cell if type(cell) is str else _plain(cell) for cell in column] for column in columns]
+        plain = [[cell if type(cell) is str else _json_value(cell) for cell in column] for column in columns]
         yield from zip(*plain, strict=True)
 
 
-def _plain(value: Any) -> Any:
+def _json_value(value: Any) -> Any:
     """The value in JSON's types, with None for a missing one."""
     if isinstance(value, float) and math.isfinite(value):
         return float(value)
     if isinstance(value, str | int):
         return value
     if isinstance(value, np.integer | np.float32 | np.float16 | np.bool_):
-        return _plain(value.item())
+        return _json_value(value.item())
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if is_list(value) else as_text(value) or None
+        return {str(key): _json_value(item) for key, item in value.items()}
+    return [_json_value(item) for item in value] if is_list(value) else as_text(value) or None
 
 
-def _flat(value: Any) -> Any:
-    """Lists become text, as do whole numbers of which a spreadsheet would keep only 15 digits."""
-    return (
-        as_text(value)
-        if type(value) in (list, dict) or (type(value) is int and abs(value) >= 1e15)
-        else value
-    )
+def _flat_rows(frame: pd.DataFrame) -> Iterator[list[Any]]:
+    """The header and the rows. Lists become text, as do numbers of more than a spreadsheet's 15 digits."""
+    yield [str(column) for column in frame.columns]
+    for row in _rows(frame):
+        yield [
+            as_text(cell) if type(cell) in (list, dict) or (type(cell) is int and abs(cell) >= 1e15) else cell
+            for cell in row
+        ]
 
 
-def _delimited(value: Any) -> Any:
-    flat = _flat(value)
-    return escape_formula(flat) if isinstance(flat, str) else flat
-
-
-def _write_text(file: IO[str], suffix: str, header: list[str], rows: Iterable[Sequence[Any]]) -> None:
+def _write_text(frame: pd.DataFrame, file: IO[str], suffix: str) -> None:
     if suffix in DELIMITED:
         # With "\r\n", the standard's ending, the writer quotes cells that hold either character.
         writer = csv.writer(file, delimiter="\t" if suffix == ".tsv" else ",")
-        writer.writerows(map(_delimited, row) for row in chain([header], rows))
+        for row in _flat_rows(frame):
+            writer.writerow([escape_formula(cell) if isinstance(cell, str) else cell for cell in row])
         return
-    encode = json.JSONEncoder(ensure_ascii=False).encode
-    lines = (encode(dict(zip(header, row, strict=True))) for row in rows)
+    lines = map(json.JSONEncoder(ensure_ascii=False).encode, records(frame))
     if suffix == ".json":
         file.write("[\n" + ",\n".join(lines) + "\n]\n")
     else:

@@ -33,7 +33,7 @@ def run(tmp_path):
     return run
 
 
-def test_each_flag_gives_its_files_their_split(write, run, tmp_path):
+def test_each_flag_gives_its_files_their_split(write, run, tmp_path, caplog):
     table, summary = run(
         train=[write("a.csv"), write("b.csv", split="test")],
         validation=write("c.csv", 4),
@@ -43,6 +43,7 @@ def test_each_flag_gives_its_files_their_split(write, run, tmp_path):
     assert table.text("id")[9:11] == ["a.csv:9", "b.csv:0"]
     assert table.text("original_id")[9:11] == ["9", "0"]
     assert table.text("split in file")[9:11] == ["", "test"]
+    assert "b.csv: --train takes all its rows" in caplog.text
     assert summary["options"] == {"train": ["a.csv", "b.csv"], "validation": ["c.csv"], "test": ["d.csv"]}
     assert str(tmp_path) not in (tmp_path / "out/prepare.json").read_text()
 
@@ -84,6 +85,7 @@ def test_ids_that_differ_stay_and_leaks_are_counted(write, run, tmp_path, caplog
     (tmp_path / "b.csv").write_text("id,patient_id,source,reference\nx,a.csv0,text 3 of a.csv.,Summary.\n")
     table, _ = run(train=write("a.csv"), validation=tmp_path / "b.csv")
     assert table.text("id")[-2:] == ["9", "x"]
+    assert "b.csv lacks columns of the other files" in caplog.text
     run(train=write("a.csv"), validation=write("c.csv"), test=tmp_path / "b.csv")
     assert "shares 1 of its patients with training" in caplog.text
     assert "shares 1 of its sources with training" in caplog.text
