@@ -3,7 +3,6 @@
 A stored name is never imported, since people audit runs and checkpoints from strangers.
 """
 
-import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -70,8 +69,11 @@ def inherit(
     if "labeler" not in options:  # A labeler that is named replaces the run's weights too.
         values["labeler_weights"] = _first_stored(runs, "labeler_weights")
     values |= options
-    if measured is None and not values.get("metric") and not values.get("score"):
-        values["metric"] = _stored_metrics(runs, gated=str(options.get("floor")))
+    names_none = measured is None and not values.get("metric") and not values.get("score")
+    if names_none and (stored := _stored_metrics(runs)):
+        # A floor on a default metric asks for that metric, whatever the run measured.
+        floors = AuditSettings.parse(values | {"metric": [*stored, *DEFAULT_METRICS]}, command).floor
+        values["metric"] = [*stored, *floors]
     settings = AuditSettings.parse(values, command)
     names = settings.all_metrics if measured is None else measured
     settings.require_measured(names)
@@ -94,7 +96,7 @@ def _first_stored(runs: Sequence[AuditSettings], key: str) -> Any:
     return first
 
 
-def _stored_metrics(runs: Sequence[AuditSettings], gated: str) -> list[str]:
+def _stored_metrics(runs: Sequence[AuditSettings]) -> list[str]:
     """The built-in metrics that any run names. Empty, which means the defaults, if none names any."""
     named = list(dict.fromkeys(name for run in runs for name in run.metric))
     built_in = [name for name in named if name in BUILT_IN]
@@ -107,8 +109,7 @@ def _stored_metrics(runs: Sequence[AuditSettings], gated: str) -> list[str]:
         if not built_in:
             raise InputError(f"{message} Or name another, such as --metric rougeL.")
         warn(message)
-    # A floor on a default metric asks for that metric, whatever the run measured.
-    return built_in and [*built_in, *(name for name in DEFAULT_METRICS if re.search(rf"\b{name}\b", gated))]
+    return built_in
 
 
 def _with_stored_scales(

@@ -215,3 +215,21 @@ def test_medperturb_equals_a_plain_count(shared_data):
     # Four models and three decisions, under four variants and two pools of them.
     assert found["pairs"].value_counts().to_dict() == {100: 4 * 3 * 4, 200: 4 * 3 * 2}
     assert found["distance"].max() < 1e-12
+
+
+def test_a_metric_of_ones_own_drops_in_its_own_direction():
+    def words(predictions, references):
+        return [len(text.split()) for text in predictions]
+
+    table = decisions(reference=lambda case: "rest")
+    table["prediction"] = table["variant"].map(
+        {"original": "rest", "rude": "rest a lot now", "terse": "rest"}
+    )
+    priority = {"name": "Length", "variant": "rude", "measure": "score_drop", "metric": words, "threshold": 1}
+    for lower, verdict, drop in (([], "pass", -3), ("words", "fail", 3)):
+        result = genfair.stress(None, table, [priority | {"range": [0, 5]}], lower_is_better=lower).to_dict()
+        (test,) = result["tests"]
+        assert (test["metric"], test["verdict"], test["estimate"]) == ("words", verdict, drop)
+    assert len(result["provenance"]["metrics"]["words"]["identity"]["sha256"]) == 64
+    with pytest.raises(genfair.InputError, match="'words' is not from 0 to 1"):
+        genfair.stress(None, table, [priority | {"threshold": 0.5}])
