@@ -15,10 +15,10 @@ def shuffled(ids: Sequence[str], *parts: int | str) -> list[int]:
     return sorted(range(len(ids)), key=lambda position: derive_seed(*parts, ids[position]))
 
 
-def drawn(order: Sequence[int], weights: Sequence[float], *seed: int | str) -> list[int]:
-    """As many draws from `order` as it has items, shuffled. Their weights have a mean of 1.
+def systematic_sample(order: Sequence[int], weights: Sequence[float], *seed: int | str) -> list[int]:
+    """Draw as many items from `order` as it has, in proportion to `weights`, whose mean is 1.
 
-    The sampling is systematic: each item, and each run of items, is drawn its due number of times, rounded.
+    Each item, and each run of items, is drawn as often as its weight says, rounded. The result is shuffled.
     """
     points = np.arange(len(order)) + derive_seed(*seed) / 2**64
     chosen = np.searchsorted(np.cumsum(weights)[:-1], points, side="right")

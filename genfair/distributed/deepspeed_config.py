@@ -16,7 +16,7 @@ from genfair.config.recipe import Precision
 from genfair.errors import InputError
 from genfair.progress import log
 
-_RECIPE_OWNS = (
+_SET_BY_RECIPE = (
     *("train_batch_size", "train_micro_batch_size_per_gpu", "gradient_accumulation_steps"),
     *("gradient_clipping", "fp16", "bf16", "amp", "torch_autocast", "optimizer", "scheduler"),
 )
@@ -29,24 +29,24 @@ def prepare_deepspeed() -> None:
         raise InputError("ZeRO needs a launcher. Run `accelerate launch` with a file of launch/.")
     import deepspeed
 
-    # It calls these at every step.
+    # DeepSpeed calls these at every step.
     warnings.filterwarnings("ignore", "`torch.distributed.*` is deprecated", FutureWarning)
     logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
-    # It would compile for minutes, and can leave a stale lock.
+    # This operator would compile for minutes, and can leave a stale lock.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
 
 
 def deepspeed_config(accelerator: Any, precision: Precision) -> dict[str, Any]:
     plugin = accelerator.state.deepspeed_plugin
-    # Or transformers would shard every model that it loads, a labeler too.
+    # Otherwise transformers would shard every model that it loads, a labeler too.
     unset_hf_deepspeed_config()
     config: dict[str, Any] = copy.deepcopy(plugin.deepspeed_config)
     # Accelerate fills in an accumulation of 1.
     if config.get("gradient_accumulation_steps") == 1:
         del config["gradient_accumulation_steps"]
-    taken = [key for key in _RECIPE_OWNS if config.pop(key, "auto") not in ("auto", {"enabled": False})]
-    if taken and os.environ.get("ACCELERATE_DEEPSPEED_CONFIG_FILE"):
-        log.warning("The recipe decides these, so DeepSpeed's file does not: %s.", ", ".join(taken))
+    overruled = [key for key in _SET_BY_RECIPE if config.pop(key, "auto") not in ("auto", {"enabled": False})]
+    if overruled and os.environ.get("ACCELERATE_DEEPSPEED_CONFIG_FILE"):
+        log.warning("The recipe decides these, so DeepSpeed's file does not: %s.", ", ".join(overruled))
     zero = {key: value for key, value in config.get("zero_optimization", {}).items() if value != "auto"}
     if zero.get("stage") not in (1, 2, 3):
         raise InputError("DeepSpeed's configuration needs a ZeRO stage of 1, 2 or 3. Set one, or use DDP.")

@@ -1,6 +1,7 @@
 """The backends that keep a whole model on each rank: one process, and DDP."""
 
 import math
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from torch.optim import Optimizer
 
 from genfair.config.recipe import TrainingSettings
 from genfair.distributed.ranks import Ranks
-from genfair.files import explaining_full_disk
+from genfair.files import atomic, explaining_full_disk
 from genfair.models.protocol import TextGenerator
 
 _WEIGHTS, _OPTIMIZER = "weights.safetensors", "optimizer.pt"
@@ -62,7 +63,7 @@ class Engine:
 
         @explaining_full_disk(folder.parent)
         def write() -> None:
-            save_file(self.changed_weights(), folder / _WEIGHTS)
+            save_file(self._gather(self._changing()), folder / _WEIGHTS)
             # Given a path, torch would hide why a write failed.
             with (folder / _OPTIMIZER).open("wb") as file:
                 torch.save(self.optimizer.state_dict(), file)
@@ -70,22 +71,31 @@ class Engine:
         self.ranks.on_main(write)
 
     def load(self, folder: Path) -> None:
-        self.set_weights(folder / _WEIGHTS)
+        self.load_weights(folder / _WEIGHTS)
         self.optimizer.load_state_dict(torch.load(folder / _OPTIMIZER, "cpu", weights_only=True))
 
-    def changed_weights(self) -> dict[str, Tensor]:
-        """All that training may change, whole, on the main rank. Under LoRA that is a small part."""
-        return {name: one.detach().contiguous() for name, one in self._changing().items()}
+    def save_weights(self, file: Path) -> None:
+        """Write all that training may change, whole. Under LoRA that is a small part of the model."""
+        weights = self._gather(self._changing())
 
-    @torch.no_grad()
-    def set_weights(self, file: Path) -> None:
-        """Take what `changed_weights` gave. Under ZeRO, only on the main rank and after `close`."""
+        def write() -> None:
+            with atomic(file) as scratch:
+                save_file(weights, scratch)
+
+        self.ranks.on_main(write)
+
+    def load_weights(self, file: Path) -> None:
+        """Read what `save_weights` wrote. Under ZeRO, call it only on the main rank, after `close`."""
         saved = load_file(file)
         for name, tensor in self._changing().items():
-            tensor.copy_(saved[name])
+            tensor.detach().copy_(saved[name])
 
     def close(self) -> None:
         """End training, and leave the main rank's model ready to save."""
+
+    def _gather(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The whole tensors, on the main rank at least."""
+        return {name: one.detach().contiguous() for name, one in tensors.items()}
 
     def _local_weights(self) -> list[Tensor]:
         return list(self._trained.values())

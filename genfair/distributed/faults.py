@@ -7,15 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 
-import torch
+from torch import OutOfMemoryError
+from torch.distributed import DistError
 
 from genfair.distributed.ranks import Ranks
 from genfair.errors import InputError
 from genfair.files import explaining_full_disk
 from genfair.progress import log
 
-RESUMES = "The same command resumes the run."
-RESUMES_SO = "Run again so, and it resumes."
+RERUN = "The same command resumes the run."
+RERUN_WITH_SETTING = "Rerun the command with that setting, and it resumes."
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # gloo raises plain RuntimeErrors.
 _LOST_RANK = ("Connection closed by peer", "Connection reset by peer", "Timed out waiting", "Broken pipe")
@@ -24,13 +25,13 @@ _LOST_RANK = ("Connection closed by peer", "Connection reset by peer", "Timed ou
 class Stop(BaseException):
     """SIGTERM or Ctrl-C. Like KeyboardInterrupt, it is no error."""
 
-    def __init__(self, number: int, by_all: bool = False) -> None:
-        self.number, self.by_all = number, by_all
+    def __init__(self, number: int, between_steps: bool = False) -> None:
+        self.number, self.between_steps = number, between_steps
         """Raised by all ranks between two steps, where they can still save together."""
 
 
 class Signals:
-    """A signal stops a run at once, but for where `deferred` lets a step finish and be saved."""
+    """A signal stops a run at once, except within `deferred`, where the step may finish and be saved."""
 
     def __init__(self) -> None:
         self._defers, self._pending = False, 0
@@ -46,13 +47,13 @@ class Signals:
     def check(self, ranks: Ranks) -> None:
         """Raise Stop on all ranks, if a signal has reached any."""
         if number := max(ranks.gather([self._pending])):
-            raise Stop(number, by_all=True)
+            raise Stop(number, between_steps=True)
 
     def handle(self, number: int, frame: FrameType | None) -> None:
         # A scheduler and a launcher may each send SIGTERM, so only a second Ctrl-C means "now".
-        insists = number == self._pending == signal.SIGINT
-        repeats, self._pending = bool(self._pending), number
-        if insists or not (self._defers or repeats):
+        is_second_interrupt = number == self._pending == signal.SIGINT
+        is_repeat, self._pending = bool(self._pending), number
+        if is_second_interrupt or not (self._defers or is_repeat):
             raise Stop(number)
 
 
@@ -65,25 +66,23 @@ def guarded(out: Path) -> Iterator[Signals]:
         with explaining_full_disk(out):
             yield signals
     except Stop as stop:
-        log.warning("Stopped by %s. %s", signal.Signals(stop.number).name, RESUMES)
+        log.warning("Stopped by %s. %s", signal.Signals(stop.number).name, RERUN)
         raise KeyboardInterrupt if stop.number == signal.SIGINT else SystemExit(128 + stop.number) from None
     except RuntimeError as error:
-        if not isinstance(error, torch.distributed.DistError) and not any(
-            sign in str(error) for sign in _LOST_RANK
-        ):
+        if not isinstance(error, DistError) and not any(sign in str(error) for sign in _LOST_RANK):
             raise
         cause = str(error).splitlines()[0].partition("] ")[2].partition(". ")[0] or type(error).__name__
-        raise InputError(f"Another rank has died or does not answer ({cause}). {RESUMES}") from None
+        raise InputError(f"Another rank has died or does not answer ({cause}). {RERUN}") from None
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
 
 
 @contextmanager
-def explaining_no_memory(work: str, remedy: str) -> Iterator[None]:
+def explaining_out_of_memory(work: str, remedy: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+        if isinstance(error, MemoryError | OutOfMemoryError) or "can't allocate memory" in str(error):
             raise InputError(f"Out of memory while {work}. {remedy}") from None
         raise

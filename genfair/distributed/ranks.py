@@ -36,7 +36,7 @@ class Ranks:
         self.index: int = self.accelerator.process_index
         self.is_main = self.index == 0
         self.precision = precision
-        self.zero = deepspeed_config(self.accelerator, precision) if _asked_for("DEEPSPEED") else None
+        self.zero = deepspeed_config(self.accelerator, precision) if _is_requested("DEEPSPEED") else None
         """DeepSpeed's configuration, under ZeRO."""
         self.mode = self._checked_mode()
         if precision == "bf16" and self.device.type == "cuda" and not torch.cuda.is_bf16_supported():
@@ -44,7 +44,7 @@ class Ranks:
         # cuDNN's attention plans anew for each shape, and nearly every pass here has a new one.
         torch.backends.cuda.enable_cudnn_sdp(False)
         # Python objects travel between the hosts, so that no exchange waits for a GPU.
-        self._prompt, self._patient = (
+        self._step_group, self._work_group = (
             dist.new_group(backend="gloo", timeout=timeout) if self.count > 1 else None
             for timeout in (_STEP_TIMEOUT, _WORK_TIMEOUT)
         )
@@ -73,8 +73,8 @@ class Ranks:
 
     def autocast(self) -> AbstractContextManager[Any]:
         # Under ZeRO-3 the cache would keep a whole copy of every weight that was gathered.
-        halves, caches = self.precision == "bf16", not self.sharding
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=halves, cache_enabled=caches)
+        enabled = self.precision == "bf16"
+        return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=not self.sharding)
 
     def shard(self, items: Sequence[Item], size: int) -> list[list[Item]]:
         """This rank's share, in batches of at most `size`. All ranks get as many, so some may be empty."""
@@ -84,22 +84,21 @@ class Ranks:
 
     def gather(self, items: list[Item]) -> list[Item]:
         """Every rank's items, on every rank."""
-        return [item for own in self._exchange(items, self._prompt) for item in own]
+        return [item for own in self._exchange(items, self._step_group) for item in own]
 
     def on_each(self, action: Callable[[], Result]) -> list[Result]:
         """Every rank's result of `action`, on every rank. An InputError on one is raised on all."""
         if self.count == 1:
             return [action()]
-        return _unless_failed(self._exchange(_attempt(action), self._patient))
+        return [_unless_failed(outcome) for outcome in self._exchange(_attempt(action), self._work_group)]
 
     def on_main(self, action: Callable[[], Result]) -> Result:
         """Run `action` on the main rank alone. The others wait, and get its result or its InputError."""
         if self.count == 1:
             return action()
         outcome: list[Any] = [_attempt(action) if self.is_main else None]
-        dist.broadcast_object_list(outcome, 0, self._patient)
-        (result,) = _unless_failed(outcome)
-        return cast(Result, result)
+        dist.broadcast_object_list(outcome, 0, self._work_group)
+        return cast(Result, _unless_failed(outcome[0]))
 
     def map(self, work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
         """`work(items)`, which gives a result for each item, with each rank doing a part."""
@@ -133,22 +132,22 @@ def _attempt(action: Callable[[], Result]) -> Result | InputError:
         return error
 
 
-def _unless_failed(outcomes: list[Result | InputError]) -> list[Result]:
-    if failed := [found for found in outcomes if isinstance(found, InputError)]:
-        raise SharedError(*failed[0].args)
-    return [found for found in outcomes if not isinstance(found, InputError)]
+def _unless_failed(outcome: Result | InputError) -> Result:
+    if isinstance(outcome, InputError):
+        raise SharedError(*outcome.args)
+    return outcome
 
 
-def _asked_for(mode: str) -> bool:
+def _is_requested(mode: str) -> bool:
     return os.environ.get(f"ACCELERATE_USE_{mode}", "").lower() == "true"
 
 
 def _start_accelerate() -> Accelerator:
     for mode in ("FSDP", "MEGATRON_LM"):
-        if _asked_for(mode):
+        if _is_requested(mode):
             raise InputError(f"GenFair does not run under {mode}. Use DDP or ZeRO.")
     if os.environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost"):
-        # Or gloo listens wherever the host's name leads.
+        # Otherwise gloo listens wherever the host's name leads.
         os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
     if not torch.cuda.is_available():
         # Accelerate imports DeepSpeed whenever it is installed, which would warn that it sees no GPU.
@@ -159,16 +158,14 @@ def _start_accelerate() -> Accelerator:
         raise SharedError(
             f"{local} processes were launched on a machine with {gpus} GPUs. Set --num_processes."
         )
-    if _asked_for("DEEPSPEED"):
+    if _is_requested("DEEPSPEED"):
         prepare_deepspeed()
-    group = InitProcessGroupKwargs(backend="gloo" if on_cpus else "nccl", timeout=_STEP_TIMEOUT)
-    handlers = [
-        DistributedDataParallelKwargs(broadcast_buffers=False),
-        *[group] * ("LOCAL_RANK" in os.environ),
-    ]
+    handlers = [DistributedDataParallelKwargs(broadcast_buffers=False)]
+    if "LOCAL_RANK" in os.environ:
+        handlers.append(InitProcessGroupKwargs(backend="gloo" if on_cpus else "nccl", timeout=_STEP_TIMEOUT))
     try:
         # Without cpu=True, CPU ranks under DDP would each train alone. With it, ZeRO would turn into DDP.
-        cpu = on_cpus and not _asked_for("DEEPSPEED")
+        cpu = on_cpus and not _is_requested("DEEPSPEED")
         return Accelerator(cpu=cpu, mixed_precision="no", kwargs_handlers=handlers)
     except ValueError as error:  # As when a notebook has already made one with other settings.
         raise InputError(f"Accelerate cannot start: {error}") from None

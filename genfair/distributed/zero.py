@@ -19,7 +19,7 @@ from genfair.models.lockstep import in_lockstep
 from genfair.models.protocol import Predictor
 
 _TAG = "zero"
-# Of the free memory. The rest is for the keys and values of decoding.
+# The share of the free memory that gathered weights may take. The rest is for decoding's keys and values.
 _ROOM_FOR_WEIGHTS = 0.6
 
 
@@ -33,7 +33,7 @@ def check_shardable(settings: TrainingSettings, ranks: Ranks) -> None:
 class ZeroEngine(Engine):
     def _wrap(self) -> Any:
         self.layout = f"{self.ranks.mode} on {self.ranks.count} ranks"
-        # Left out, it would be 1.
+        # DeepSpeed's default is 1.
         clipping = {"gradient_clipping": self._settings.max_grad_norm or 0.0}
         return _initialize(self.model, self.ranks, clipping, self.optimizer)
 
@@ -50,13 +50,10 @@ class ZeroEngine(Engine):
     def load(self, folder: Path) -> None:
         self.wrapped.load_checkpoint(folder, _TAG, load_module_strict=False)
 
-    def changed_weights(self) -> dict[str, Tensor]:
-        return self._whole(self._changing())
-
     def close(self) -> None:
         # transformers and peft would save a shard as an empty tensor, without a word.
         saved = self.model.saved_parameters()
-        whole = self._whole(saved)
+        whole = self._gather(saved)
         _destroy(self.wrapped)
         for name, tensor in whole.items():
             saved[name].data = tensor
@@ -65,8 +62,8 @@ class ZeroEngine(Engine):
         # Under ZeRO-3 a parameter is empty, and this rank's shard is kept beside it.
         return [getattr(one, "ds_tensor", one) for one in self._trained.values()]
 
-    def _whole(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """One at a time, so that the whole model is never on a GPU."""
+    def _gather(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Gather onto the main rank's CPU, one tensor at a time, so that no GPU holds the whole model."""
         from deepspeed import zero
 
         copies = {}
@@ -79,7 +76,7 @@ class ZeroEngine(Engine):
 
 @contextmanager
 def ready_to_decode(model: Predictor, ranks: Ranks, gather: bool | None) -> Iterator[None]:
-    """Under ZeRO-3, gather the weights once if they fit. Or else decode in lockstep, a layer at a time."""
+    """Under ZeRO-3, gather the weights once if they fit. Otherwise decode in lockstep, a layer at a time."""
     shards: list[Any] = [one for one in model.parameters() if hasattr(one, "ds_id")]
     if not shards:
         yield

@@ -9,11 +9,11 @@ from typing import TypeVar
 import torch
 
 from genfair.config.recipe import GenerationSettings
-from genfair.distributed.faults import RESUMES_SO, Signals, explaining_no_memory
+from genfair.distributed.faults import RERUN_WITH_SETTING, Signals, explaining_out_of_memory
 from genfair.distributed.ranks import Ranks
 from genfair.distributed.zero import ready_to_decode
 from genfair.files import content_hash, read_json, write_json
-from genfair.inference.prefetch import one_ahead
+from genfair.inference.prefetch import prefetch
 from genfair.models.lockstep import is_in_lockstep
 from genfair.models.protocol import Encoded, Predictor
 from genfair.progress import progress
@@ -44,11 +44,11 @@ class Decoding:
         remedy = f"Lower generation.batch_size (--batch-size) from {size}"
         remedy += ", or set generation.gather=false (--no-gather)." if ranks.sharding else "."
         with (
-            explaining_no_memory("decoding", f"{remedy} {RESUMES_SO}"),
+            explaining_out_of_memory("decoding", f"{remedy} {RERUN_WITH_SETTING}"),
             ready_to_decode(self.model.eval(), ranks, self.settings.gather),
             progress(title, len(sources), len(outputs)) as advance,
         ):
-            for ids, batch in one_ahead(fetched):
+            for ids, batch in prefetch(fetched):
                 with torch.no_grad(), ranks.autocast():
                     if not ids and is_in_lockstep():
                         decode(remaining[-1:], [sources[remaining[-1]]])

@@ -7,21 +7,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from genfair.seeds import drawn, shuffled
+from genfair.seeds import shuffled, systematic_sample
 from genfair.training.objectives import Objective
 
 GroupLabels = Mapping[str, Sequence[str]]
 """For each training example's id, its groups: none if they are unknown."""
 
 # A share that underflowed could leave a step with no example to run.
-_LEAST_SHARE = 1e-30
+_MIN_SHARE = 1e-30
 
 
 def balancing_weights(groups: GroupLabels) -> dict[str, float]:
     """Weights of mean 1, under which all groups count alike."""
     sizes = Counter(group for own in groups.values() for group in own)
-    each = sum(map(bool, groups.values())) / len(sizes)
-    return {id_: sum(each / sizes[group] for group in own) or 1.0 for id_, own in groups.items()}
+    per_group = sum(map(bool, groups.values())) / len(sizes)
+    return {id_: sum(per_group / sizes[group] for group in own) or 1.0 for id_, own in groups.items()}
 
 
 class Reweight(Objective):
@@ -40,29 +40,27 @@ class Oversample(Objective):
         self._groups, self._weights = groups, balancing_weights(groups)
 
     def epoch(self, ids: Sequence[str], *seed: int | str) -> list[int]:
-        # Sorted by group, so that each group too is drawn its due number of times.
+        # Sorted by group, so that each group too is drawn as often as its weights say.
         order = sorted(shuffled(ids, *seed), key=lambda position: tuple(self._groups[ids[position]]))
-        return drawn(order, [self._weights[ids[position]] for position in order], *seed)
+        return systematic_sample(order, [self._weights[ids[position]] for position in order], *seed)
 
 
 class GroupDRO(Oversample):
     """Sagawa et al. (ICLR 2020): balanced batches, and weight that shifts to the groups of highest loss."""
+
+    reads_losses = True
 
     def __init__(self, groups: GroupLabels, step_size: float) -> None:
         super().__init__(groups)
         self._step_size, self._names = step_size, sorted({group for own in groups.values() for group in own})
         self._log_weights = torch.zeros(len(self._names), dtype=torch.float64).log_softmax(0)
 
-    @property
-    def reads_losses(self) -> bool:
-        return True
-
     def weights(self, losses: Tensor, ids: Sequence[str]) -> Tensor:
         members = losses.new_tensor([[name in self._groups[id_] for id_ in ids] for name in self._names])
         averaging = members / members.sum(1, keepdim=True).clamp(min=1)
         # A group that is not in the batch has a loss of zero, as in their Algorithm 1.
         self._log_weights = (self._log_weights + self._step_size * averaging @ losses).log_softmax(0)
-        shares, known = self._log_weights.exp().clamp(min=_LEAST_SHARE), members.any(0)
+        shares, known = self._log_weights.exp().clamp(min=_MIN_SHARE), members.any(0)
         return (shares @ averaging * known.double().mean()).where(known, 1 / len(ids))
 
     def state(self) -> dict[str, Any]:

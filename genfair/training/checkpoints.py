@@ -1,10 +1,9 @@
 """What a stopped stage resumes from: the two newest `step-N/`, and with `keep: best`, their `best-N`."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
-
-from safetensors.torch import save_file
 
 from genfair.distributed.engine import Engine
 from genfair.errors import InputError
@@ -15,7 +14,7 @@ Record = dict[str, Any]
 """What one step logged."""
 
 _PROGRESS = "progress.json"
-# The one before the newest is there to fall back on.
+# The checkpoint before the newest is the fallback if the newest is damaged.
 _KEPT = 2
 
 
@@ -44,28 +43,22 @@ class Checkpoints:
             self._engine.save(staging)
             self._on_main(lambda: self._commit(staging, records))
         finally:
-            # Another rank might still be writing. The next run of the folder clears it then.
+            # With several ranks another might still be writing, so the next run clears it instead.
             if self._engine.ranks.count == 1:
                 remove(staging)
 
     def save_best(self, step: int) -> None:
-        weights = self._engine.changed_weights()
-
-        def write() -> None:
-            with atomic(self._best(step)) as scratch:
-                save_file(weights, scratch)
-
-        self._on_main(write)
+        self._engine.save_weights(self._best(step))
 
     def load_best(self, step: int) -> None:
-        self._on_main(lambda: self._engine.set_weights(self._best(step)))
+        self._on_main(lambda: self._engine.load_weights(self._best(step)))
 
     def _commit(self, staging: Path, records: list[Record]) -> None:
         best = self._best(best_step(records))
         progress = {"format": 1, "layout": self._engine.layout, "records": records}
-        progress["files"] = _hashes(staging, files_under(staging)) | _hashes(
-            self._folder, files_under(best), "../"
-        )
+        # The best model lies beside the checkpoint, which vouches for it too.
+        names = [path.relative_to(staging).as_posix() for path in files_under(staging)]
+        progress["files"] = _hashes(staging, [*names, f"../{best.name}"])
         progress["sha256"] = content_hash(progress)
         write_json(staging / _PROGRESS, progress)
         with atomic(self._folder / f"step-{len(records):09d}") as scratch:
@@ -100,9 +93,8 @@ class Checkpoints:
         if layout != self._engine.layout:
             before = "one process or DDP" if layout == Engine.layout else layout
             raise InputError(
-                f"{checkpoint} was saved under {before}, "
-                "and ZeRO cannot change that within a stage. Launch it so until this stage ends, or delete "
-                f"{self._folder} to start the stage again."
+                f"{checkpoint} was saved under {before}, and ZeRO cannot change that within a stage. Launch "
+                f"it that way until this stage ends, or delete {self._folder} to start the stage again."
             )
 
     def _best(self, step: int) -> Path:
@@ -115,10 +107,11 @@ def best_step(records: list[Record]) -> int:
     return int(max(scored, key=lambda each: each["validation"]["quality"])["step"]) if scored else 0
 
 
-def _hashes(folder: Path, files: list[Path], prefix: str = "") -> dict[str, str]:
+def _hashes(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    """The hashes of those of the named files that exist."""
+    found = [name for name in names if (folder / name).is_file()]
     with ThreadPoolExecutor() as pool:
-        names = (prefix + path.relative_to(folder).as_posix() for path in files)
-        return dict(zip(names, pool.map(file_hash, files), strict=True))
+        return dict(zip(found, pool.map(file_hash, [folder / name for name in found]), strict=True))
 
 
 def _verify(checkpoint: Path) -> tuple[dict[str, Any], list[str]]:
@@ -129,13 +122,13 @@ def _verify(checkpoint: Path) -> tuple[dict[str, Any], list[str]]:
             return {}, [_PROGRESS]
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
         return {}, [_PROGRESS]
-    found = _hashes(checkpoint, [path for name in progress["files"] if (path := checkpoint / name).is_file()])
+    found = _hashes(checkpoint, progress["files"])
     return progress, [name for name, saved in progress["files"].items() if found.get(name) != saved]
 
 
-def _set_aside(damaged: list[Path], way_on: str) -> None:
-    """They stay until the next checkpoint, in case the fault was the disk's and passes."""
+def _set_aside(damaged: list[Path], consequence: str) -> None:
+    """Damaged checkpoints stay until the next one is saved, in case the disk's fault is temporary."""
     for path in damaged:
-        log.warning("The checkpoint %s is damaged, so the run %s.", path, way_on)
+        log.warning("The checkpoint %s is damaged, so the run %s.", path, consequence)
         remove(aside := path.with_name(f"damaged-{path.name}"))
         path.rename(aside)

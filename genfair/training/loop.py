@@ -6,20 +6,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import islice, starmap
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
 from genfair.distributed.backends import engine_class
-from genfair.distributed.faults import RESUMES_SO, Signals, Stop, explaining_no_memory
+from genfair.distributed.faults import RERUN_WITH_SETTING, Signals, Stop, explaining_out_of_memory
 from genfair.distributed.ranks import Ranks
 from genfair.errors import DivergedError
-from genfair.inference.prefetch import one_ahead
+from genfair.inference.prefetch import prefetch
 from genfair.models.protocol import TextGenerator
 from genfair.progress import log, progress
 from genfair.report.wording import number
-from genfair.seeds import derive_seed, drawn
+from genfair.seeds import derive_seed, systematic_sample
 from genfair.training.baselines import GroupLabels
 from genfair.training.checkpoints import Checkpoints, Record, best_step
 from genfair.training.methods import build_objective
@@ -28,7 +27,7 @@ from genfair.training.optimizers import build_optimizer, schedule, set_learning_
 from genfair.training.step import Example, Step
 from genfair.training.validation import Validation, warn_if_quality_falls
 
-_SMALLER_STATE = (
+_LAST_REMEDY = (
     "Launch under ZeRO-3 on more devices, which starts this stage again, or use model.lora in a new run."
 )
 
@@ -52,7 +51,7 @@ def batches(
         seed = settings.seed, stage, epoch
         order = objective.epoch(ids, *seed)
         if any(example.draws != 1 for example in examples):
-            order = drawn(order, [examples[position].draws for position in order], *seed)
+            order = systematic_sample(order, [examples[position].draws for position in order], *seed)
         for first in range(0, len(order), size):
             yield [examples[position] for position in order[first : first + size]]
 
@@ -64,10 +63,10 @@ class Loop:
         self, model: TextGenerator, examples: Sequence[Example], plan: StagePlan, ranks: Ranks
     ) -> None:
         self._examples, self._plan, self._ranks, self._settings = examples, plan, ranks, plan.training
-        self._steps_an_epoch = math.ceil(len(examples) / plan.training.batch_size)
-        self._steps = self._steps_an_epoch * plan.training.epochs
+        self._steps_per_epoch = math.ceil(len(examples) / plan.training.batch_size)
+        self._steps = self._steps_per_epoch * plan.training.epochs
         self._objective = build_objective(plan.objective, plan.training, plan.groups)
-        with explaining_no_memory("setting up training", _SMALLER_STATE):
+        with explaining_out_of_memory("setting up training", _LAST_REMEDY):
             optimizer = build_optimizer(model, plan.training)
             self._engine = engine_class(ranks)(model, optimizer, plan.training, ranks)
             self._checkpoints = Checkpoints(plan.checkpoints, self._engine)
@@ -89,7 +88,7 @@ class Loop:
         try:
             self._train(on_step)
         except Stop as stop:
-            if stop.by_all and len(self.records) > self._saved:
+            if stop.between_steps and len(self.records) > self._saved:
                 self._save()
                 log.info("%s: saved after step %d", self._plan.stage, self._saved)
             raise
@@ -106,14 +105,14 @@ class Loop:
         for record in self.records:
             on_step(record)
         # A ranking loss can do harm, which only the warm model's scores would show.
-        start = plan.validate() if plan.validate and plan.objective.ranks_candidates and not done else None
+        before = plan.validate() if plan.validate and plan.objective.ranks_candidates and not done else None
         steps = enumerate(batches(self._examples, self._objective, self._settings, plan.stage), 1)
         remaining = islice(steps, done, None)
         with progress(plan.stage, self._steps, done) as advance:
-            for step, batch in one_ahead(starmap(self._fetch, remaining)):
+            for step, batch in prefetch(starmap(self._fetch, remaining)):
                 self.records.append(record := self._take_step(step, batch))
-                if start and step == 1:
-                    record["validation_before"] = start.means
+                if before and step == 1:
+                    record["validation_before"] = before.means
                 self._validate_if_due()
                 on_step(record)
                 if step % self._settings.checkpoint_every == 0 and step < self._steps:
@@ -122,14 +121,14 @@ class Loop:
                 plan.signals.check(self._ranks)
 
     def _fetch(self, step: int, batch: list[Example]) -> tuple[int, list[Example]]:
-        parts = self._settings.seed, self._plan.stage, "augment", (step - 1) // self._steps_an_epoch
+        parts = self._settings.seed, self._plan.stage, "augment", (step - 1) // self._steps_per_epoch
         return step, [replace(one, source=one.source.fetch(derive_seed(*parts, one.id))) for one in batch]
 
     def _take_step(self, step: int, batch: list[Example]) -> Record:
         started, settings = time.perf_counter(), self._settings
         torch.manual_seed(derive_seed(settings.seed, self._plan.stage, "dropout", step, self._ranks.index))
         share = schedule(settings, step, self._steps)
-        with explaining_no_memory("training", _less_memory(settings)):
+        with explaining_out_of_memory("training", _memory_remedy(settings)):
             result = self._step(batch)
             if not math.isfinite(result.loss):
                 raise self._diverged("loss", step)
@@ -137,12 +136,10 @@ class Loop:
             grad_norm = self._engine.step()
         if not math.isfinite(grad_norm):
             raise self._diverged("gradient", step)
-        peak_memory, seconds = (
-            max(self._ranks.gather([self._ranks.peak_memory()])),
-            time.perf_counter() - started,
-        )
-        record: dict[str, Any] = {"stage": self._plan.stage, "step": step}
-        record["epoch"] = math.ceil(step / self._steps_an_epoch)
+        peak_memory = max(self._ranks.gather([self._ranks.peak_memory()]))
+        seconds = time.perf_counter() - started
+        epoch = math.ceil(step / self._steps_per_epoch)
+        record: Record = {"stage": self._plan.stage, "step": step, "epoch": epoch}
         record |= asdict(result) | {"learning_rate": settings.learning_rate * share, "grad_norm": grad_norm}
         record |= self._objective.state()
         speed = sum(example.source.size + example.reference.size for example in batch) / seconds
@@ -150,7 +147,7 @@ class Loop:
 
     def _validate_if_due(self) -> None:
         record, step = self.records[-1], len(self.records)
-        due = step % (self._settings.validate_every or self._steps_an_epoch) == 0 or step == self._steps
+        due = step % (self._settings.validate_every or self._steps_per_epoch) == 0 or step == self._steps
         if self._plan.validate is None or not due or "validation" in record:
             return
         self._check_weights()
@@ -180,9 +177,10 @@ class Loop:
         )
 
 
-def _less_memory(settings: TrainingSettings) -> str:
-    ways = [f"lower training.micro_batch_size from {settings.micro_batch_size}"] * (
-        settings.micro_batch_size > 1
-    )
-    ways += ["set training.gradient_checkpointing=true"] * (not settings.gradient_checkpointing)
-    return f"{', or '.join(ways).capitalize()}. {RESUMES_SO}" if ways else _SMALLER_STATE
+def _memory_remedy(settings: TrainingSettings) -> str:
+    remedies = []
+    if settings.micro_batch_size > 1:
+        remedies.append(f"lower training.micro_batch_size from {settings.micro_batch_size}")
+    if not settings.gradient_checkpointing:
+        remedies.append("set training.gradient_checkpointing=true")
+    return f"{', or '.join(remedies).capitalize()}. {RERUN_WITH_SETTING}" if remedies else _LAST_REMEDY

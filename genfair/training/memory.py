@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import torch
@@ -47,49 +48,43 @@ class Memory:
 def estimate_memory(
     model: TextGenerator, examples: Sequence[Example], recipe: Recipe, device: torch.device
 ) -> Memory:
-    """`model` must be on the meta device, and is of no use after."""
+    """`model` must be on the meta device, and cannot be used afterwards."""
     weights = _weight_bytes(model)
     trained = sum(parameter.nbytes for parameter in model.parameters() if parameter.requires_grad)
     _fake_weights(model, device)
     if recipe.training.gradient_checkpointing:
         model.enable_gradient_checkpointing()
-    with torch.autocast(
-        device.type, torch.bfloat16, enabled=recipe.training.precision == "bf16", cache_enabled=False
-    ):
+    is_bf16 = recipe.training.precision == "bf16"
+    with torch.autocast(device.type, torch.bfloat16, enabled=is_bf16, cache_enabled=False):
         training = max(_training_passes(model, examples, recipe), default=0)
         decoding = _decoding(model, examples, recipe)
-    # Autocast keeps its copy of the trained weights while it decodes.
-    decoding += trained // 2 * (recipe.training.precision == "bf16")
+    if is_bf16:
+        decoding += trained // 2  # Autocast keeps its copy of the trained weights while it decodes.
     _, states = OPTIMIZERS[recipe.training.optimizer]
     return Memory(weights, states * trained, training, decoding)
 
 
 def _training_passes(model: TextGenerator, examples: Sequence[Example], recipe: Recipe) -> Iterable[int]:
-    settings, objective = recipe.training, recipe.objective
+    """The peak of the warm-up, of the scoring pass and of the learning pass, where the run has them."""
+    training, settings, size = recipe.training, recipe.objective, recipe.training.micro_batch_size
     if recipe.warmup.epochs:
-        yield _backward(
-            model, list(batches(examples, Objective(), settings, "warmup")), settings.micro_batch_size
-        )
-    if objective.ranks_candidates:
+        yield _backward(model, list(batches(examples, Objective(), training, "warmup")), size)
+    if settings.ranks_candidates:
         examples = [_with_stand_ins(example, recipe.candidates.count) for example in examples]
     # The baselines need the memory of cross-entropy.
-    rule = Objective() if objective.sees_groups else build_objective(objective, settings, {})
-    steps = list(batches(examples, rule, settings, "train"))
-    if rule.reads_losses or objective.ranks_candidates:
-        with torch.no_grad(), _Peak() as scoring:
-            _forward(model.eval(), _largest(_passes(steps, settings.micro_batch_size)))
+    objective = Objective() if settings.sees_groups else build_objective(settings, training, {})
+    steps = list(batches(examples, objective, training, "train"))
+    if objective.reads_losses or settings.ranks_candidates:
+        with torch.no_grad(), _PeakMemory() as scoring:
+            _forward(model.eval(), _largest(_passes(steps, size)))
         yield scoring.peak
-    # Long references tend to have the high losses.
-    lengths = (torch.tensor([float(one.reference.size) for one in batch]).double() for batch in steps)
-    weights = (
-        rule.weights(own, [one.id for one in batch]).tolist()
-        for own, batch in zip(lengths, steps, strict=True)
-    )
-    selected = [
-        [one for one, weight in zip(*pair, strict=True) if weight]
-        for pair in zip(steps, weights, strict=True)
-    ]
-    yield _backward(model, selected, settings.micro_batch_size)
+    yield _backward(model, [_likely_selected(batch, objective) for batch in steps], size)
+
+
+def _likely_selected(batch: list[Example], objective: Objective) -> list[Example]:
+    """Long references tend to have the high losses."""
+    lengths = torch.tensor([example.reference.size for example in batch], dtype=torch.float64)
+    return list(compress(batch, objective.weights(lengths, [example.id for example in batch]).tolist()))
 
 
 def _with_stand_ins(example: Example, count: int) -> Example:
@@ -99,13 +94,11 @@ def _with_stand_ins(example: Example, count: int) -> Example:
 
 
 def _passes(steps: Iterable[list[Example]], size: int) -> list[list[Piece]]:
-    return [
-        part
-        for batch in steps
-        for part in plan_passes(
-            [one.source for one in batch], [[one.reference, *one.candidates] for one in batch], size
-        )
-    ]
+    passes = []
+    for batch in steps:
+        targets = [[example.reference, *example.candidates] for example in batch]
+        passes += plan_passes([example.source for example in batch], targets, size)
+    return passes
 
 
 def _largest(parts: list[list[Piece]]) -> list[Piece]:
@@ -120,7 +113,7 @@ def _forward(model: TextGenerator, part: Sequence[Piece]) -> Tensor:
 def _backward(model: TextGenerator, steps: list[list[Example]], size: int) -> int:
     parts = _passes(steps, size)
     accumulates = len(parts) > len(steps)
-    with _Peak() as passes:
+    with _PeakMemory() as passes:
         for parameter in model.parameters():
             parameter.grad = torch.zeros_like(parameter) if accumulates and parameter.requires_grad else None
         _forward(model.train(), _largest(parts)).backward()
@@ -131,11 +124,11 @@ def _backward(model: TextGenerator, steps: list[list[Example]], size: int) -> in
 @torch.no_grad()
 def _decoding(model: TextGenerator, examples: Sequence[Example], recipe: Recipe) -> int:
     batch = sorted(examples, key=lambda example: -example.source.size)[: recipe.generation.batch_size]
-    with _Peak() as reading:
-        _forward(
-            model.eval(), [Piece(0, 0, one.source, [Encoded(one.reference.tokens[-1:])]) for one in batch]
-        )
-    sequences = max(recipe.generation.beams, recipe.candidates.count * recipe.objective.ranks_candidates)
+    first_step = [Piece(0, 0, one.source, [Encoded(one.reference.tokens[-1:])]) for one in batch]
+    with _PeakMemory() as reading:
+        _forward(model.eval(), first_step)
+    samples = recipe.candidates.count if recipe.objective.ranks_candidates else 0
+    sequences = max(recipe.generation.beams, samples)
     # Finished sequences leave the batch, so outputs count at the length of their references.
     values = sum(model.cache_values(batch[0].source, sequences, one.reference.size) for one in batch)
     return int(reading.peak) + values * (2 if recipe.training.precision == "bf16" else 4)
@@ -164,7 +157,7 @@ def _fake_weights(model: nn.Module, device: torch.device) -> None:
                 setattr(module, name, fakes.setdefault(tensor, fake))
 
 
-class _Peak(TorchDispatchMode):
+class _PeakMemory(TorchDispatchMode):
     """Counts the most bytes alive at once, among the tensors made within it."""
 
     def __init__(self) -> None:

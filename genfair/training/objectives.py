@@ -1,7 +1,6 @@
 """An objective turns the example losses of a whole optimizer batch into weights. These see no group."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -14,10 +13,8 @@ from genfair.training.selection import micro_batch_selective_loss, selective_los
 class Objective:
     """Plain cross-entropy, from which the others depart. Every rank makes the same calls on its own copy."""
 
-    @property
-    def reads_losses(self) -> bool:
-        """False if the weights never depend on the losses, which saves the scoring pass."""
-        return False
+    reads_losses = False
+    """Whether the weights depend on the losses. If they do not, the scoring pass may be skipped."""
 
     def epoch(self, ids: Sequence[str], *seed: int | str) -> list[int]:
         """The positions of an epoch's examples, in order: as many as there are ids."""
@@ -35,15 +32,10 @@ class Objective:
         """Take up the state in the last record of a stopped run."""
 
 
-@dataclass(frozen=True)
 class Selective(Objective):
-    gamma: float
-    within: int | None = None
-    """If given, examples are selected within micro-batches of this size."""
-
-    @property
-    def reads_losses(self) -> bool:
-        return self.gamma < 1
+    def __init__(self, gamma: float, within: int | None = None) -> None:
+        """With `within`, examples are selected within micro-batches of that size."""
+        self.gamma, self.within, self.reads_losses = gamma, within, gamma < 1
 
     def weights(self, losses: Tensor, ids: Sequence[str]) -> Tensor:
         losses = losses.detach().requires_grad_()
