@@ -16,9 +16,8 @@ FAMILIES = (load_seq2seq, load_causal)
 
 def load_model(settings: ModelSettings, load_options: LoadOptions) -> TextGenerator:
     """Load a hub id, a folder, an adapter or an R2Gen, in eval mode."""
-    model = (
-        load_r2gen(settings, load_options) if is_r2gen(settings) else _load_pretrained(settings, load_options)
-    )
+    load = load_r2gen if is_r2gen(settings) else _load_pretrained
+    model = load(settings, load_options)
     replace_dropout(model)
     return model.eval()
 

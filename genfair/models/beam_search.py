@@ -4,13 +4,12 @@ from typing import Any
 
 import torch
 import transformers
-from torch import Tensor
 
 from genfair.models.kernels import top
 from genfair.models.lockstep import Decoder, take_step, wait_for_other_ranks
 
 # A GenerationConfig that sets anything else asks for more than this search does.
-_UNDERSTOOD = {
+_SUPPORTED = {
     *("bos_token_id", "decoder_start_token_id", "eos_token_id", "pad_token_id"),
     *("forced_bos_token_id", "forced_eos_token_id", "max_new_tokens", "min_new_tokens"),
     *("num_beams", "length_penalty", "early_stopping", "repetition_penalty", "no_repeat_ngram_size"),
@@ -20,30 +19,30 @@ _UNDERSTOOD = {
 
 
 def can_search(config: Any) -> bool:
-    return _UNDERSTOOD.issuperset(config.to_diff_dict()) and config.early_stopping != "never"
+    return _SUPPORTED.issuperset(config.to_diff_dict()) and config.early_stopping != "never"
 
 
-def beam_search(decoder: Decoder, starts: Tensor, config: Any, refill: bool = True) -> list[list[int]]:
-    """The best continuation of each row of `starts`, which is a start token or a prompt.
+def beam_search(decoder: Decoder, config: Any, refill: bool = True) -> list[list[int]]:
+    """The best continuation of each of the decoder's prompts.
 
     Without `refill`, a beam that ends leaves its place empty for a step, as in the original R2Gen.
     """
-    beams, device, given = config.num_beams, starts.device, starts.shape[1]
+    prompts, beams = decoder.prompts, config.num_beams
+    device, prompt_length = prompts.device, prompts.shape[1]
     end_tokens = torch.tensor(config.eos_token_id, device=device).view(-1)
     # Enough that a full set of beams is left, however many of them end.
     wanted = (1 + len(end_tokens)) * beams if refill else beams
-    rules = _rules(config, given, device)
-    finished = [_Finished(config) for _ in starts]
-    active, sequences, scores = finished, starts, torch.zeros(len(starts), device=device)
+    processors = _logits_processors(config, prompt_length, device)
+    finished = [_Hypotheses(config) for _ in prompts]
+    active, sequences, scores = finished, prompts, torch.zeros(len(prompts), device=device)
     for length in range(1, config.max_new_tokens + 1):
         logits = take_step(decoder, sequences[:, -1]).float()
-        # Greedy decoding in transformers applies the rules before the softmax, and beam search after it.
-        steps = (
-            rules(sequences, logits.log_softmax(-1))
-            if beams > 1
-            else rules(sequences, logits).log_softmax(-1)
-        )
-        totals = (steps + scores[:, None]).view(len(active), -1)
+        # Greedy decoding in transformers applies the processors before the softmax, and beam search after it.
+        if beams > 1:
+            log_probs = processors(sequences, logits.log_softmax(-1))
+        else:
+            log_probs = processors(sequences, logits).log_softmax(-1)
+        totals = (log_probs + scores[:, None]).view(len(active), -1)
         best, places = top(totals, wanted)
         first_rows = torch.arange(0, len(sequences), len(sequences) // len(active), device=device)
         parents, tokens = first_rows[:, None] + places // logits.shape[1], places % logits.shape[1]
@@ -51,30 +50,24 @@ def beam_search(decoder: Decoder, starts: Tensor, config: Any, refill: bool = Tr
         ended = torch.isin(tokens, end_tokens) | (length == config.max_new_tokens)
 
         rows, ranks = (ended & best.isfinite())[:, :beams].nonzero(as_tuple=True)
-        hypotheses = zip(
-            rows.tolist(), best[rows, ranks].tolist(), grown[rows, ranks, given:].tolist(), strict=True
-        )
-        for row, score, sequence in hypotheses:
+        totals, hypotheses = best[rows, ranks], grown[rows, ranks, prompt_length:]
+        for row, score, sequence in zip(rows.tolist(), totals.tolist(), hypotheses.tolist(), strict=True):
             active[row].add(score, sequence)
 
         scores, ranks = best.masked_fill(ended, -torch.inf).topk(min(beams, best.shape[1]))
-        going = [
-            row for row, score in enumerate(scores[:, 0].tolist()) if active[row].can_improve(score, length)
-        ]
+        leading = scores[:, 0].tolist()
+        going = [row for row, score in enumerate(leading) if active[row].can_improve(score, length)]
         if not going:
             break
         kept = torch.tensor(going, device=device)[:, None], ranks[going]
-        active, sequences, scores = (
-            [active[row] for row in going],
-            grown[kept].flatten(0, 1),
-            scores[going].flatten(),
-        )
+        active = [active[row] for row in going]
+        sequences, scores = grown[kept].flatten(0, 1), scores[going].flatten()
         decoder.keep(parents[kept].flatten())
     wait_for_other_ranks(decoder, sequences[:, -1])
     return [own.best for own in finished]
 
 
-class _Finished:
+class _Hypotheses:
     """A source's best finished sequences, by length-normalised score."""
 
     def __init__(self, config: Any) -> None:
@@ -95,24 +88,22 @@ class _Finished:
             return False  # It can only fall.
         if len(self._ranked) < self._config.num_beams:
             return score > -torch.inf
-        return (
-            not self._config.early_stopping
-            and score / length**self._config.length_penalty > self._ranked[-1][0]
-        )
+        normalised = score / length**self._config.length_penalty
+        return not self._config.early_stopping and normalised > self._ranked[-1][0]
 
 
-def _rules(config: Any, given: int, device: torch.device) -> Any:
-    rules: list[Any] = []
+def _logits_processors(config: Any, prompt_length: int, device: torch.device) -> Any:
+    processors: list[Any] = []
     if config.repetition_penalty != 1:
-        rules.append(transformers.RepetitionPenaltyLogitsProcessor(config.repetition_penalty))
+        processors.append(transformers.RepetitionPenaltyLogitsProcessor(config.repetition_penalty))
     if config.no_repeat_ngram_size:
-        rules.append(transformers.NoRepeatNGramLogitsProcessor(config.no_repeat_ngram_size))
+        processors.append(transformers.NoRepeatNGramLogitsProcessor(config.no_repeat_ngram_size))
     if config.min_new_tokens:
-        shortest = transformers.MinNewTokensLengthLogitsProcessor
-        rules.append(shortest(given, config.min_new_tokens, config.eos_token_id, str(device)))
+        forbid_end = transformers.MinNewTokensLengthLogitsProcessor
+        processors.append(forbid_end(prompt_length, config.min_new_tokens, config.eos_token_id, str(device)))
     if config.forced_bos_token_id is not None:
-        rules.append(transformers.ForcedBOSTokenLogitsProcessor(config.forced_bos_token_id))
+        processors.append(transformers.ForcedBOSTokenLogitsProcessor(config.forced_bos_token_id))
     if config.forced_eos_token_id is not None:
-        longest = transformers.ForcedEOSTokenLogitsProcessor
-        rules.append(longest(config.max_new_tokens + given, config.forced_eos_token_id, str(device)))
-    return transformers.LogitsProcessorList(rules)
+        force_end, limit = transformers.ForcedEOSTokenLogitsProcessor, prompt_length + config.max_new_tokens
+        processors.append(force_end(limit, config.forced_eos_token_id, str(device)))
+    return transformers.LogitsProcessorList(processors)

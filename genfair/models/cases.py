@@ -26,7 +26,8 @@ def inputs_read(settings: ModelSettings, has_images: bool) -> frozenset[str]:
         return frozenset({"source", "prompt"})
     if checkpoint.config.model_type == "vision-encoder-decoder":
         return frozenset({"images"})
-    return frozenset({"images", "prompt", *["source"] * (SOURCE_SLOT in (settings.prompt or ""))})
+    reads_source = SOURCE_SLOT in (settings.prompt or "")
+    return frozenset({"images", "prompt", "source"} if reads_source else {"images", "prompt"})
 
 
 class CaseEncoder:
@@ -47,8 +48,11 @@ class CaseEncoder:
             inputs = pd.DataFrame(
                 {"source": [cases[i].source for i in own], "images": [list(cases[i].images) for i in own]}
             )
-            encoded.update(zip(own, self._model(prompt).encode_sources(read_table(inputs)), strict=True))
-        return [_edited(encoded[place], case) for place, case in enumerate(cases)]
+            for i, source in zip(own, self._model(prompt).encode_sources(read_table(inputs)), strict=True):
+                encoded[i] = (
+                    replace(source, edits=cases[i].edits) if isinstance(source, ImageInput) else source
+                )
+        return [encoded[place] for place in range(len(cases))]
 
     def _model(self, prompt: str | None) -> Predictor:
         """A family fixes its prompt when it is built. For another, one without weights does the encoding."""
@@ -57,7 +61,3 @@ class CaseEncoder:
             reads_images = self._models[self.prompt].reads_images
             self._models[prompt] = load_predictor(settings, self._load_options, reads_images)
         return self._models[prompt]
-
-
-def _edited(source: Encoded, case: Case) -> Encoded:
-    return replace(source, edits=case.edits) if isinstance(source, ImageInput) else source

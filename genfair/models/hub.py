@@ -43,9 +43,8 @@ class Repository:
         return Path(found) if found else None
 
     def json(self, name: str) -> dict[str, Any]:
-        path = self.file(name)
         with self.explaining_failure():
-            return dict(read_json(path)) if path else {}
+            return dict(read_json(path)) if (path := self.file(name)) else {}
 
     def load(self, loader: Any, **options: Any) -> Any:
         with self.explaining_failure():
@@ -58,9 +57,8 @@ class Repository:
             if whole := self.file(name):
                 return [whole]
             if index := self.json(f"{name}.index.json"):
-                return [
-                    path for shard in sorted(set(index["weight_map"].values())) if (path := self.file(shard))
-                ]
+                shards = sorted(set(index["weight_map"].values()))
+                return [path for shard in shards if (path := self.file(shard))]
         raise InputError(f"The model {self.name} has no file of weights. Give a whole checkpoint.")
 
     def weights_hashes(self, adapter: bool = False) -> list[str]:
@@ -133,6 +131,10 @@ class Checkpoint:
             if settings.dropout is not None and hasattr(config, field):
                 setattr(config, field, settings.dropout)
         return cls(settings, base, named if stated else None, config)
+
+    @property
+    def uses_lora(self) -> bool:
+        return bool(self.adapter or self.settings.lora)
 
     def holder_of(self, *names: str) -> Repository:
         """An adapter may bring its own tokenizer and decoding settings."""

@@ -1,10 +1,12 @@
 """A source that has images, in any family."""
 
-from dataclasses import dataclass, field
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from PIL.Image import Image
 
-from genfair.data.images import open_checked
+from genfair.data.images import LOADERS, open_checked
 from genfair.models.protocol import Encoded
 from genfair.perturbations import Edit
 
@@ -12,12 +14,21 @@ from genfair.perturbations import Edit
 @dataclass(frozen=True)
 class ImageInput(Encoded):
     paths: tuple[str, ...] = ()
-    edits: tuple[Edit, ...] = field(default=(), kw_only=True)
+    words: str | None = None
+    """What the model reads beside the images."""
+    edits: tuple[Edit, ...] = ()
+    loading: Future[Any] | None = field(default=None, compare=False)
 
-    @property
-    def words(self) -> str | None:
-        """What the model reads beside the images."""
-        return None
+    def fetch(self, seed: int | None = None) -> Self:
+        return replace(self, loading=LOADERS.submit(self.load, seed))
+
+    def future(self) -> Future[Any]:
+        """What `load` returns. Loading starts now, unless `fetch` has started it."""
+        return self.loading or LOADERS.submit(self.load, None)
+
+    def load(self, seed: int | None) -> Any:
+        """The images as the family reads them. It runs in a background thread."""
+        return [image.convert("RGB") for image in self.open()]
 
     def open(self) -> list[Image]:
         """The images with their edits, before the family's own resizing."""

@@ -1,13 +1,10 @@
 """Image-to-text models of transformers, such as MedGemma and vision encoder-decoders. They only predict."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from operator import eq
-from typing import Any, Self, cast
+from typing import Any, cast
 
-from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
 from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
@@ -15,11 +12,11 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_
 from genfair.config.model import SOURCE_SLOT
 from genfair.config.recipe import GenerationSettings
 from genfair.data.columns import filled_prose
-from genfair.data.images import LOADERS, images_of
+from genfair.data.images import images_of
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.models.causal.prompting import CHAT_OPTIONS
-from genfair.models.generation import for_decoder_only
+from genfair.models.generation import end_tokens
 from genfair.models.hub import Checkpoint
 from genfair.models.image_input import ImageInput
 from genfair.models.pretrained import Pretrained
@@ -34,28 +31,11 @@ def is_image_text(checkpoint: Checkpoint) -> bool:
     return checkpoint.config.model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 
 
-@dataclass(frozen=True)
-class _Question(ImageInput):
-    text: str | None = None
-    loading: Future[list[Image.Image]] | None = field(default=None, compare=False)
-
+class ImagePrompt(ImageInput):
     @property
     def size(self) -> int:
         # An image takes far more tokens than most prompts have characters.
-        return 1000 * len(self.paths) + len(self.text or "")
-
-    @property
-    def words(self) -> str | None:
-        return self.text
-
-    def fetch(self, seed: int | None = None) -> Self:
-        return replace(self, loading=LOADERS.submit(self._load))
-
-    def images(self) -> list[Image.Image]:
-        return self.loading.result() if self.loading else self._load()
-
-    def _load(self) -> list[Image.Image]:
-        return [image.convert("RGB") for image in self.open()]
+        return 1000 * len(self.paths) + len(self.words or "")
 
 
 class ImageText(Pretrained):
@@ -63,10 +43,8 @@ class ImageText(Pretrained):
 
     def __init__(self, checkpoint: Checkpoint, load_options: LoadOptions) -> None:
         super().__init__(AutoModelForImageTextToText, checkpoint, load_options)
-        settings, holder = (
-            checkpoint.settings,
-            checkpoint.holder_of("processor_config.json", "preprocessor_config.json"),
-        )
+        settings = checkpoint.settings
+        holder = checkpoint.holder_of("processor_config.json", "preprocessor_config.json")
         # A vision encoder-decoder reads no text, and often has no processor that joins the two.
         self._captions = checkpoint.config.model_type == "vision-encoder-decoder"
         self._processor: Any = holder.load(AutoImageProcessor if self._captions else AutoProcessor)
@@ -76,6 +54,7 @@ class ImageText(Pretrained):
             raise InputError(f"{settings.name} has no chat template. Leave out 'chat'.")
         if self._captions and settings.prompt:
             raise InputError(f"{settings.name} reads an image alone. Leave out the prompt.")
+        self._continues_prompt = self._chats
         self.prompt = settings.prompt or (DEFAULT_QUESTION if self._chats else None)
         self.max_source_tokens = load_options.max_source_tokens or self.longest_input // 2
         self.max_target_tokens = load_options.max_target_tokens or min(256, self.longest_input // 2)
@@ -86,32 +65,25 @@ class ImageText(Pretrained):
         if SOURCE_SLOT in (self.prompt or ""):
             sources = self._cut(filled_prose(examples, "source"))
         return [
-            _Question((), cut or paths[:views] != paths, tuple(paths[:views]), self._ask(source))
+            ImagePrompt((), cut or paths[:views] != paths, tuple(paths[:views]), self._ask(source))
             for paths, (source, cut) in zip(rows, sources, strict=True)
         ]
 
     def generate(self, sources: Sequence[Encoded], settings: GenerationSettings) -> list[str]:
-        questions = cast(Sequence[_Question], sources)
+        questions = cast(Sequence[ImagePrompt], sources)
         if not self._chats and not self._captions and len(questions) > 1:
             # Without a template, processors differ in how a batch's images meet its prompts.
             return [text for question in questions for text in self.generate([question], settings)]
         inputs = self._inputs(questions).to(self.device, self.network.dtype)
         config = self._generation_config(settings)
-        written = self._own_generate(config, **inputs).tolist()
-        if "input_ids" in inputs and not self.network.config.is_encoder_decoder:
+        written = self._own_generate(config, **inputs)
+        if self.network.config.is_encoder_decoder:
+            written = [tokens[1:] for tokens in written]
+        elif "input_ids" in inputs:
             pairs = zip(written, inputs["input_ids"].tolist(), strict=True)
             written = [_after(prompt, tokens) for tokens, prompt in pairs]
-        else:
-            written = [tokens[1:] if self.network.config.is_encoder_decoder else tokens for tokens in written]
-        ends = config.eos_token_id if isinstance(config.eos_token_id, list) else [config.eos_token_id]
+        ends = end_tokens(config)
         return self._to_text([list(takewhile(lambda token: token not in ends, one)) for one in written])
-
-    def own_generation(self) -> GenerationSettings:
-        own = super().own_generation()
-        return for_decoder_only(own, self.network.generation_config) if self._chats else own
-
-    def check_generation(self, settings: GenerationSettings) -> None:
-        self.check_length("max_tokens", settings.max_tokens or self.max_target_tokens)
 
     def _ask(self, source: str) -> str | None:
         return self.prompt and self.prompt.replace(SOURCE_SLOT, source)
@@ -124,30 +96,25 @@ class ImageText(Pretrained):
             for text, tokens in pairs
         ]
 
-    def _inputs(self, questions: Sequence[_Question]) -> Any:
+    def _inputs(self, questions: Sequence[ImagePrompt]) -> Any:
         if not self._chats:
-            images = [question.images()[0] for question in questions]
-            texts = {"text": [question.text for question in questions]} if self.prompt else {}
+            images = [question.future().result()[0] for question in questions]
+            texts = {"text": [question.words for question in questions]} if self.prompt else {}
             try:
                 return self._processor(images=images, **texts, return_tensors="pt")
             except ValueError:
                 raise InputError(
-                    f"{self._checkpoint.settings.name} needs a prompt with its mark for an image, such as "
+                    f"{self._checkpoint.settings.name} needs a prompt with its image token, such as "
                     f"'{getattr(self._processor, 'boi_token', '<image>')} Findings:'. Give one with --prompt."
                 ) from None
         chats = []
         for question in questions:
-            content = [{"type": "image", "image": image} for image in question.images()]
-            chats.append([{"role": "user", "content": [*content, {"type": "text", "text": question.text}]}])
+            content = [{"type": "image", "image": image} for image in question.future().result()]
+            chats.append([{"role": "user", "content": [*content, {"type": "text", "text": question.words}]}])
         self._processor.tokenizer.padding_side = "left"
-        options = {
-            "add_generation_prompt": True,
-            "tokenize": True,
-            "return_dict": True,
-            "return_tensors": "pt",
-        }
+        options = {"add_generation_prompt": True, "tokenize": True, "return_dict": True, **CHAT_OPTIONS}
         return self._processor.apply_chat_template(
-            chats, processor_kwargs={"padding": True}, **CHAT_OPTIONS, **options
+            chats, processor_kwargs={"padding": True}, return_tensors="pt", **options
         )
 
 

@@ -55,7 +55,7 @@ def top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return best, columns.gather(1, places)
 
 
-def for_products(hidden: Tensor) -> Tensor:
+def to_autocast_dtype(hidden: Tensor) -> Tensor:
     """Cast once what autocast would cast, and keep for the backward pass, at each layer that reads it."""
     kind = hidden.device.type
     return hidden.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else hidden

@@ -10,41 +10,44 @@ from torch import Tensor
 AnyRankGoesOn = Callable[[bool], bool]
 """Takes whether this rank has another step to take, and returns whether any has."""
 
-_PACE: ContextVar[AnyRankGoesOn | None] = ContextVar("pace", default=None)
+_ANY_RANK_GOES_ON: ContextVar[AnyRankGoesOn | None] = ContextVar("any_rank_goes_on", default=None)
 
 
 class Decoder(Protocol):
     """Sequences that grow one token a step. At first there is one for each source."""
 
+    prompts: Tensor
+    """[sources, tokens]: a start token or a padded prompt. The first step takes the last column."""
+
     def step(self, tokens: Tensor) -> Tensor:
         """Append a token to each sequence, and return the logits of the next."""
 
     def keep(self, sequences: Tensor) -> None:
-        """Go on with these sequences, of which some may repeat."""
+        """Go on with these sequences. Some may repeat, and they must stay in the order of their sources."""
 
 
 @contextmanager
 def in_lockstep(any_rank_goes_on: AnyRankGoesOn) -> Iterator[None]:
-    token = _PACE.set(any_rank_goes_on)
+    token = _ANY_RANK_GOES_ON.set(any_rank_goes_on)
     try:
         yield
     finally:
-        _PACE.reset(token)
+        _ANY_RANK_GOES_ON.reset(token)
 
 
 def is_in_lockstep() -> bool:
-    return _PACE.get() is not None
+    return _ANY_RANK_GOES_ON.get() is not None
 
 
 def take_step(decoder: Decoder, tokens: Tensor) -> Tensor:
-    if any_rank_goes_on := _PACE.get():
+    if any_rank_goes_on := _ANY_RANK_GOES_ON.get():
         any_rank_goes_on(True)
     return decoder.step(tokens)
 
 
 def wait_for_other_ranks(decoder: Decoder, tokens: Tensor) -> None:
-    """After the last step: run one sequence on, for nothing, while any rank still decodes."""
-    any_rank_goes_on = _PACE.get()
+    """After the last step: keep running one dummy sequence while any rank still decodes."""
+    any_rank_goes_on = _ANY_RANK_GOES_ON.get()
     while any_rank_goes_on and any_rank_goes_on(False):
         decoder.keep(tokens.new_zeros(1))
         decoder.step(tokens[:1])

@@ -19,6 +19,10 @@ def _chunk(logits: Tensor) -> int:
     return max((_ON_CPU if logits.is_cpu else _ON_GPU) // logits.shape[1], 1)
 
 
+def _sum_by_row(values: Tensor, rows: Tensor, count: int) -> Tensor:
+    return values.new_zeros(count).index_put_((rows,), values, accumulate=True)[:, None]
+
+
 class _LogProbs(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, rows: Tensor, tokens: Tensor, means: bool) -> tuple[Tensor, Tensor]:
@@ -35,17 +39,15 @@ class _LogProbs(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *given: Tensor) -> tuple[Tensor, None, None, None]:
         (logits, rows, tokens), (of_token, of_mean) = ctx.saved_tensors, given
-        of_row, spread = (
-            one.new_zeros(len(logits)).index_put_((rows,), one, accumulate=True)[:, None]
-            for one in (of_token, of_mean * ctx.means)
-        )
-        gradient, size, pull = torch.empty_like(logits), _chunk(logits), -(of_row + spread)
+        of_softmax = -_sum_by_row(of_token + of_mean if ctx.means else of_token, rows, len(logits))
+        of_each_logit = _sum_by_row(of_mean, rows, len(logits)) / logits.shape[1]
+        gradient, size = torch.empty_like(logits), _chunk(logits)
         chunk_of, within = rows // size, rows % size
         for number, first in enumerate(range(0, len(logits), size)):
             span, own = slice(first, first + size), chunk_of == number
-            part = logits[span].softmax(1, dtype=of_token.dtype).mul_(pull[span])
+            part = logits[span].softmax(1, dtype=of_token.dtype).mul_(of_softmax[span])
             if ctx.means:
-                part += spread[span] / logits.shape[1]
-            # Before rounding, since for a likely token the two terms nearly cancel.
+                part += of_each_logit[span]
+            # This is added before rounding, since for a likely token the two terms nearly cancel.
             gradient[span] = part.index_put_((within * own, tokens), of_token * own, accumulate=True)
         return gradient, None, None, None

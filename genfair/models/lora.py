@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+import peft
 import torch
 from torch import Tensor
 
@@ -15,14 +16,13 @@ from genfair.models.hub import ADAPTER_CONFIG, Checkpoint, Repository
 from genfair.models.protocol import LoadOptions, seeded
 
 
-class Adapter:
+class LoraAdapter:
     """Puts LoRA layers into `network`, and freezes the rest. Its weights are then the network's."""
 
     def __init__(self, network: Any, checkpoint: Checkpoint, load_options: LoadOptions) -> None:
-        import peft  # Takes seconds, which a model with no adapter need not wait.
-
         saved, settings = checkpoint.adapter, checkpoint.settings
-        config = _saved_config(saved, settings.lora) if saved else _new_config(network, settings.lora)
+        lora = settings.lora
+        config = _saved_config(saved, lora) if saved else _new_config(network, lora or LoraSettings())
         config.inference_mode, config.base_model_name_or_path = False, None
         if settings.dropout is not None:
             config.lora_dropout = settings.dropout
@@ -43,13 +43,13 @@ class Adapter:
             _load_strictly(self._wrapper, weights, saved, checkpoint.base)
         if load_options.precision == "bf16":
             for module in network.modules():
-                # Or peft copies each layer's input to float32, only for autocast to copy it back.
+                # Otherwise peft copies each layer's input to float32, only for autocast to copy it back.
                 if hasattr(module, "cast_input_dtype_enabled"):
                     module.cast_input_dtype_enabled = False
 
     def save(self, base: Repository, folder: Path) -> None:
         self._wrapper.save_pretrained(folder, save_embedding_layers=self._has_embeddings)
-        remove(folder / "README.md")  # An empty form.
+        remove(folder / "README.md")  # peft writes an empty model card.
         config = read_json(folder / ADAPTER_CONFIG)
         config |= {"base_model_name_or_path": base.name, "revision": base.revision}
         if isinstance(config["target_modules"], list):
@@ -60,10 +60,7 @@ class Adapter:
         self._wrapper.merge_and_unload(safe_merge=True)
 
 
-def _new_config(network: Any, settings: LoraSettings | None) -> Any:
-    import peft
-
-    settings = settings or LoraSettings()
+def _new_config(network: Any, settings: LoraSettings) -> Any:
     layers = [name for name, module in network.named_modules() if hasattr(module, "weight")]
     for target in settings.targets or ():
         if not any(f".{name}".endswith(f".{target}") for name in layers):
@@ -81,8 +78,6 @@ def _new_config(network: Any, settings: LoraSettings | None) -> Any:
 
 
 def _saved_config(saved: Repository, asked: LoraSettings | None) -> Any:
-    import peft
-
     kind = saved.json(ADAPTER_CONFIG).get("peft_type")
     if kind != "LORA":
         raise InputError(
@@ -102,13 +97,10 @@ def _saved_config(saved: Repository, asked: LoraSettings | None) -> Any:
     return config
 
 
-def _read_weights(saved: Repository) -> dict[str, Tensor]:
-    import peft
-
+def _read_weights(saved: Repository) -> Any:
     (file,) = saved.weight_files(adapter=True)
     with saved.explaining_failure():
-        weights: dict[str, Tensor] = peft.load_peft_weights(str(file.parent), device="cpu")
-    return weights
+        return peft.load_peft_weights(str(file.parent), device="cpu")
 
 
 def _own_embeddings(network: Any, weights: dict[str, Tensor]) -> Tensor | None:
@@ -120,8 +112,6 @@ def _own_embeddings(network: Any, weights: dict[str, Tensor]) -> Tensor | None:
 
 
 def _load_strictly(wrapper: Any, weights: dict[str, Tensor], saved: Repository, base: Repository) -> None:
-    import peft
-
     try:
         report: Any = peft.set_peft_model_state_dict(wrapper, weights)
         # peft would only warn, and leave such a layer as the base has it.

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 Tokens = tuple[int, ...]
-# A band's longest row is at most this many times its shortest. Shorter rows than these all share one.
-_BAND_RATIO, _SHORT = 1.5, 32
+# A bucket's longest row is at most this many times its shortest. Shorter rows than these all share one.
+_BUCKET_RATIO, _SHORT = 1.5, 32
 
 
 def flat_tokens(texts: Iterable[Sequence[int]], device: torch.device) -> Tensor:
@@ -17,7 +17,7 @@ def flat_tokens(texts: Iterable[Sequence[int]], device: torch.device) -> Tensor:
 
 
 def to_device(values: Tensor, device: torch.device) -> Tensor:
-    """A plain copy would wait until the GPU has finished all its work."""
+    """Copy without waiting for the GPU to finish its work."""
     return values.to(device, non_blocking=True)
 
 
@@ -49,28 +49,29 @@ class Rows:
         return grid.flatten(0, 1).index_select(0, self.slots)
 
 
-class Bands:
+class Buckets:
     """Rows in several grids, each padded to its own longest row. `members` lists each grid's rows."""
 
     def __init__(self, rows: Rows, members: Sequence[Sequence[int]]) -> None:
-        self.members, self.widths = members, [max(rows.sizes[row] for row in band) for band in members]
-        self._cells = [len(band) * width for band, width in zip(members, self.widths, strict=True)]
+        self.members, self.widths = members, [max(rows.sizes[row] for row in bucket) for bucket in members]
+        self._cells = [len(bucket) * width for bucket, width in zip(members, self.widths, strict=True)]
         firsts = torch.zeros(rows.count, dtype=torch.long)
-        for band, width, start in zip(members, self.widths, accumulate(self._cells, initial=0), strict=False):
-            firsts[band] = start + width * torch.arange(len(band))
+        starts = accumulate(self._cells, initial=0)
+        for bucket, width, start in zip(members, self.widths, starts, strict=False):
+            firsts[bucket] = start + width * torch.arange(len(bucket))
         self._slots = to_device(firsts, rows.slots.device)[rows.slots // rows.width] + rows.columns
 
     @classmethod
-    def of(cls, rows: Rows) -> "Bands":
-        """Attention costs the square of a grid's width. A GPU would lose more on the further calls."""
+    def of(cls, rows: Rows) -> "Buckets":
+        """Rows of like length share a bucket. On a GPU, the extra calls would cost more than the padding."""
         if not rows.slots.is_cpu:
             return cls(rows, [list(range(rows.count))])
-        kinds = [int(math.log(max(size / _SHORT, 1), _BAND_RATIO)) for size in rows.sizes]
+        kinds = [int(math.log(max(size / _SHORT, 1), _BUCKET_RATIO)) for size in rows.sizes]
         order = sorted(range(rows.count), key=kinds.__getitem__)
-        return cls(rows, [list(band) for _, band in groupby(order, kinds.__getitem__)])
+        return cls(rows, [list(bucket) for _, bucket in groupby(order, kinds.__getitem__)])
 
     def pad(self, flat: Tensor) -> list[Tensor]:
-        """[tokens, ...] to [rows, width, ...] for each band, with zeros as padding."""
+        """[tokens, ...] to [rows, width, ...] for each bucket, with zeros as padding."""
         cells = flat.new_zeros(sum(self._cells), *flat.shape[1:]).index_copy_(0, self._slots, flat)
         grids = zip(cells.split(self._cells), self.widths, strict=True)
         return [grid.unflatten(0, (-1, width)) for grid, width in grids]
@@ -79,10 +80,10 @@ class Bands:
         return torch.cat([grid.flatten(0, 1) for grid in grids]).index_select(0, self._slots)
 
     def crop(self, mask: Tensor) -> list[Tensor]:
-        """Each band's part of a mask of [rows, queries, keys]."""
+        """Each bucket's part of a mask of [rows, queries, keys]."""
         if len(self.members) == 1:
             return [mask]
-        return [mask[band, :width, :width] for band, width in zip(self.members, self.widths, strict=True)]
+        return [mask[bucket, :width, :width] for bucket, width in zip(self.members, self.widths, strict=True)]
 
 
 class PrefixTrees:
@@ -96,14 +97,15 @@ class PrefixTrees:
         self, trunks: Sequence[Tokens], targets: Sequence[Sequence[Tokens]], device: torch.device
     ) -> None:
         """A trunk comes before all of a source's targets: a start token, or a whole prompt."""
-        self._trees = trees = [_Tree(trunk, own) for trunk, own in zip(trunks, targets, strict=True)]
+        trees = [_Tree(trunk, own) for trunk, own in zip(trunks, targets, strict=True)]
         self.rows = Rows([len(tree.tokens) for tree in trees], device)
+        self._trees_and_offsets = list(zip(trees, accumulate(self.rows.sizes, initial=0), strict=False))
         self.tokens = flat_tokens((tree.tokens for tree in trees), device)
         self.positions = flat_tokens((tree.depths for tree in trees), device)
         self._ends = flat_tokens((tree.ends for tree in trees), device)
         predictors: list[int] = []
         places: list[int] = []
-        for tree, first in self._with_firsts():
+        for tree, first in self._trees_and_offsets:
             places += [len(predictors) + node - tree.fork for node in tree.places]
             predictors += range(first + tree.fork, first + len(tree.tokens))
         # The nodes that predict a token of a target, and for each such token in turn, which of them does.
@@ -119,7 +121,7 @@ class PrefixTrees:
     def levels(self) -> list[tuple[list[int], list[int]]]:
         """For each depth: its nodes, and where each one's parent stands among those of the depth before."""
         levels: list[tuple[list[int], list[int]]] = []
-        for tree, first in self._with_firsts():
+        for tree, first in self._trees_and_offsets:
             for node, depth in enumerate(tree.depths):
                 if depth == len(levels):
                     levels.append(([], []))
@@ -127,10 +129,6 @@ class PrefixTrees:
                 # In depth-first order, the parent is the latest node one level up.
                 levels[depth][1].append(len(levels[depth - 1][0]) - 1 if depth else 0)
         return levels
-
-    def _with_firsts(self) -> Iterable[tuple["_Tree", int]]:
-        firsts = accumulate((len(tree.tokens) for tree in self._trees), initial=0)
-        return zip(self._trees, firsts, strict=False)
 
 
 class _Tree:

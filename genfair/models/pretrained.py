@@ -1,6 +1,8 @@
 """What the families of transformers' models share: loading whole or not at all, saving, and settings."""
 
 import warnings
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,8 +19,8 @@ from genfair.files import atomic, content_hash
 from genfair.models.generation import OVERRIDDEN, generation_config, read_generation, tidy_generation
 from genfair.models.hub import ADAPTER_CONFIG, Checkpoint
 from genfair.models.lockstep import is_in_lockstep
-from genfair.models.lora import Adapter
-from genfair.models.protocol import LoadOptions, Predictor, TextGenerator
+from genfair.models.protocol import Encoded, LoadOptions, Predictor, TextGenerator
+from genfair.models.sampling import Sampler
 
 # Tokenizers state a huge number where they know no limit.
 _LONGEST_REAL_LIMIT, _USUAL_LIMIT = 10_000_000, 1024
@@ -31,12 +33,19 @@ _GENERATION = "generation_config.json"
 class Pretrained(Predictor):
     """`network` is transformers' own model, with any LoRA layers inside it."""
 
+    _continues_prompt = False
+    """Whether the output follows the prompt in one sequence, as in a decoder-only model."""
+
     def __init__(self, auto_class: Any, checkpoint: Checkpoint, load_options: LoadOptions) -> None:
         super().__init__()
         self._checkpoint = checkpoint
         self.tokenizer: Any = _load_tokenizer(checkpoint)
         self.network: Any = _load_network(auto_class, checkpoint, load_options)
-        self._adapter = Adapter(self.network, checkpoint, load_options) if _adapts(checkpoint) else None
+        self._lora = None
+        if checkpoint.uses_lora:
+            from genfair.models.lora import LoraAdapter  # Importing peft takes seconds.
+
+            self._lora = LoraAdapter(self.network, checkpoint, load_options)
         holder = checkpoint.holder_of(_GENERATION)
         if stated := holder.json(_GENERATION):
             with holder.explaining_failure():
@@ -57,8 +66,11 @@ class Pretrained(Predictor):
             name = self._checkpoint.settings.name
             raise InputError(f"{key} is {tokens}, but {name} has {self.positions} positions. Lower it.")
 
+    def check_generation(self, settings: GenerationSettings) -> None:
+        self.check_length("max_tokens", settings.max_tokens or self.max_target_tokens)
+
     def own_generation(self) -> GenerationSettings:
-        return read_generation(self.network.generation_config)
+        return read_generation(self.network.generation_config, self._continues_prompt)
 
     def fingerprint(self) -> str:
         checkpoint = self._checkpoint
@@ -73,13 +85,12 @@ class Pretrained(Predictor):
         tokenizing = [tokenizer.get_vocab(), tokenizer(_PROBE)["input_ids"], tokenizer.chat_template]
         return content_hash([stated, weights, tokenizing])
 
-    def _own_generate(self, config: Any, **inputs: Any) -> Tensor:
+    def _own_generate(self, config: Any, **inputs: Any) -> list[list[int]]:
         """transformers' `generate`."""
-        stops = {"tokenizer": self.tokenizer} if config.stop_strings else {}
-        written: Tensor = self.network.generate(
-            generation_config=config, synced_gpus=is_in_lockstep(), **stops, **inputs
-        )
-        return written
+        if config.stop_strings:
+            inputs["tokenizer"] = self.tokenizer
+        generate: Callable[..., Tensor] = self.network.generate
+        return generate(generation_config=config, synced_gpus=is_in_lockstep(), **inputs).tolist()
 
     def _generation_config(self, settings: GenerationSettings) -> Any:
         return generation_config(self.network.generation_config, settings, self.max_target_tokens)
@@ -89,6 +100,27 @@ class Pretrained(Predictor):
 
 
 class PretrainedGenerator(Pretrained, TextGenerator):
+    """It decodes through transformers' `generate`. The packed forms override `_search` and `_draw`."""
+
+    def generate(self, sources: Sequence[Encoded], settings: GenerationSettings) -> list[str]:
+        return self._to_text(self._search(sources, self._generation_config(settings)))
+
+    def sample(self, sources: Sequence[Encoded], sampler: Sampler) -> list[list[str]]:
+        return sampler.by_source(self._to_text(self._draw(sources, sampler)))
+
+    def _search(self, sources: Sequence[Encoded], config: Any) -> list[list[int]]:
+        return self._generate(sources, config)
+
+    def _draw(self, sources: Sequence[Encoded], sampler: Sampler) -> list[list[int]]:
+        config = self._generation_config(GenerationSettings(max_tokens=sampler.steps))
+        config.forced_eos_token_id = config.eos_token_id
+        repeated = [source for source in sources for _ in range(sampler.count)]
+        return self._generate(repeated, config, logits_processor=sampler.as_logits_processor())
+
+    @abstractmethod
+    def _generate(self, sources: Sequence[Encoded], config: Any, **options: Any) -> list[list[int]]:
+        """Pad the sources, and call `_own_generate`."""
+
     @property
     def weight_bits(self) -> int | None:
         stated = getattr(self._checkpoint.config, "quantization_config", None)
@@ -105,8 +137,8 @@ class PretrainedGenerator(Pretrained, TextGenerator):
             self.network.gradient_checkpointing_enable({"use_reentrant": False})
 
     def save(self, folder: Path) -> None:
-        if self._adapter:
-            self._adapter.save(self._checkpoint.base.pinned(), folder)
+        if self._lora:
+            self._lora.save(self._checkpoint.base.pinned(), folder)
             self.network.generation_config.to_json_file(folder / _GENERATION)
         else:
             self.network.save_pretrained(folder)
@@ -114,34 +146,30 @@ class PretrainedGenerator(Pretrained, TextGenerator):
 
     def reloading(self, settings: ModelSettings) -> ModelSettings:
         # An adapter that came through a cache names the base as another run found it.
-        base = self._checkpoint.base.pinned().name if self._adapter else None
+        base = self._checkpoint.base.pinned().name if self._lora else None
         return settings.model_copy(update={"base": base})
 
     def saved_parameters(self) -> dict[str, nn.Parameter]:
-        return {name: one for name, one in self.named_parameters() if one.requires_grad or not self._adapter}
+        return {name: one for name, one in self.named_parameters() if one.requires_grad or not self._lora}
 
     def merge_adapter(self) -> None:
         """Add the adapter into the weights, after which `save` writes a whole model."""
-        if self._adapter:
-            self._adapter.merge()
-        self._adapter = None
+        if self._lora:
+            self._lora.merge()
+        self._lora = None
 
     def save_generation(self, folder: Path, settings: GenerationSettings) -> None:
         with atomic(folder / _GENERATION) as scratch:
             self._generation_config(settings).to_json_file(scratch)
 
-    @property
-    def _cache_width(self) -> int:
-        """The keys and values of one token, in all of the decoder's layers."""
+    def cache_values(self, source: Encoded, sequences: int, steps: int) -> int:
+        copies_of_source = 1 if self.form == "packed" else sequences
+        tokens = copies_of_source * source.size + sequences * steps
         config = self.network.config.get_text_config(decoder=True)
         heads = getattr(config, "num_attention_heads", 1)
         head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
         key_heads = getattr(config, "num_key_value_heads", None) or heads
-        return int(2 * config.num_hidden_layers * key_heads * head_size)
-
-
-def _adapts(checkpoint: Checkpoint) -> bool:
-    return bool(checkpoint.adapter or checkpoint.settings.lora)
+        return int(2 * config.num_hidden_layers * key_heads * head_size * tokens)
 
 
 def _load_tokenizer(checkpoint: Checkpoint) -> Any:
@@ -154,7 +182,7 @@ def _load_tokenizer(checkpoint: Checkpoint) -> Any:
 
 
 def _load_network(auto_class: Any, checkpoint: Checkpoint, load_options: LoadOptions) -> Any:
-    frozen = _adapts(checkpoint) or not load_options.trains
+    frozen = checkpoint.uses_lora or not load_options.trains
     # Small updates vanish in bfloat16, so only weights that stay as they are may be held in it.
     dtype = torch.bfloat16 if frozen and load_options.precision == "bf16" else torch.float32
     in_4bit = checkpoint.settings.load_in_4bit
@@ -162,13 +190,15 @@ def _load_network(auto_class: Any, checkpoint: Checkpoint, load_options: LoadOpt
         raise InputError("Quantised weights cannot be trained themselves. Add model.lora, as in {rank: 8}.")
     if in_4bit and load_options.sharding:
         raise InputError("ZeRO-3 cannot split 4-bit weights. Launch with DDP, or leave out load_in_4bit.")
-    quantization = _in_4bit(dtype) if in_4bit else {}
+    options: dict[str, Any] = {"config": checkpoint.config, "dtype": dtype}
+    if in_4bit:
+        options["quantization_config"] = _nf4_config(dtype)
     if not load_options.needs_weights:
         with torch.device("meta"):
             return auto_class.from_config(checkpoint.config, dtype=dtype)
-    placement = {} if load_options.sharding else {"device_map": {"": load_options.device}}
+    if not load_options.sharding:
+        options["device_map"] = {"": load_options.device}
     with load_options.sharding(dtype) if load_options.sharding else nullcontext():
-        options = {"config": checkpoint.config, "dtype": dtype, **placement, **quantization}
         network, report = checkpoint.base.load(auto_class, output_loading_info=True, **options)
     # transformers fills in missing weights at random. No decoder reads an encoder's pooler.
     if missing := sorted(name for name in report["missing_keys"] if ".pooler." not in name):
@@ -183,12 +213,10 @@ def _load_network(auto_class: Any, checkpoint: Checkpoint, load_options: LoadOpt
     return network
 
 
-def _in_4bit(dtype: torch.dtype) -> dict[str, Any]:
+def _nf4_config(dtype: torch.dtype) -> BitsAndBytesConfig:
     if find_spec("bitsandbytes") is None:
         raise InputError(
             "4-bit weights need bitsandbytes. Run `pip install bitsandbytes`, or leave out load_in_4bit."
         )
     options = {"bnb_4bit_quant_type": "nf4", "bnb_4bit_use_double_quant": True}
-    return {
-        "quantization_config": BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_compute_dtype=dtype, **options)
-    }
+    return BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_compute_dtype=dtype, **options)

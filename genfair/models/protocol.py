@@ -45,9 +45,8 @@ class LoadOptions:
 
 def whole_shape(parameter: Any) -> torch.Size:
     """A shard under ZeRO-3 is empty, and 4-bit weights are packed. Each keeps its true shape aside."""
-    return torch.Size(
-        getattr(parameter, "ds_shape", (getattr(parameter, "quant_state", None) or parameter).shape)
-    )
+    unpacked = getattr(parameter, "quant_state", None) or parameter
+    return torch.Size(getattr(parameter, "ds_shape", unpacked.shape))
 
 
 @contextmanager
@@ -88,11 +87,11 @@ class TargetScores(NamedTuple):
 
     @classmethod
     def from_logits(
-        cls, logits: Tensor, places: Tensor, targets: Sequence[Encoded], label_smoothing: float
+        cls, logits: Tensor, places: Tensor, targets: Sequence[Sequence[Encoded]], label_smoothing: float
     ) -> "TargetScores":
         """`places` names, for each token of each target in turn, the row of `logits` that predicts it."""
-        rows = Rows([target.size for target in targets], logits.device)
-        labels = flat_tokens([target.tokens for target in targets], logits.device)
+        texts = [target.tokens for own in targets for target in own]
+        rows, labels = Rows(list(map(len, texts)), logits.device), flat_tokens(texts, logits.device)
         of_labels, of_all = token_log_probs(logits, places, labels, means=label_smoothing > 0)
         log_prob = smoothed = rows.pad(of_labels).sum(1)
         if label_smoothing:
@@ -125,7 +124,6 @@ class Predictor(nn.Module, ABC):
     def own_generation(self) -> GenerationSettings:
         """The decoding settings that the checkpoint was released with."""
 
-    @abstractmethod
     def check_generation(self, settings: GenerationSettings) -> None:
         """Raise InputError if this model cannot decode with these settings."""
 
@@ -160,7 +158,7 @@ class TextGenerator(Predictor):
 
     @abstractmethod
     def enable_gradient_checkpointing(self) -> None:
-        """Turn on gradient checkpointing."""
+        """Keep only each layer's inputs, and run the layer again in the backward pass."""
 
     @abstractmethod
     def cache_values(self, source: Encoded, sequences: int, steps: int) -> int:
@@ -192,8 +190,6 @@ class TextGenerator(Predictor):
         return []
 
     def count_parameters(self) -> dict[str, int]:
-        sizes = [(whole_shape(one).numel(), one.requires_grad) for one in self.parameters()]
-        return {
-            "total": sum(size for size, _ in sizes),
-            "trainable": sum(size * trains for size, trains in sizes),
-        }
+        total = sum(whole_shape(one).numel() for one in self.parameters())
+        trainable = sum(whole_shape(one).numel() for one in self.parameters() if one.requires_grad)
+        return {"total": total, "trainable": trainable}

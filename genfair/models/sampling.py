@@ -40,13 +40,12 @@ class Sampler:
         draws = self._draws[step, rows, None] * cumulative[:, -1:]
         return tokens.gather(1, (cumulative < draws).sum(-1, keepdim=True)).squeeze(1)
 
-    def draw(
-        self, decoder: Decoder, starts: Tensor, end: int | list[int], forced_first: int | None = None
-    ) -> list[list[int]]:
+    def draw(self, decoder: Decoder, end: Any, forced_first: int | None = None) -> list[list[int]]:
         """Each row's tokens, padded with an end token.
 
         Finished rows leave the batch, and rows that have drawn the same so far share one sequence.
         """
+        starts = decoder.prompts[:, -1]
         end_tokens = torch.tensor(end, device=starts.device).view(-1)
         rows = torch.arange(len(starts) * self.count, device=starts.device)
         drawn = end_tokens[0].repeat(len(rows), self.steps)

@@ -11,8 +11,8 @@ from genfair.progress import progress
 
 # A tokenizer holds offsets and strings for every token of a call, so calls stay small.
 _CHUNK = 1024
-# More than usual, and in tokens, more than a word that is cut could change.
-_CHARACTERS_A_TOKEN, _LONGEST_WORD = 6, 32
+# Generous bounds on the characters in a token, and on the tokens that change when a word is cut.
+_CHARACTERS_PER_TOKEN, _LONGEST_WORD = 6, 32
 
 
 def encode_prompts(
@@ -28,26 +28,19 @@ def encode_prompts(
             "Raise the limit or shorten the prompt."
         )
     # Most of a long paper would be tokenised only to be dropped.
-    enough, sources, encoded = _CHARACTERS_A_TOKEN * limit, as_plain_text(tokenizer, sources), []
-    found = tokenize(
-        tokenizer, [before + source[:enough] + after for source in sources], add_special_tokens=False
-    )
+    enough, sources, encoded = _CHARACTERS_PER_TOKEN * limit, as_plain_text(tokenizer, sources), []
+    prompts = [before + source[:enough] + after for source in sources]
+    found = tokenize(tokenizer, prompts, add_special_tokens=False)
     with progress("tokenising", len(sources)) as advance:
         for source, tokens in zip(sources, found, strict=True):
             if len(source) > enough and len(tokens) < limit + _LONGEST_WORD:
                 tokens = plain_tokens(tokenizer, before + source + after)
-            encoded.append(cut(opening + tokens + ending, limit, closing))
+            encoded.append(truncate(opening + tokens + ending, limit, closing))
             advance(1)
     return encoded
 
 
-def encode_targets(tokenizer: Any, texts: Sequence[str], limit: int) -> list[Encoded]:
-    _, closing = special_frame(tokenizer, "text_target")
-    found = tokenize(tokenizer, as_plain_text(tokenizer, texts), "text_target")
-    return [cut(tokens, limit, closing) for tokens in found]
-
-
-def cut(tokens: list[int], limit: int, closing: list[int]) -> Encoded:
+def truncate(tokens: list[int], limit: int, closing: list[int]) -> Encoded:
     """At most `limit` tokens, which end in `closing` if some had to go."""
     too_long = len(tokens) > limit
     return Encoded(tuple(tokens[: limit - len(closing)] + closing if too_long else tokens), too_long)
@@ -65,9 +58,8 @@ def tokenize(tokenizer: Any, texts: Sequence[str], role: str = "text", **options
     for first in range(0, len(texts), _CHUNK):
         # JSON can hold half of a surrogate pair, which no tokenizer takes.
         chunk = [text.encode(errors="replace").decode() for text in texts[first : first + _CHUNK]]
-        yield from tokenizer(**{role: chunk}, return_attention_mask=False, verbose=False, **options)[
-            "input_ids"
-        ]
+        encoded = tokenizer(**{role: chunk}, return_attention_mask=False, verbose=False, **options)
+        yield from encoded["input_ids"]
 
 
 def plain_tokens(tokenizer: Any, text: str) -> list[int]:

@@ -124,7 +124,7 @@ def test_what_an_image_model_cannot_do_is_refused(models, rows, tmp_path):
 def test_without_its_template_a_chat_model_needs_its_mark_and_a_named_source_means_text(
     models, rows, tmp_path
 ):
-    with pytest.raises(InputError, match="needs a prompt with its mark for an image"):
+    with pytest.raises(InputError, match="needs a prompt with its image token"):
         predicted(models / "gemma3", rows, tmp_path, chat=False, prompt="impression :")
     for name, options in {
         "none": {},

@@ -61,11 +61,11 @@ def test_every_architecture_equals_its_own_forward(tiny_model, architecture):
 
 
 @pytest.mark.parametrize("architecture", ["t5", "bart"])
-def test_attention_in_several_bands_of_length_equals_the_plain_form(tiny_model, architecture, monkeypatch):
+def test_attention_in_several_buckets_of_length_equals_the_plain_form(tiny_model, architecture, monkeypatch):
     monkeypatch.setattr(packing, "_SHORT", 2)
     model, batch = load_tiny(tiny_model(architecture)), random_examples(seed=3, count=9)
     rows = packing.Rows([one.source.size for one in batch], torch.device("cpu"))
-    assert len(packing.Bands.of(rows).members) > 2
+    assert len(packing.Buckets.of(rows).members) > 2
     outcome, gradients = tuned_step(model, batch, ObjectiveSettings(gamma=1), micro_batch_size=9)
     assert_same(model, outcome, gradients, plain_loss(model, batch, ObjectiveSettings(gamma=1)))
 

@@ -15,9 +15,7 @@ def load_causal(checkpoint: Checkpoint, load_options: LoadOptions) -> Causal | N
     """The model in the fastest form that its architecture allows, or None if it is of another family."""
     config = checkpoint.config
     # transformers would also put a causal head on BERT, which was never trained to write.
-    if (
-        config.model_type
-        not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.keys() - MODEL_FOR_MASKED_LM_MAPPING_NAMES.keys()
-    ):
+    decoders = MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.keys() - MODEL_FOR_MASKED_LM_MAPPING_NAMES.keys()
+    if config.model_type not in decoders:
         return None
     return (PackedCausal if PackedCausal.fits(config) else Causal)(checkpoint, load_options)

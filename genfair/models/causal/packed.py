@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from genfair.models.beam_search import beam_search, can_search
-from genfair.models.causal.repeated_prompt import Causal
+from genfair.models.causal.repeated_prompt import Causal, pad_left
 from genfair.models.causal.tree_attention import TREE_ATTENTION, TreeAttention, TreeCache
 from genfair.models.hub import Checkpoint
-from genfair.models.packing import PrefixTrees, Rows, Tokens
+from genfair.models.packing import PrefixTrees, Rows
 from genfair.models.protocol import Encoded, LoadOptions, TargetScores
 from genfair.models.sampling import Sampler
 
@@ -33,7 +33,7 @@ class PackedCausal(Causal):
     def __init__(self, checkpoint: Checkpoint, load_options: LoadOptions) -> None:
         super().__init__(checkpoint, load_options)
         self._own_attention = self.network.config._attn_implementation
-        # Set for good, since gradient checkpointing runs the layers again after `forward` has returned.
+        # It stays set, since gradient checkpointing runs the layers again after `forward` has returned.
         self.network.config._attn_implementation = TREE_ATTENTION
 
     def forward(
@@ -43,22 +43,15 @@ class PackedCausal(Causal):
         trees = PrefixTrees(prompts, [[one.tokens for one in own] for own in targets], self.device)
         tree = TreeAttention(trees.rows, trees.positions, trees.visible())
         logits = _run(self.network, trees.tokens, trees.positions, tree, logits_to_keep=trees.predictors)
-        flat = [one for own in targets for one in own]
-        return TargetScores.from_logits(logits, trees.places, flat, label_smoothing)
+        return TargetScores.from_logits(logits, trees.places, targets, label_smoothing)
 
     def _search(self, sources: Sequence[Encoded], config: Any) -> list[list[int]]:
         if not can_search(config):
             return super()._search(sources, config)
-        prompts = [source.tokens for source in sources]
-        return beam_search(_Decoding(self.network, prompts), self._pad_left(prompts)[0], config)
+        return beam_search(TreeDecoder(self.network, sources), config)
 
     def _draw(self, sources: Sequence[Encoded], sampler: Sampler) -> list[list[int]]:
-        decoding = _Decoding(self.network, [source.tokens for source in sources])
-        starts = torch.tensor([source.tokens[-1] for source in sources], device=self.device)
-        return sampler.draw(decoding, starts, self.network.generation_config.eos_token_id)
-
-    def cache_values(self, source: Encoded, sequences: int, steps: int) -> int:
-        return self._cache_width * (source.size + sequences * steps)
+        return sampler.draw(TreeDecoder(self.network, sources), self.network.generation_config.eos_token_id)
 
     def _generate(self, sources: Sequence[Encoded], config: Any, **options: Any) -> list[list[int]]:
         with self.own_attention():
@@ -67,10 +60,8 @@ class PackedCausal(Causal):
     @contextmanager
     def own_attention(self) -> Iterator[None]:
         """Within this, `network` can be called as any transformers model is."""
-        before, self.network.config._attn_implementation = (
-            self.network.config._attn_implementation,
-            self._own_attention,
-        )
+        before = self.network.config._attn_implementation
+        self.network.config._attn_implementation = self._own_attention
         try:
             yield
         finally:
@@ -85,11 +76,12 @@ def _run(network: Any, tokens: Tensor, positions: Tensor, tree: TreeAttention, *
     return logits
 
 
-class _Decoding:
-    """Sequences that grow from their prompts. The first step takes each prompt's last token."""
+class TreeDecoder:
+    """A `Decoder` whose sequences are branches of their prompt's tree."""
 
-    def __init__(self, network: Any, prompts: Sequence[Tokens]) -> None:
-        self._network, device = network, network.device
+    def __init__(self, network: Any, sources: Sequence[Encoded]) -> None:
+        prompts, device = [source.tokens for source in sources], network.device
+        self._network, self.prompts = network, pad_left(sources, device)[0]
         self._cache = TreeCache(len(prompts), device)
         trunks = PrefixTrees(prompts, [[]] * len(prompts), device)
         tree = TreeAttention(trunks.rows, trunks.positions, None, self._cache)

@@ -8,16 +8,16 @@ from genfair.errors import InputError
 from genfair.models.protocol import Encoded
 from genfair.models.tokenizing import (
     as_plain_text,
-    cut,
     encode_prompts,
     plain_tokens,
     special_frame,
     tokenize,
+    truncate,
 )
 
 # Without a chat template, something has to tell the model that the source is over.
 DEFAULT_PROMPT = SOURCE_SLOT + "\n\nSummary:"
-# The answer is to be the report, and no reasoning.
+# The answer should hold the report alone, without any reasoning.
 CHAT_OPTIONS = {"enable_thinking": False}
 # Some templates print the day, and a run must meet the same prompt whenever it resumes.
 _FIXED_DAY = "{% macro strftime_now(format) %}01 Jan 2025{% endmacro %}"
@@ -50,9 +50,8 @@ class Prompting:
         # A chat template has its own start, as may a prompt. No prompt takes an end token.
         start, _ = special_frame(self._tokenizer)
         has_start = self._chats or self._tokens(self.template)[: len(start)] == start
-        return encode_prompts(
-            self._tokenizer, self.template, sources, limit, ([] if has_start else start, [])
-        )
+        opening = [] if has_start else start
+        return encode_prompts(self._tokenizer, self.template, sources, limit, (opening, []))
 
     def encode_answers(self, texts: Sequence[str], limit: int) -> list[Encoded]:
         # Tokenised as they would be after the prompt's last word, with the space that parts them from it.
@@ -60,7 +59,7 @@ class Prompting:
         texts = [(lead + text.strip()).rstrip() for text in as_plain_text(self._tokenizer, texts)]
         skipped = len(self._tokens(lead.strip()))
         found = tokenize(self._tokenizer, texts, add_special_tokens=False)
-        return [cut([*tokens[skipped:], self.end_token], limit, [self.end_token]) for tokens in found]
+        return [truncate([*tokens[skipped:], self.end_token], limit, [self.end_token]) for tokens in found]
 
     def _end_of_turn(self, question: dict[str, str]) -> Any:
         """The token that the template puts after an answer, which is not always the tokenizer's end token."""
@@ -69,13 +68,9 @@ class Prompting:
         special = (token for token in self._tokens(after) if token in added and added[token].special)
         return next(special, self._tokenizer.eos_token_id)
 
-    def _render(self, turns: list[dict[str, str]], **options: bool) -> str:
-        template = _FIXED_DAY + self._tokenizer.get_chat_template()
-        return str(
-            self._tokenizer.apply_chat_template(
-                turns, chat_template=template, tokenize=False, **CHAT_OPTIONS, **options
-            )
-        )
+    def _render(self, turns: list[dict[str, str]], **options: Any) -> str:
+        options |= CHAT_OPTIONS | {"chat_template": _FIXED_DAY + self._tokenizer.get_chat_template()}
+        return str(self._tokenizer.apply_chat_template(turns, tokenize=False, **options))
 
     def _tokens(self, text: str) -> list[int]:
         return plain_tokens(self._tokenizer, text)

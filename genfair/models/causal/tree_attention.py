@@ -68,43 +68,33 @@ class TreeAttention:
         )
         if self._cache:
             keys, values = self._cache.extend(layer, keys, values)
-        folds = queries.shape[1] // keys.shape[1]
+        group_size = queries.shape[1] // keys.shape[1]
         window = window if window and window < keys.shape[2] else None
         if self._visible is None and window is None:
-            keys, values = keys.repeat_interleave(folds, 1), values.repeat_interleave(folds, 1)
+            keys, values = keys.repeat_interleave(group_size, 1), values.repeat_interleave(group_size, 1)
             attended = scaled_dot_product_attention(queries, keys, values, is_causal=True, **options)
         else:
             # Heads that share keys become further queries of one head, so the keys need no copies.
             folded = queries.reshape(len(queries), keys.shape[1], -1, queries.shape[3])
-            mask = self._mask(window, folds, queries.dtype)
+            mask = self._mask(window, group_size, queries.dtype)
             attended = scaled_dot_product_attention(folded, keys, values, mask, **options)
         return self._rows.unpad(attended.reshape(queries.shape).transpose(1, 2))[None]
 
-    def _mask(self, window: int | None, folds: int, dtype: torch.dtype) -> Tensor:
-        if (window, folds) not in self._masks:
+    def _mask(self, window: int | None, group_size: int, dtype: torch.dtype) -> Tensor:
+        if (window, group_size) not in self._masks:
             visible = self._visible
             if visible is None:
-                visible = (
-                    self._rows.filled.new_ones(1, self._rows.width, self._rows.width)
-                    .tril()
-                    .triu(1 - (window or 0))
-                )
+                causal = self._rows.filled.new_ones(1, self._rows.width, self._rows.width).tril()
+                visible = causal.triu(1 - (window or 0))
             elif window:
                 visible = visible & (self._queries_at[:, :, None] - self._keys_at[:, None, :] < window)
             added = torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)
-            self._masks[window, folds] = added.repeat(1, folds, 1)[:, None]
-        return self._masks[window, folds]
+            self._masks[window, group_size] = added.repeat(1, group_size, 1)[:, None]
+        return self._masks[window, group_size]
 
 
 def _attend_in_tree(
-    module: Any,
-    queries: Tensor,
-    keys: Tensor,
-    values: Tensor,
-    mask: None,
-    *,
-    tree: TreeAttention,
-    **stated: Any,
+    module: Any, queries: Tensor, keys: Tensor, values: Tensor, mask: None, tree: TreeAttention, **stated: Any
 ) -> tuple[Tensor, None]:
     options = {"dropout_p": stated["dropout"], "scale": stated["scaling"]}
     return tree(module.layer_idx, (queries, keys, values), stated.get("sliding_window"), **options), None

@@ -12,9 +12,9 @@ from genfair.errors import InputError
 from genfair.models.hub import Repository
 from genfair.models.protocol import LoadOptions, seeded
 from genfair.models.r2gen.backbone import pretrained_backbone
-from genfair.models.r2gen.model import CONFIG, GENERATION, MODEL_TYPE, Design, Origin, R2Gen
-from genfair.models.r2gen.network import Network, Sizes
-from genfair.models.r2gen.original import MIMIC_CXR, SEARCH, original_origin, read_annotation
+from genfair.models.r2gen.model import CONFIG, GENERATION, MODEL_TYPE, R2Gen, R2GenCheckpoint, R2GenConfig
+from genfair.models.r2gen.network import LayerSizes, Network
+from genfair.models.r2gen.original import MIMIC_CXR, SEARCH, original_checkpoint, read_annotation
 from genfair.models.r2gen.vocabulary import Vocabulary
 from genfair.models.r2gen.weights import PICKLES, load_strictly
 
@@ -37,38 +37,38 @@ def load_r2gen(settings: ModelSettings, load_options: LoadOptions) -> R2Gen:
         raise InputError(f"'{foreign[0]}' does not apply to R2Gen, which reads images alone. Leave it out.")
     own = settings.r2gen or R2GenSettings()
     if settings.name == NEW_R2GEN:
-        origin = _new_origin(own, load_options)
+        checkpoint = _new_checkpoint(own, load_options)
     elif settings.name.endswith(PICKLES):
-        origin = original_origin(settings.name, own, load_options.needs_weights)
+        checkpoint = original_checkpoint(settings.name, own, load_options.needs_weights)
     else:
-        origin = _saved_origin(Repository(settings.name, settings.revision))
-    sizes = origin.design.sizes
+        checkpoint = _saved_checkpoint(Repository(settings.name, settings.revision))
+    sizes = checkpoint.config.sizes
     if sizes.width % sizes.heads:
         raise InputError(
             f"R2Gen's width of {sizes.width} does not divide into {sizes.heads} heads. Set r2gen.heads."
         )
     with seeded(load_options.seed), nullcontext() if load_options.needs_weights else torch.device("meta"):
-        network = Network(sizes, len(origin.design.vocabulary), settings.dropout)
+        network = Network(sizes, len(checkpoint.config.vocabulary), settings.dropout)
     if load_options.needs_weights:
-        origin.load_into(network)
-    limit = load_options.max_target_tokens or origin.generation.max_tokens or MIMIC_CXR.max_tokens
-    return R2Gen(network.to(load_options.device), origin, own, limit)
+        checkpoint.load_into(network)
+    limit = load_options.max_target_tokens or checkpoint.generation.max_tokens or MIMIC_CXR.max_tokens
+    return R2Gen(network.to(load_options.device), checkpoint, own, limit)
 
 
-def _saved_origin(saved: Repository) -> Origin:
+def _saved_checkpoint(saved: Repository) -> R2GenCheckpoint:
     (file,) = saved.weight_files()
     with saved.explaining_failure():
-        design = Design.from_json(saved.json(CONFIG))
+        config = R2GenConfig.from_json(saved.json(CONFIG))
 
     def load_into(network: Network) -> None:
         with saved.explaining_failure():
             load_strictly(network, load_file(file), saved.name)
 
     generation = GenerationSettings.parse(saved.json(GENERATION), f"{saved.name}/{GENERATION}")
-    return Origin(design, generation, load_into, saved.weights_hashes)
+    return R2GenCheckpoint(config, generation, load_into, saved.weights_hashes)
 
 
-def _new_origin(settings: R2GenSettings, load_options: LoadOptions) -> Origin:
+def _new_checkpoint(settings: R2GenSettings, load_options: LoadOptions) -> R2GenCheckpoint:
     rows = load_options.training_rows
     if rows is None:
         raise InputError(
@@ -81,7 +81,6 @@ def _new_origin(settings: R2GenSettings, load_options: LoadOptions) -> Origin:
     vocabulary = Vocabulary.of(reports, settings.cleaning or cleaning, settings.min_word_count or min_count)
     resnet = pretrained_backbone(settings, load_options.needs_weights)
     keys = {"layers", "heads", "width", "feed_forward_width", "memory_slots"}
-    design = Design(
-        Sizes(resnet.sizes, **settings.model_dump(include=keys)), vocabulary, views, settings.image_size
-    )
-    return Origin(design, SEARCH, lambda network: resnet.load_into(network.backbone), resnet.weights_hashes)
+    sizes = LayerSizes(resnet.sizes, **settings.model_dump(include=keys))
+    config = R2GenConfig(sizes, vocabulary, views, settings.image_size)
+    return R2GenCheckpoint(config, SEARCH, lambda new: resnet.load_into(new.backbone), resnet.weights_hashes)

@@ -13,17 +13,12 @@ from genfair.config.model import R2GenSettings
 from genfair.errors import InputError
 from genfair.files import file_hash
 from genfair.models.hub import Repository
-from genfair.models.r2gen.weights import PICKLES, load_strictly, read_pickle, rename
+from genfair.models.r2gen.weights import PICKLES, load_strictly, read_pickle, renamed
 
 _FIELDS = (
-    "depths",
-    "embedding_size",
-    "hidden_sizes",
-    "layer_type",
-    "downsample_in_first_stage",
-    "downsample_in_bottleneck",
+    *("depths", "embedding_size", "hidden_sizes", "layer_type"),
+    *("downsample_in_first_stage", "downsample_in_bottleneck"),
 )
-
 _FROM_TORCHVISION = [
     (r"^conv1\.", "embedder.embedder.convolution."),
     (r"^bn1\.", "embedder.embedder.normalization."),
@@ -42,17 +37,15 @@ class Backbone(NamedTuple):
 
 
 def pretrained_backbone(settings: R2GenSettings, needs_weights: bool) -> Backbone:
-    name = settings.backbone
+    name, depths, width = settings.backbone, list(settings.backbone_depths), settings.backbone_width
     if name is None:
-        return Backbone(
-            _bottleneck_sizes(list(settings.backbone_depths), settings.backbone_width), lambda _: None, list
-        )
+        widths = [4 * width * 2**stage for stage in range(len(depths))]
+        sizes = _resnet_sizes(depths, width, widths, "bottleneck")
+        return Backbone(sizes, load_into=lambda _: None, weights_hashes=list)
     try:
-        return (
-            _from_pickle(name, needs_weights)
-            if name.endswith(PICKLES)
-            else _from_repository(Repository(name))
-        )
+        if name.endswith(PICKLES):
+            return _from_pickle(name, needs_weights)
+        return _from_repository(Repository(name))
     except InputError as error:
         raise InputError(
             f"{error} It is R2Gen's backbone. model.r2gen.backbone also takes another ResNet, such as "
@@ -79,26 +72,16 @@ def _from_repository(repository: Repository) -> Backbone:
     def load_into(resnet: nn.Module) -> None:
         pretrained, report = repository.load(ResNetModel, dtype=torch.float32, output_loading_info=True)
         weights = pretrained.state_dict()
-        load_strictly(
-            resnet, {name: weights[name] for name in weights.keys() - report["missing_keys"]}, repository.name
-        )
+        found = {name: weights[name] for name in weights.keys() - report["missing_keys"]}
+        load_strictly(resnet, found, repository.name)
 
-    return Backbone(
-        {field: getattr(config, field) for field in _FIELDS}, load_into, repository.weights_hashes
-    )
-
-
-def _bottleneck_sizes(depths: list[int], width: int) -> dict[str, Any]:
-    widths = [4 * width * 2**stage for stage in range(len(depths))]
-    return {"depths": depths, "embedding_size": width, "hidden_sizes": widths, "layer_type": "bottleneck"}
+    sizes = {field: getattr(config, field) for field in _FIELDS}
+    return Backbone(sizes, load_into, repository.weights_hashes)
 
 
 def from_torchvision(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {
-        rename(name, _FROM_TORCHVISION): tensor
-        for name, tensor in weights.items()
-        if not name.startswith("fc.")
-    }
+    without_head = {name: tensor for name, tensor in weights.items() if not name.startswith("fc.")}
+    return renamed(without_head, _FROM_TORCHVISION)
 
 
 def sizes_of(weights: Mapping[str, Tensor]) -> dict[str, Any]:
@@ -106,12 +89,10 @@ def sizes_of(weights: Mapping[str, Tensor]) -> dict[str, Any]:
     blocks = [re.match(r"encoder\.stages\.(\d)\.layers\.(\d+)\.", name) for name in weights]
     depths = [len({found[2] for found in blocks if found and found[1] == stage}) for stage in "0123"]
     last = 2 if "encoder.stages.0.layers.0.layer.2.convolution.weight" in weights else 1
-    return {
-        "depths": depths,
-        "embedding_size": len(weights["embedder.embedder.convolution.weight"]),
-        "hidden_sizes": [
-            len(weights[f"encoder.stages.{stage}.layers.0.layer.{last}.convolution.weight"])
-            for stage in range(4)
-        ],
-        "layer_type": "bottleneck" if last == 2 else "basic",
-    }
+    widths = [len(weights[f"encoder.stages.{i}.layers.0.layer.{last}.convolution.weight"]) for i in range(4)]
+    embedding_size = len(weights["embedder.embedder.convolution.weight"])
+    return _resnet_sizes(depths, embedding_size, widths, "bottleneck" if last == 2 else "basic")
+
+
+def _resnet_sizes(depths: list[int], embedding_size: int, widths: list[int], kind: str) -> dict[str, Any]:
+    return {"depths": depths, "embedding_size": embedding_size, "hidden_sizes": widths, "layer_type": kind}

@@ -46,9 +46,9 @@ class RelationalMemory(nn.Module):
         return torch.cat(memories)[order.argsort()]
 
     def _step(self, memory: Tensor, key: Tensor, value: Tensor, token_gates: Tensor) -> Tensor:
-        queries = self._by_head(self._apply_layer("query", memory))
-        keys = self._by_head(torch.cat([self._apply_layer("key", memory), key], 1))
-        values = self._by_head(torch.cat([self._apply_layer("value", memory), value], 1))
+        queries = self._split_heads(self._apply_layer("query", memory))
+        keys = self._split_heads(torch.cat([self._apply_layer("key", memory), key], 1))
+        values = self._split_heads(torch.cat([self._apply_layer("value", memory), value], 1))
         weights = (queries @ keys.mT / math.sqrt(queries.shape[-1])).softmax(-1)
         attended = (dropout(weights, self._dropout, self.training) @ values).transpose(1, 2).flatten(2)
         proposal = memory + self._apply_layer("output", attended)
@@ -59,5 +59,5 @@ class RelationalMemory(nn.Module):
     def _apply_layer(self, name: str, inputs: Tensor) -> Tensor:
         return linear(inputs, getattr(self, f"{name}_weight"), getattr(self, f"{name}_bias"))
 
-    def _by_head(self, slots: Tensor) -> Tensor:
+    def _split_heads(self, slots: Tensor) -> Tensor:
         return slots.view(*slots.shape[:2], self._heads, -1).transpose(1, 2)

@@ -1,11 +1,11 @@
 """R2Gen behind the protocol. A study's images are encoded once, however many targets or beams read them."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self, cast
 
-import torch
 from safetensors.torch import save_model
 from torch import Tensor, nn
 from transformers import GenerationConfig
@@ -15,18 +15,18 @@ from genfair.config.recipe import FREE_GENERATION_KEYS, GenerationSettings
 from genfair.data.images import images_of
 from genfair.data.tables import Table
 from genfair.files import content_hash, write_json
-from genfair.models.attention import Sequences, SourceMemory, teacher_force
+from genfair.models.architecture_adapter import ArchitectureAdapter, CrossAttention, SelfAttention
+from genfair.models.attention import EncoderOutput, IncrementalDecoder, teacher_force
 from genfair.models.beam_search import beam_search
 from genfair.models.generation import generation_config
-from genfair.models.packing import PrefixTrees, Rows
+from genfair.models.packing import PrefixTrees
 from genfair.models.protocol import Encoded, TargetScores, TextGenerator
 from genfair.models.r2gen.memory import Level
-from genfair.models.r2gen.network import Network, Sizes
-from genfair.models.r2gen.pixels import Study, pixels
+from genfair.models.r2gen.network import LayerSizes, Network
+from genfair.models.r2gen.pixels import StudyImages, pixels
 from genfair.models.r2gen.vocabulary import BOUNDARY, Vocabulary
 from genfair.models.sampling import Sampler
-from genfair.models.tokenizing import cut
-from genfair.models.wiring import ArchitectureAdapter, SelfAttention, SourceAttention
+from genfair.models.tokenizing import truncate
 
 MODEL_TYPE = "genfair_r2gen"
 CONFIG, WEIGHTS, GENERATION = "config.json", "model.safetensors", "generation.json"
@@ -35,10 +35,10 @@ _STRIDE = 32
 
 
 @dataclass(frozen=True)
-class Design:
-    """All that an R2Gen is, but for its weights."""
+class R2GenConfig:
+    """What config.json holds: everything about an R2Gen except its weights."""
 
-    sizes: Sizes
+    sizes: LayerSizes
     vocabulary: Vocabulary
     views: int
     image_size: int
@@ -51,14 +51,14 @@ class Design:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         vocabulary = Vocabulary(saved["words"], saved["cleaning"])
-        return cls(Sizes(**saved["sizes"]), vocabulary, saved["views"], saved["image_size"])
+        return cls(LayerSizes(**saved["sizes"]), vocabulary, saved["views"], saved["image_size"])
 
 
 @dataclass(frozen=True)
-class Origin:
-    """Where an R2Gen starts from."""
+class R2GenCheckpoint:
+    """What an R2Gen is built from. Its weights are read only when they are asked for."""
 
-    design: Design
+    config: R2GenConfig
     generation: GenerationSettings
     load_into: Callable[[Network], None]
     weights_hashes: Callable[[], list[str]]
@@ -69,13 +69,14 @@ class R2Gen(TextGenerator):
     reads_images = True
 
     def __init__(
-        self, network: Network, origin: Origin, settings: R2GenSettings, max_target_tokens: int
+        self, network: Network, checkpoint: R2GenCheckpoint, settings: R2GenSettings, max_target_tokens: int
     ) -> None:
         super().__init__()
-        self.network, self._origin, self._design, self._settings = network, origin, origin.design, settings
-        self.max_source_tokens = self._design.views * (-(-self._design.image_size // _STRIDE)) ** 2
+        self.network, self._settings = network, settings
+        self._checkpoint, self._config = checkpoint, checkpoint.config
+        self.max_source_tokens = self._config.views * math.ceil(self._config.image_size / _STRIDE) ** 2
         self.max_target_tokens = max_target_tokens
-        self._recomputes = False
+        self._checkpointing = False
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -87,88 +88,81 @@ class R2Gen(TextGenerator):
         return list(self.network.backbone.parameters())
 
     def enable_gradient_checkpointing(self) -> None:
-        self._recomputes = True
+        self._checkpointing = True
 
     def encode_sources(self, examples: Table) -> list[Encoded]:
-        views, side = self._design.views, self._design.image_size
+        views = self._config.views
+        options: dict[str, Any] = {"side": self._config.image_size, "augments": self._settings.augment}
         # A study with one image shows it twice.
         return [
-            Study((), len(paths) > views, tuple((paths * views)[:views]), side, self._settings.augment)
+            StudyImages((), len(paths) > views, tuple((paths * views)[:views]), **options)
             for paths in images_of(examples)
         ]
 
     def encode_targets(self, texts: Sequence[str]) -> list[Encoded]:
-        return [
-            cut(self._design.vocabulary.encode(text), self.max_target_tokens, [BOUNDARY]) for text in texts
-        ]
+        encoded = map(self._config.vocabulary.encode, texts)
+        return [truncate(tokens, self.max_target_tokens, [BOUNDARY]) for tokens in encoded]
 
     def forward(
         self, sources: Sequence[Encoded], targets: Sequence[Sequence[Encoded]], label_smoothing: float = 0.0
     ) -> TargetScores:
         trunks = [(BOUNDARY,)] * len(sources)
         trees = PrefixTrees(trunks, [[one.tokens for one in own] for own in targets], self.device)
-        wiring = _Wiring(self.network, self._recomputes)
-        wiring.levels = trees.levels()
-        logits = teacher_force(wiring, self._look_at(sources, wiring), trees)
-        flat = [one for own in targets for one in own]
-        return TargetScores.from_logits(logits, trees.places, flat, label_smoothing)
+        adapter = R2GenAdapter(self.network, self._checkpointing)
+        adapter.levels = trees.levels()
+        logits = teacher_force(self._encode(sources, adapter), trees)
+        return TargetScores.from_logits(logits, trees.places, targets, label_smoothing)
 
     def sample(self, sources: Sequence[Encoded], sampler: Sampler) -> list[list[str]]:
-        drawn = sampler.draw(self._decoding(sources), self._starts(sources), BOUNDARY)
-        return sampler.by_source(list(map(self._design.vocabulary.decode, drawn)))
+        drawn = sampler.draw(self._decoder(sources), BOUNDARY)
+        return sampler.by_source(list(map(self._config.vocabulary.decode, drawn)))
 
     def generate(self, sources: Sequence[Encoded], settings: GenerationSettings) -> list[str]:
         config = generation_config(GenerationConfig(eos_token_id=BOUNDARY), settings, self.max_target_tokens)
-        found = beam_search(self._decoding(sources), self._starts(sources)[:, None], config, refill=False)
-        return list(map(self._design.vocabulary.decode, found))
+        found = beam_search(self._decoder(sources), config, refill=False)
+        return list(map(self._config.vocabulary.decode, found))
 
     def own_generation(self) -> GenerationSettings:
-        return self._origin.generation
-
-    def check_generation(self, settings: GenerationSettings) -> None:
-        """Positions are computed, so any length will do."""
+        return self._checkpoint.generation
 
     def cache_values(self, source: Encoded, sequences: int, steps: int) -> int:
-        sizes = self._design.sizes
+        sizes = self._config.sizes
         return 2 * sizes.layers * sizes.width * (self.max_source_tokens + sequences * steps)
 
     def fingerprint(self) -> str:
-        return content_hash([self._design.to_json(), self._origin.weights_hashes()])
+        return content_hash([self._config.to_json(), self._checkpoint.weights_hashes()])
 
     def save(self, folder: Path) -> None:
-        write_json(folder / CONFIG, self._design.to_json())
+        write_json(folder / CONFIG, self._config.to_json())
         save_model(self.network, str(folder / WEIGHTS))
-        self.save_generation(folder, self._origin.generation)
+        self.save_generation(folder, self._checkpoint.generation)
 
     def save_generation(self, folder: Path, settings: GenerationSettings) -> None:
         lengths = {"max_tokens": settings.max_tokens or self.max_target_tokens}
         write_json(folder / GENERATION, settings.model_dump(exclude=FREE_GENERATION_KEYS) | lengths)
 
-    def _starts(self, sources: Sequence[Encoded]) -> Tensor:
-        return torch.full((len(sources),), BOUNDARY, device=self.device)
+    def _decoder(self, sources: Sequence[Encoded]) -> IncrementalDecoder:
+        return R2GenDecoder(self._encode(sources, R2GenAdapter(self.network)), BOUNDARY)
 
-    def _decoding(self, sources: Sequence[Encoded]) -> Sequences:
-        wiring = _Wiring(self.network)
-        return _Decoding(wiring, self._look_at(sources, wiring))
-
-    def _look_at(self, sources: Sequence[Encoded], wiring: ArchitectureAdapter) -> SourceMemory:
+    def _encode(self, sources: Sequence[Encoded], adapter: ArchitectureAdapter) -> EncoderOutput:
         backbone = self.network.backbone
-        features = backbone.embedder(pixels(cast(Sequence[Study], sources), self.training, self.device))
+        features = backbone.embedder(pixels(cast(Sequence[StudyImages], sources), self.training, self.device))
         for block in (block for stage in backbone.encoder.stages for block in stage.layers):
             # A second pass would count a micro-batch twice in statistics that are not frozen.
-            features = block(features) if backbone.training else wiring.run(block, features)
+            features = block(features) if backbone.training else adapter.run(block, features)
         patches = features.permute(0, 2, 3, 1).flatten(0, 2)
-        return SourceMemory(wiring, patches, Rows([len(patches) // len(sources)] * len(sources), self.device))
+        return EncoderOutput(adapter, patches, [len(patches) // len(sources)] * len(sources))
 
 
-class _Wiring(ArchitectureAdapter):
+class R2GenAdapter(ArchitectureAdapter):
     """Made for one pass or one search, since it holds the relational memory."""
 
-    levels: Sequence[Level]
+    levels: Sequence[Level] = ()
+    """How the next tokens follow each other and the memory. If it is empty, each token starts a report."""
     memory: Tensor | None = None
 
-    def __init__(self, network: Network, recomputes: bool = False) -> None:
-        super().__init__(network, recomputes)
+    def __init__(self, network: Network, checkpointing: bool = False) -> None:
+        super().__init__(network, checkpointing)
         self.head_size = network.sizes.width // network.sizes.heads
         self.attention_dropout = network.dropout.p
 
@@ -182,26 +176,24 @@ class _Wiring(ArchitectureAdapter):
         return [(reader.key(hidden), reader.value(hidden)) for reader in readers]
 
     def decode(
-        self, tokens: Tensor, positions: Tensor, attend: SelfAttention, consult: SourceAttention
+        self, tokens: Tensor, positions: Tensor, attend: SelfAttention, cross_attend: CrossAttention
     ) -> Tensor:
         network = self.network
         embedded = network.embed(tokens, positions)
-        self.memory = memory = network.memory(network.dropout(embedded), self.levels, self.memory)
+        levels = self.levels or [(list(range(len(tokens))), [0] * len(tokens))]
+        self.memory = memory = network.memory(network.dropout(embedded), levels, self.memory)
         hidden = network.dropout(embedded)
         for index, layer in enumerate(network.decoder):
-            hidden = self.run(layer, hidden, memory.flatten(1), index, attend, consult)
+            hidden = self.run(layer, hidden, memory.flatten(1), index, attend, cross_attend)
         logits: Tensor = network.head(network.decoder_norm(hidden))
         return logits
 
 
-class _Decoding(Sequences):
+class R2GenDecoder(IncrementalDecoder):
     """Each sequence goes on from the memory of the one that it continues."""
 
-    def __init__(self, wiring: _Wiring, memory: SourceMemory) -> None:
-        super().__init__(wiring, memory)
-        self._remembering = wiring
-        wiring.levels = [(list(range(memory.rows.count)), [0] * memory.rows.count)]
+    _adapter: R2GenAdapter
 
     def keep(self, sequences: Tensor) -> None:
         super().keep(sequences)
-        self._remembering.levels = [(list(range(len(sequences))), sequences.tolist())]
+        self._adapter.levels = [(list(range(len(sequences))), sequences.tolist())]

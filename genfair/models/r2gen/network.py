@@ -8,14 +8,14 @@ import torch
 from torch import Tensor, nn
 from transformers import ResNetConfig, ResNetModel
 
+from genfair.models.architecture_adapter import CrossAttention, SelfAttention
 from genfair.models.r2gen.memory import RelationalMemory
-from genfair.models.wiring import SelfAttention, SourceAttention
 
 DROPOUT, PATCH_DROPOUT = 0.1, 0.5
 
 
 @dataclass(frozen=True)
-class Sizes:
+class LayerSizes:
     backbone: dict[str, Any]
     """Fields of transformers' ResNetConfig."""
     layers: int
@@ -40,12 +40,11 @@ class Norm(nn.Module):
 
 
 class ConditionedNorm(nn.Module):
-    def __init__(self, sizes: Sizes) -> None:
+    def __init__(self, sizes: LayerSizes) -> None:
         super().__init__()
         self.plain = Norm(sizes.width)
-        self.gain, self.shift = (
-            _mlp(sizes.memory_slots * sizes.width, sizes.width, sizes.width, 0) for _ in "ab"
-        )
+        self.gain = _mlp(sizes.memory_slots * sizes.width, sizes.width, sizes.width, 0)
+        self.shift = _mlp(sizes.memory_slots * sizes.width, sizes.width, sizes.width, 0)
         for layer in self.modules():
             if isinstance(layer, nn.Linear):
                 nn.init.constant_(layer.bias, 0.1)
@@ -59,12 +58,12 @@ class Projections(nn.Module):
         super().__init__()
         self.query, self.key, self.value, self.output = (nn.Linear(width, width) for _ in range(4))
 
-    def among(self, hidden: Tensor, layer: int, attend: SelfAttention) -> Any:
+    def self_attend(self, hidden: Tensor, layer: int, attend: SelfAttention) -> Any:
         return self.output(attend(layer, self.query(hidden), self.key(hidden), self.value(hidden)))
 
 
 class EncoderLayer(nn.Module):
-    def __init__(self, sizes: Sizes, dropout: float) -> None:
+    def __init__(self, sizes: LayerSizes, dropout: float) -> None:
         super().__init__()
         self.attention = Projections(sizes.width)
         self.feed_forward = _mlp(sizes.width, sizes.feed_forward_width, sizes.width, dropout)
@@ -72,12 +71,12 @@ class EncoderLayer(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, hidden: Tensor, index: int, attend: SelfAttention) -> Any:
-        hidden = hidden + self.dropout(self.attention.among(self.norms[0](hidden), index, attend))
+        hidden = hidden + self.dropout(self.attention.self_attend(self.norms[0](hidden), index, attend))
         return hidden + self.dropout(self.feed_forward(self.norms[1](hidden)))
 
 
 class DecoderLayer(nn.Module):
-    def __init__(self, sizes: Sizes, dropout: float) -> None:
+    def __init__(self, sizes: LayerSizes, dropout: float) -> None:
         super().__init__()
         self.attention, self.image_attention = Projections(sizes.width), Projections(sizes.width)
         self.feed_forward = _mlp(sizes.width, sizes.feed_forward_width, sizes.width, dropout)
@@ -85,18 +84,19 @@ class DecoderLayer(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(
-        self, hidden: Tensor, memory: Tensor, index: int, attend: SelfAttention, consult: SourceAttention
+        self, hidden: Tensor, memory: Tensor, index: int, attend: SelfAttention, cross_attend: CrossAttention
     ) -> Any:
-        hidden = hidden + self.dropout(self.attention.among(self.norms[0](hidden, memory), index, attend))
-        read = consult(index, self.image_attention.query(self.norms[1](hidden, memory)))
+        attended = self.attention.self_attend(self.norms[0](hidden, memory), index, attend)
+        hidden = hidden + self.dropout(attended)
+        read = cross_attend(index, self.image_attention.query(self.norms[1](hidden, memory)))
         hidden = hidden + self.dropout(self.image_attention.output(read))
         return hidden + self.dropout(self.feed_forward(self.norms[2](hidden, memory)))
 
 
 class Network(nn.Module):
-    """The weights. The wiring in model.py runs them."""
+    """The weights. The adapter in model.py runs them."""
 
-    def __init__(self, sizes: Sizes, words: int, dropout: float | None) -> None:
+    def __init__(self, sizes: LayerSizes, words: int, dropout: float | None) -> None:
         super().__init__()
         rate, patch_rate = (DROPOUT, PATCH_DROPOUT) if dropout is None else (dropout, dropout)
         self.sizes, width = sizes, sizes.width
@@ -108,7 +108,7 @@ class Network(nn.Module):
         for matrix in self.parameters():
             if matrix.ndim > 1:
                 nn.init.xavier_uniform_(matrix)
-        # These keep their usual start.
+        # These are made last, so that they keep their own initialisation.
         self.backbone: Any = _backbone(sizes.backbone)
         self.patches = nn.Sequential(
             nn.Linear(self.backbone.config.hidden_sizes[-1], width), nn.ReLU(), nn.Dropout(patch_rate)
@@ -117,13 +117,10 @@ class Network(nn.Module):
 
     def embed(self, tokens: Tensor, positions: Tensor) -> Any:
         width = self.sizes.width
-        angles = (
-            positions[:, None]
-            * (torch.arange(0, width, 2, device=tokens.device) * -(math.log(1e4) / width)).exp()
-        )
-        return self.embedding(tokens) * math.sqrt(width) + torch.stack(
-            [angles.sin(), angles.cos()], -1
-        ).flatten(1)
+        frequencies = (torch.arange(0, width, 2, device=tokens.device) * -(math.log(1e4) / width)).exp()
+        angles = positions[:, None] * frequencies
+        sinusoids = torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
+        return self.embedding(tokens) * math.sqrt(width) + sinusoids
 
 
 def _mlp(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Sequential:

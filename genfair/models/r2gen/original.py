@@ -11,10 +11,10 @@ from genfair.config.recipe import GenerationSettings
 from genfair.errors import InputError
 from genfair.files import file_hash, read_json
 from genfair.models.r2gen.backbone import from_torchvision, sizes_of
-from genfair.models.r2gen.model import Design, Origin
-from genfair.models.r2gen.network import Sizes
+from genfair.models.r2gen.model import R2GenCheckpoint, R2GenConfig
+from genfair.models.r2gen.network import LayerSizes
 from genfair.models.r2gen.vocabulary import Vocabulary
-from genfair.models.r2gen.weights import load_strictly, read_pickle, rename
+from genfair.models.r2gen.weights import load_strictly, read_pickle, renamed
 
 
 class Published(NamedTuple):
@@ -31,6 +31,7 @@ SEARCH = GenerationSettings(beams=3, length_penalty=0.0)
 
 _BACKBONE = "visual_extractor.model."
 _BACKBONE_PARTS = {"0": "conv1", "1": "bn1", "4": "layer1", "5": "layer2", "6": "layer3", "7": "layer4"}
+_TO_TORCHVISION = [(rf"^{_BACKBONE}([^.]*)", lambda found: _BACKBONE_PARTS[found[1]])]
 _PROJECTIONS = ("query", "key", "value", "output")
 _NAMES = [
     (r"^encoder_decoder\.(model\.)?", ""),
@@ -61,14 +62,12 @@ _NAMES = [
 _POSITIONS = "encoder_decoder.model.tgt_embed.1.pe"
 
 
-def original_origin(path: str, settings: R2GenSettings, needs_weights: bool) -> Origin:
+def original_checkpoint(path: str, settings: R2GenSettings, needs_weights: bool) -> R2GenCheckpoint:
     weights, sizes = _read_checkpoint(path, settings.heads, needs_weights)
     annotation = settings.annotation or str(Path(path).with_name("annotation.json"))
     reports, published = read_annotation(annotation)
-    cleaning, min_count = (
-        settings.cleaning or published.cleaning,
-        settings.min_word_count or published.min_word_count,
-    )
+    cleaning = settings.cleaning or published.cleaning
+    min_count = settings.min_word_count or published.min_word_count
     vocabulary, rows = Vocabulary.of(reports, cleaning, min_count), len(weights["embedding.weight"])
     if len(vocabulary) != rows:
         raise InputError(
@@ -76,8 +75,8 @@ def original_origin(path: str, settings: R2GenSettings, needs_weights: bool) -> 
             f"the cleaning {cleaning} and a min_word_count of {min_count}. Give the annotation file that it "
             "was trained with, and its own r2gen settings."
         )
-    return Origin(
-        Design(sizes, vocabulary, settings.views or published.views, settings.image_size),
+    return R2GenCheckpoint(
+        R2GenConfig(sizes, vocabulary, settings.views or published.views, settings.image_size),
         SEARCH.model_copy(update={"max_tokens": published.max_tokens}),
         load_into=lambda network: load_strictly(network, weights, path),
         weights_hashes=lambda: [file_hash(Path(path))],
@@ -99,23 +98,16 @@ def read_annotation(path: str) -> tuple[list[str], Published]:
         raise InputError(f"{path} has no list 'train' of rows with report and image_path. {remedy}") from None
 
 
-def _read_checkpoint(path: str, heads: int, needs_weights: bool) -> tuple[dict[str, Tensor], Sizes]:
+def _read_checkpoint(path: str, heads: int, needs_weights: bool) -> tuple[dict[str, Tensor], LayerSizes]:
     saved: Any = read_pickle(path, needs_weights)
     try:
         # Training on several GPUs adds a prefix.
-        stored = {
-            name.removeprefix("module."): tensor for name, tensor in saved.get("state_dict", saved).items()
-        }
-        backbone = from_torchvision(
-            {_torchvision_name(name): tensor for name, tensor in stored.items() if name.startswith(_BACKBONE)}
-        )
-        weights = {
-            rename(name, _NAMES): tensor
-            for name, tensor in stored.items()
-            if not name.startswith(_BACKBONE) and name != _POSITIONS
-        }
+        stored = renamed(saved.get("state_dict", saved), [(r"^module\.", "")])
+        stored.pop(_POSITIONS, None)
+        backbone = {name: stored.pop(name) for name in list(stored) if name.startswith(_BACKBONE)}
+        backbone, weights = from_torchvision(renamed(backbone, _TO_TORCHVISION)), renamed(stored, _NAMES)
         width = weights["embedding.weight"].shape[1]
-        sizes = Sizes(
+        sizes = LayerSizes(
             backbone=sizes_of(backbone),
             layers=sum(bool(re.fullmatch(r"encoder\.\d+\.norms\.0\.weight", name)) for name in weights),
             heads=heads,
@@ -128,8 +120,3 @@ def _read_checkpoint(path: str, heads: int, needs_weights: bool) -> tuple[dict[s
             f"{path} is not a checkpoint of the original R2Gen with a ResNet. Give one, or a model's folder."
         ) from None
     return weights | {f"backbone.{name}": tensor for name, tensor in backbone.items()}, sizes
-
-
-def _torchvision_name(name: str) -> str:
-    part, _, rest = name.removeprefix(_BACKBONE).partition(".")
-    return f"{_BACKBONE_PARTS[part]}.{rest}"

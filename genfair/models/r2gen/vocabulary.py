@@ -12,7 +12,7 @@ from genfair.config.model import Cleaning
 BOUNDARY = 0
 UNKNOWN = "<unk>"
 
-# Each is (old, new, passes). A run longer than its passes can shorten keeps a rest, as in the original.
+# Each is (old, new, passes). As in the original, a long run of dots or spaces may outlast its passes.
 _LIST_NUMBERS = [
     ("1. ", "", 1),
     *((f"{before}{number}. ", ". ", 1) for before in (". ", " ") for number in range(2, 6)),
@@ -42,9 +42,8 @@ class Vocabulary:
     @classmethod
     def of(cls, reports: Iterable[str], cleaning: Cleaning, min_count: int) -> Self:
         counts = Counter(word for report in reports for word in clean(report, cleaning))
-        return cls(
-            sorted([UNKNOWN, *(word for word, count in counts.items() if count >= min_count)]), cleaning
-        )
+        frequent = [word for word, count in counts.items() if count >= min_count]
+        return cls(sorted([UNKNOWN, *frequent]), cleaning)
 
     def __len__(self) -> int:
         return len(self.words) + 1

@@ -15,10 +15,11 @@ from genfair.errors import InputError
 PICKLES = (".pth", ".pt")
 
 
-def rename(name: str, rules: list[Any]) -> str:
+def renamed(weights: Mapping[str, Tensor], rules: list[Any]) -> dict[str, Tensor]:
+    """Apply each (pattern, replacement) of `rules` in turn to the names."""
     for pattern, replacement in rules:
-        name = re.sub(pattern, replacement, name)
-    return name
+        weights = {re.sub(pattern, replacement, name): tensor for name, tensor in weights.items()}
+    return dict(weights)
 
 
 def read_pickle(path: str, needs_weights: bool) -> Any:
@@ -27,15 +28,10 @@ def read_pickle(path: str, needs_weights: bool) -> Any:
         raise InputError(f"There is no file {path}. Check the path.")
     # The original stores its best score as a NumPy number, under NumPy 1's or NumPy 2's name.
     scalar = np.float64(0).__reduce__()[0]
-    numbers: list[Any] = [
-        scalar,
-        (scalar, "numpy.core.multiarray.scalar"),
-        np.dtype,
-        np.dtypes.Float64DType,
-        np.dtypes.Float32DType,
-    ]
+    numbers: list[Any] = [scalar, (scalar, "numpy.core.multiarray.scalar")]
+    dtypes = [np.dtype, np.dtypes.Float64DType, np.dtypes.Float32DType]
     try:
-        with torch.serialization.safe_globals(numbers):
+        with torch.serialization.safe_globals(numbers + dtypes):
             return torch.load(path, "cpu" if needs_weights else "meta", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError):
         raise InputError(
@@ -45,13 +41,9 @@ def read_pickle(path: str, needs_weights: bool) -> Any:
 
 
 def load_strictly(module: nn.Module, weights: Mapping[str, Tensor], file: str) -> None:
+    places = module.state_dict()
     # Files from before torch 0.4.1 do not count batches.
-    places = {
-        name: place
-        for name, place in module.state_dict().items()
-        if name in weights or "num_batches" not in name
-    }
-    faults = [f"{name} is missing" for name in places if name not in weights]
+    faults = [f"{name} is missing" for name in places if name not in weights and "num_batches" not in name]
     faults += [f"{name} has no place" for name in weights if name not in places]
     faults += [
         f"{name} is {list(weights[name].shape)}, not {list(place.shape)}"

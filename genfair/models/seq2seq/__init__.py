@@ -4,7 +4,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_L
 
 from genfair.models.hub import Checkpoint
 from genfair.models.protocol import LoadOptions
-from genfair.models.seq2seq.packed import WIRINGS, PackedSeq2Seq
+from genfair.models.seq2seq.packed import ADAPTERS, PackedSeq2Seq
 from genfair.models.seq2seq.shared_source import Seq2Seq
 
 
@@ -13,5 +13,5 @@ def load_seq2seq(checkpoint: Checkpoint, load_options: LoadOptions) -> Seq2Seq |
     config = checkpoint.config
     if not config.is_encoder_decoder or config.model_type not in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:
         return None
-    wiring = WIRINGS.get(config.model_type)
-    return (PackedSeq2Seq if wiring and wiring.fits(config) else Seq2Seq)(checkpoint, load_options)
+    adapter = ADAPTERS.get(config.model_type)
+    return (PackedSeq2Seq if adapter and adapter.fits(config) else Seq2Seq)(checkpoint, load_options)

@@ -4,11 +4,11 @@ from typing import Any
 
 from torch import Tensor
 
-from genfair.models.kernels import dropout, for_products
-from genfair.models.wiring import ArchitectureAdapter, SelfAttention, SourceAttention
+from genfair.models.architecture_adapter import ArchitectureAdapter, CrossAttention, SelfAttention
+from genfair.models.kernels import dropout, to_autocast_dtype
 
 
-class BartWiring(ArchitectureAdapter):
+class BartAdapter(ArchitectureAdapter):
     def __init__(self, network: Any) -> None:
         super().__init__(network)
         self.head_size = network.config.d_model // network.config.decoder_attention_heads
@@ -24,17 +24,17 @@ class BartWiring(ArchitectureAdapter):
         hidden = _embed(encoder, tokens, positions)
         for index, layer in enumerate(encoder.layers):
             hidden = self.run(_encoder_layer, layer, index, hidden, attend)
-        hidden = for_products(hidden)
+        hidden = to_autocast_dtype(hidden)
         readers = [layer.encoder_attn for layer in self.network.model.decoder.layers]
         return [(reader.k_proj(hidden), reader.v_proj(hidden)) for reader in readers]
 
     def decode(
-        self, tokens: Tensor, positions: Tensor, attend: SelfAttention, consult: SourceAttention
+        self, tokens: Tensor, positions: Tensor, attend: SelfAttention, cross_attend: CrossAttention
     ) -> Tensor:
         decoder = self.network.model.decoder
         hidden = _embed(decoder, tokens, positions)
         for index, layer in enumerate(decoder.layers):
-            hidden = self.run(_decoder_layer, layer, index, hidden, attend, consult)
+            hidden = self.run(_decoder_layer, layer, index, hidden, attend, cross_attend)
         logits: Tensor = self.network.lm_head(hidden)
         return logits.add(self.network.final_logits_bias.to(logits.dtype))
 
@@ -44,10 +44,10 @@ def _encoder_layer(layer: Any, index: int, hidden: Tensor, attend: SelfAttention
 
 
 def _decoder_layer(
-    layer: Any, index: int, hidden: Tensor, attend: SelfAttention, consult: SourceAttention
+    layer: Any, index: int, hidden: Tensor, attend: SelfAttention, cross_attend: CrossAttention
 ) -> Any:
     hidden = _attend_to_self(layer, index, hidden, attend)
-    read = layer.encoder_attn.out_proj(consult(index, layer.encoder_attn.q_proj(hidden)))
+    read = layer.encoder_attn.out_proj(cross_attend(index, layer.encoder_attn.q_proj(hidden)))
     return _feed_forward(layer, layer.encoder_attn_layer_norm(hidden + _drop(layer, read)))
 
 
@@ -61,7 +61,7 @@ def _embed(stack: Any, tokens: Tensor, positions: Tensor) -> Any:
 
 
 def _attend_to_self(layer: Any, index: int, hidden: Tensor, attend: SelfAttention) -> Any:
-    attention, read = layer.self_attn, for_products(hidden)
+    attention, read = layer.self_attn, to_autocast_dtype(hidden)
     attended = attend(index, attention.q_proj(read), attention.k_proj(read), attention.v_proj(read))
     return layer.self_attn_layer_norm(hidden + _drop(layer, attention.out_proj(attended)))
 

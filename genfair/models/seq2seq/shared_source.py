@@ -7,7 +7,6 @@ from torch import Tensor
 from transformers import AutoModelForSeq2SeqLM
 
 from genfair.config.model import SOURCE_SLOT, check_slot
-from genfair.config.recipe import GenerationSettings
 from genfair.data.columns import filled_prose
 from genfair.data.tables import Table
 from genfair.errors import InputError
@@ -15,8 +14,7 @@ from genfair.models.hub import Checkpoint
 from genfair.models.packing import Rows, flat_tokens
 from genfair.models.pretrained import PretrainedGenerator
 from genfair.models.protocol import Encoded, LoadOptions, TargetScores
-from genfair.models.sampling import Sampler
-from genfair.models.tokenizing import encode_prompts, encode_targets, special_frame
+from genfair.models.tokenizing import as_plain_text, encode_prompts, special_frame, tokenize, truncate
 
 _IGNORED_LABEL = -100
 
@@ -37,13 +35,13 @@ class Seq2Seq(PretrainedGenerator):
         self.check_length("max_target_tokens", self.max_target_tokens)
 
     def encode_sources(self, examples: Table) -> list[Encoded]:
-        sources = filled_prose(examples, "source")
-        return encode_prompts(
-            self.tokenizer, self.prompt, sources, self.max_source_tokens, special_frame(self.tokenizer)
-        )
+        sources, frame = filled_prose(examples, "source"), special_frame(self.tokenizer)
+        return encode_prompts(self.tokenizer, self.prompt, sources, self.max_source_tokens, frame)
 
     def encode_targets(self, texts: Sequence[str]) -> list[Encoded]:
-        return encode_targets(self.tokenizer, texts, self.max_target_tokens)
+        _, closing = special_frame(self.tokenizer, "text_target")
+        found = tokenize(self.tokenizer, as_plain_text(self.tokenizer, texts), "text_target")
+        return [truncate(tokens, self.max_target_tokens, closing) for tokens in found]
 
     def forward(
         self, sources: Sequence[Encoded], targets: Sequence[Sequence[Encoded]], label_smoothing: float = 0.0
@@ -51,46 +49,18 @@ class Seq2Seq(PretrainedGenerator):
         tokens, rows = self._pad(sources, self.tokenizer.pad_token_id)
         encoded = self.network.get_encoder()(input_ids=tokens, attention_mask=rows.filled.long())
         owners = [index for index, own in enumerate(targets) for _ in own]
-        flat = [one for own in targets for one in own]
-        labels, label_rows = self._pad(flat, _IGNORED_LABEL)
+        labels, label_rows = self._pad([one for own in targets for one in own], _IGNORED_LABEL)
         logits = self.network(
             encoder_outputs=type(encoded)(last_hidden_state=encoded.last_hidden_state[owners]),
             attention_mask=rows.filled[owners].long(),
             labels=labels,
             use_cache=False,
         ).logits
-        return TargetScores.from_logits(logits.flatten(0, 1), label_rows.slots, flat, label_smoothing)
-
-    def sample(self, sources: Sequence[Encoded], sampler: Sampler) -> list[list[str]]:
-        return sampler.by_source(self._to_text(self._draw(sources, sampler)))
-
-    def _draw(self, sources: Sequence[Encoded], sampler: Sampler) -> list[list[int]]:
-        config = self._generation_config(GenerationSettings(max_tokens=sampler.steps))
-        config.forced_eos_token_id = config.eos_token_id
-        repeated = [source for source in sources for _ in range(sampler.count)]
-        return self._generate(repeated, config, logits_processor=sampler.as_logits_processor())
-
-    def generate(self, sources: Sequence[Encoded], settings: GenerationSettings) -> list[str]:
-        return self._to_text(self._search(sources, self._generation_config(settings)))
-
-    def _search(self, sources: Sequence[Encoded], config: Any) -> list[list[int]]:
-        return self._generate(sources, config)
-
-    def check_generation(self, settings: GenerationSettings) -> None:
-        self.check_length("max_tokens", settings.max_tokens or self.max_target_tokens)
-
-    def cache_values(self, source: Encoded, sequences: int, steps: int) -> int:
-        return self._cache_width * sequences * (source.size + steps)
+        return TargetScores.from_logits(logits.flatten(0, 1), label_rows.slots, targets, label_smoothing)
 
     def _generate(self, sources: Sequence[Encoded], config: Any, **options: Any) -> list[list[int]]:
         tokens, rows = self._pad(sources, self.tokenizer.pad_token_id)
-        generated: Tensor = self._own_generate(
-            config,
-            input_ids=tokens,
-            attention_mask=rows.filled.long(),
-            **options,
-        )
-        return generated.tolist()
+        return self._own_generate(config, input_ids=tokens, attention_mask=rows.filled.long(), **options)
 
     def _pad(self, texts: Sequence[Encoded], padding: int) -> tuple[Tensor, Rows]:
         rows = Rows([text.size for text in texts], self.device)

@@ -4,11 +4,11 @@ from typing import Any
 
 from torch import Tensor
 
-from genfair.models.kernels import for_products
-from genfair.models.wiring import ArchitectureAdapter, SelfAttention, SourceAttention
+from genfair.models.architecture_adapter import ArchitectureAdapter, CrossAttention, SelfAttention
+from genfair.models.kernels import to_autocast_dtype
 
 
-class T5Wiring(ArchitectureAdapter):
+class T5Adapter(ArchitectureAdapter):
     attention_scale = 1.0
 
     def __init__(self, network: Any) -> None:
@@ -33,17 +33,17 @@ class T5Wiring(ArchitectureAdapter):
         hidden = encoder.dropout(encoder.embed_tokens(tokens))
         for index, block in enumerate(encoder.block):
             hidden = self.run(_encoder_block, block, index, hidden, attend)
-        hidden = for_products(encoder.dropout(encoder.final_layer_norm(hidden)))
+        hidden = to_autocast_dtype(encoder.dropout(encoder.final_layer_norm(hidden)))
         readers = [block.layer[1].EncDecAttention for block in self.network.decoder.block]
         return [(reader.k(hidden), reader.v(hidden)) for reader in readers]
 
     def decode(
-        self, tokens: Tensor, positions: Tensor, attend: SelfAttention, consult: SourceAttention
+        self, tokens: Tensor, positions: Tensor, attend: SelfAttention, cross_attend: CrossAttention
     ) -> Tensor:
         decoder, config = self.network.decoder, self.network.config
         hidden = decoder.dropout(decoder.embed_tokens(tokens))
         for index, block in enumerate(decoder.block):
-            hidden = self.run(_decoder_block, block, index, hidden, attend, consult)
+            hidden = self.run(_decoder_block, block, index, hidden, attend, cross_attend)
         hidden = decoder.dropout(decoder.final_layer_norm(hidden))
         # Only the original T5 scales, and mT5's configuration has no such field.
         if getattr(config, "scale_decoder_outputs", False):
@@ -58,15 +58,15 @@ def _encoder_block(block: Any, index: int, hidden: Tensor, attend: SelfAttention
 
 
 def _decoder_block(
-    block: Any, index: int, hidden: Tensor, attend: SelfAttention, consult: SourceAttention
+    block: Any, index: int, hidden: Tensor, attend: SelfAttention, cross_attend: CrossAttention
 ) -> Any:
     own, cross, feed_forward = block.layer
     hidden = hidden + _attend_to_self(own, index, hidden, attend)
-    read = consult(index, cross.EncDecAttention.q(cross.layer_norm(hidden)))
+    read = cross_attend(index, cross.EncDecAttention.q(cross.layer_norm(hidden)))
     return feed_forward(hidden + cross.dropout(cross.EncDecAttention.o(read)))
 
 
 def _attend_to_self(layer: Any, index: int, hidden: Tensor, attend: SelfAttention) -> Any:
-    attention, normed = layer.SelfAttention, for_products(layer.layer_norm(hidden))
+    attention, normed = layer.SelfAttention, to_autocast_dtype(layer.layer_norm(hidden))
     attended = attend(index, attention.q(normed), attention.k(normed), attention.v(normed))
     return layer.dropout(attention.o(attended))

@@ -1,6 +1,6 @@
 """How an architecture joins an encoder-decoder's submodules, with attention left to the caller.
 
-Tokens are flat, [tokens, width], so nothing but attention sees padding. A wiring depends on the names of
+Tokens are flat, [tokens, width], so nothing but attention sees padding. An adapter depends on the names of
 submodules, which checkpoints fix, and not on the arguments of transformers' layers, which change.
 """
 
@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 SelfAttention = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 """(layer, queries, keys, values) to the attended values."""
-SourceAttention = Callable[[int, Tensor], Tensor]
+CrossAttention = Callable[[int, Tensor], Tensor]
 """(layer, queries) to the attended values of the source."""
 
 
@@ -23,19 +23,19 @@ class ArchitectureAdapter(ABC):
     attention_dropout: float
     attention_scale: float | None = None
 
-    def __init__(self, network: Any, recomputes: bool = False) -> None:
-        self.network, self.recomputes = network, recomputes
+    def __init__(self, network: Any, checkpointing: bool = False) -> None:
+        self.network, self.checkpointing = network, checkpointing
 
     def run(self, layer: Callable[..., Tensor], *inputs: Any) -> Tensor:
         """Call one layer. Under gradient checkpointing, only its inputs are kept for the backward pass."""
-        if not self.recomputes or not torch.is_grad_enabled():
+        if not self.checkpointing or not torch.is_grad_enabled():
             return layer(*inputs)
         output: Tensor = checkpoint(layer, *inputs, use_reentrant=False)
         return output
 
     @staticmethod
     def fits(config: Any) -> bool:
-        """Does this wiring compute just what transformers would for this configuration?"""
+        """Does this adapter compute just what transformers would for this configuration?"""
         return True
 
     def position_bias(self, distances: Tensor, decoder: bool) -> Tensor | None:
@@ -48,6 +48,6 @@ class ArchitectureAdapter(ABC):
 
     @abstractmethod
     def decode(
-        self, tokens: Tensor, positions: Tensor, attend: SelfAttention, consult: SourceAttention
+        self, tokens: Tensor, positions: Tensor, attend: SelfAttention, cross_attend: CrossAttention
     ) -> Tensor:
         """Run the decoder and the vocabulary head, and return logits."""
