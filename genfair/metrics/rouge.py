@@ -1,15 +1,14 @@
 """ROUGE F1, equal to `rouge-score`'s with stemming.
 
-Each word is stemmed once and becomes an integer. N-grams are then matched for many pairs in one sort.
+Each word is stemmed once and becomes an integer. N-grams are then matched for many pairs at once.
 """
 
 import re
 import string
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
-from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,14 +16,10 @@ from rapidfuzz.distance import LCSseq
 
 from genfair.errors import InputError, suggest
 from genfair.metrics.metric import Metric, Statistics, Texts
-from genfair.progress import progress
+from genfair.metrics.ngrams import Tokenised, chunks
 
 FAMILY = "ROUGE"
 KINDS = ("rougeL", "rougeLsum", "rouge1", "rouge2")
-
-# Pairs are scored a chunk at a time, so memory does not grow with the table.
-CHUNK_PAIRS = 4096
-CHUNK_CHARACTERS = 4_000_000
 
 _KEPT = (string.ascii_lowercase + string.digits).encode()
 _OTHERS_TO_SPACE = bytes(byte if byte in _KEPT else ord(" ") for byte in range(256))
@@ -38,14 +33,11 @@ def rouge_scores(
     for kind in kinds:
         if kind not in KINDS:
             raise InputError(f"'{kind}' is not a kind of ROUGE. {suggest(kind, KINDS)}")
-    pairs = list(zip(predictions, references, strict=True))
-    scores = {kind: np.zeros(len(pairs)) for kind in kinds}
-    with progress("ROUGE", len(pairs)) as advance:
-        for rows in _chunks(pairs):
-            chunk = _Chunk(pairs[rows])
-            for kind, values in scores.items():
-                values[rows] = chunk.f1(kind)
-            advance(rows.stop - rows.start)
+    scores = {kind: np.zeros(len(predictions)) for kind in kinds}
+    for rows in chunks(FAMILY, predictions, references):
+        chunk = _Chunk(predictions[rows], references[rows])
+        for kind, values in scores.items():
+            values[rows] = chunk.f1(kind)
     return scores
 
 
@@ -89,15 +81,6 @@ def _stemmer() -> Callable[[str], str]:
     return lru_cache(maxsize=200_000)(PorterStemmer().stem)
 
 
-def _chunks(pairs: Sequence[tuple[str, str]]) -> Iterator[slice]:
-    start = characters = 0
-    for stop, (prediction, reference) in enumerate(pairs, 1):
-        characters += len(prediction) + len(reference)
-        if stop == len(pairs) or stop - start == CHUNK_PAIRS or characters >= CHUNK_CHARACTERS:
-            yield slice(start, stop)
-            start, characters = stop, 0
-
-
 class _Vocabulary(dict[bytes, int]):
     """Numbers the words. Those with one stem share a number."""
 
@@ -116,61 +99,35 @@ class _Vocabulary(dict[bytes, int]):
 class _Chunk:
     """Some pairs of texts, tokenised."""
 
-    def __init__(self, pairs: Sequence[tuple[str, str]]) -> None:
-        self.pairs = pairs
+    def __init__(self, predictions: Sequence[str], references: Sequence[str]) -> None:
+        self.pairs = list(zip(predictions, references, strict=True))
         self.vocabulary = _Vocabulary()
-        tokens = {text: self.vocabulary.encode(text) for text in set(chain.from_iterable(pairs))}
-        self.predictions = [tokens[prediction] for prediction, _ in pairs]
-        self.references = [tokens[reference] for _, reference in pairs]
+        self.texts = Tokenised(self.vocabulary.encode, predictions, references)
 
     def f1(self, kind: str) -> NDArray[np.float64]:
         order = 2 if kind == "rouge2" else 1
         if kind == "rougeL":
-            hits = np.array(list(map(LCSseq.similarity, self.predictions, self.references)))
+            hits = np.array(list(map(LCSseq.similarity, *self.texts.tokens)))
         elif kind == "rougeLsum":
             hits = np.array([self._summary_hits(row) for row in range(len(self.pairs))])
         else:
-            hits = self._shared_ngrams(order)
+            hits = self.texts.matches(order)
         # The operations come in rouge-score's order, so that the results are equal to the last bit.
-        precision = hits / np.maximum(_lengths(self.predictions) - order + 1, 1)
-        recall = hits / np.maximum(_lengths(self.references) - order + 1, 1)
+        precision, recall = (hits / np.maximum(length - order + 1, 1) for length in self.texts.lengths)
         f1: NDArray[np.float64] = 2 * precision * recall / np.where(hits > 0, precision + recall, 1)
         return f1
-
-    def _shared_ngrams(self, order: int) -> NDArray[np.float64]:
-        size = max(len(self.vocabulary.stems), 1)
-        keys, counts = _count_ngrams(self.predictions, order, size)
-        other_keys, other_counts = _count_ngrams(self.references, order, size)
-        shared, here, there = np.intersect1d(keys, other_keys, assume_unique=True, return_indices=True)
-        hits = np.minimum(counts[here], other_counts[there])
-        return np.bincount(shared // size**order, hits, len(self.pairs)).astype(np.float64)
 
     def _summary_hits(self, row: int) -> int:
         """Reference tokens that lie on a longest common subsequence of their line and any predicted line."""
         prediction, reference = self.pairs[row]
+        predicted, stated = (column[row] for column in self.texts.tokens)
         if "\n" not in prediction and "\n" not in reference:
-            return LCSseq.similarity(self.predictions[row], self.references[row])
+            return LCSseq.similarity(predicted, stated)
         predicted_lines = [self.vocabulary.encode(line) for line in set(prediction.split("\n"))]
         matched: Counter[int] = Counter()
         for line in map(self.vocabulary.encode, reference.split("\n")):
             matched.update(line[position] for position in _union_lcs(line, predicted_lines))
-        return (matched & Counter(self.predictions[row])).total()
-
-
-def _lengths(texts: Sequence["array[int]"]) -> NDArray[np.int64]:
-    return np.fromiter(map(len, texts), np.int64, len(texts))
-
-
-def _count_ngrams(
-    texts: Sequence["array[int]"], order: int, size: int
-) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
-    """The distinct (row, n-gram) keys, as numbers in base `size`, and how often each occurs."""
-    tokens = np.frombuffer(b"".join(texts), np.int64)
-    rows = np.repeat(np.arange(len(texts)), _lengths(texts))
-    keys = rows * size + tokens
-    if order == 2:
-        keys = (keys[:-1] * size + tokens[1:])[rows[:-1] == rows[1:]]
-    return np.unique(keys, return_counts=True)
+        return (matched & Counter(predicted)).total()
 
 
 def _union_lcs(reference: Sequence[int], predictions: Sequence[Sequence[int]]) -> set[int]:

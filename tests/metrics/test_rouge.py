@@ -9,7 +9,7 @@ from rouge_score.rouge_scorer import RougeScorer
 from rouge_score.tokenizers import DefaultTokenizer
 
 from genfair.errors import InputError
-from genfair.metrics import rouge
+from genfair.metrics import ngrams
 from genfair.metrics.rouge import KINDS, rouge_scores, token_counts, untokenisable
 
 # Few words, so that repeats and ties between subsequences are common.
@@ -45,9 +45,9 @@ def test_equals_rouge_score_on_real_summaries(shared_data):
     )
 
 
-@pytest.mark.parametrize(("limit", "value"), [("CHUNK_PAIRS", 3), ("CHUNK_CHARACTERS", 40)])
+@pytest.mark.parametrize(("limit", "value"), [("CHUNK_ROWS", 3), ("CHUNK_CHARACTERS", 40)])
 def test_chunks_do_not_change_scores(monkeypatch, limit, value):
-    monkeypatch.setattr(rouge, limit, value)
+    monkeypatch.setattr(ngrams, limit, value)
     assert_equals_rouge_score([(f"small left effusion {n}", f"effusion {n % 3} is small") for n in range(10)])
 
 
