@@ -10,6 +10,7 @@ from genfair.metrics.user_metrics import user_metric
 # Each file lists its metrics as METRICS. Where a summary has room for one of a family, it shows the first.
 _FILES = (
     "rouge",
+    "bleu",
     "clinical",
     "bertscore",
 )
