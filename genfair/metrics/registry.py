@@ -11,6 +11,7 @@ from genfair.metrics.user_metrics import user_metric
 _FILES = (
     "rouge",
     "bleu",
+    "cider",
     "clinical",
     "bertscore",
 )
