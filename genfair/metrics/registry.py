@@ -12,6 +12,7 @@ _FILES = (
     "rouge",
     "bleu",
     "cider",
+    "term_f1",
     "clinical",
     "bertscore",
 )
