@@ -1,9 +1,10 @@
 """`genfair train --dry-run`: check a recipe and its data, and size the run, without reading any weights."""
 
 import math
-from dataclasses import dataclass
-from typing import Self
+from collections import defaultdict
+from collections.abc import Mapping
 
+import pandas as pd
 import psutil
 import torch
 
@@ -14,57 +15,70 @@ from genfair.finetuning.inputs import EncodedSplit, Inputs, warn_of_overlap
 from genfair.finetuning.metrics_log import known_groupings
 from genfair.models import load_model
 from genfair.models.hub import quiet_transformers
-from genfair.training.memory import Memory, estimate_memory
+from genfair.models.protocol import TextGenerator
+from genfair.training.memory import estimate_memory
 from genfair.training.step import Example
 
 # CUDA's context, and the workspaces of its libraries.
 _CUDA_RUNTIME = 700 * 2**20
 
 
-@dataclass(frozen=True)
-class DryRun:
-    form: str
-    prompt: str | None
-    parameters: dict[str, int]
-    steps: dict[str, int]
-    counts: dict[str, dict[str, int]]
-    """By split: its rows, those of each group, and those that are cut."""
-    device: str
-    memory: Memory | None
-    """None for a model that cannot run without data, such as a mixture of experts."""
-    runtime: int
-    """Bytes that the libraries themselves take on the device."""
+def dry_run(recipe: Recipe) -> str:
+    """An account of the run that `recipe` would make: its model, steps, rows and memory."""
+    inputs, training = Inputs.load(recipe), recipe.training
+    warn_of_overlap(inputs.overlap)
+    training_groups(recipe, inputs.splits["train"])
+    with quiet_transformers():
+        model = load_model(recipe.model, inputs.load_options(recipe, None))
+        model.check_generation(recipe.generation)
+        if model.reads_images:
+            inputs.with_images(lambda split: check_images(split, {}))
+        encoded = {name: EncodedSplit.of(split, model) for name, split in inputs.splits.items()}
+        steps = math.ceil(len(inputs.splits["train"]) / training.batch_size)
+        lines = [
+            f"Model: {recipe.model.name}, in the {model.form} form",
+            *([f"Prompt: {model.prompt!r}"] if model.prompt else []),
+            "Parameters: {total:,}, of which {trainable:,} are trained".format(**model.count_parameters()),
+            f"Steps: {steps * recipe.warmup.epochs:,} to warm up and {steps * training.epochs:,} to train, "
+            f"in batches of {training.batch_size}",
+        ]
+        memory = _memory(model, encoded["train"], recipe)
+    return "\n".join([*lines, "", _rows(inputs, encoded, recipe), "", memory])
 
-    @classmethod
-    def of(cls, recipe: Recipe) -> Self:
-        inputs = Inputs.load(recipe)
-        warn_of_overlap(inputs.overlap)
-        training_groups(recipe, inputs.splits["train"])
-        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        with quiet_transformers():
-            model = load_model(recipe.model, inputs.load_options(recipe, None))
-            model.check_generation(recipe.generation)
-            if model.reads_images:
-                inputs.with_images(lambda split: check_images(split, {}))
-            encoded = {name: EncodedSplit.of(split, model) for name, split in inputs.splits.items()}
-            train, parameters = encoded["train"], model.count_parameters()
-            examples = [Example(id_, source, train.references[id_]) for id_, source in train.sources.items()]
-            runtime = _CUDA_RUNTIME if device.type == "cuda" else psutil.Process().memory_info().rss
-            if device.type == "cpu" and model.weight_bits:
-                # They pass through the process at full size, and its allocator keeps that room.
-                runtime += sum(parameter.nbytes for parameter in model.parameters())
-            try:
-                memory = estimate_memory(model, examples, recipe, device)
-            except RuntimeError:
-                memory = None
-        counts = {}
-        for name, split in inputs.splits.items():
-            counts[name] = {"rows": len(split)}
-            for grouping in known_groupings(split, recipe.audit.by):
-                sizes = [*grouping.members.sum(0).tolist(), int((~grouping.members.any(1)).sum())]
-                labels = (f"{grouping.name}: {label}" for label in (*grouping.labels, "unknown"))
-                counts[name] |= dict(zip(labels, sizes, strict=True))
-            counts[name] |= {f"{kind} cut": count for kind, count in encoded[name].count_truncated().items()}
-        an_epoch = math.ceil(len(examples) / recipe.training.batch_size)
-        steps = {"warmup": an_epoch * recipe.warmup.epochs, "train": an_epoch * recipe.training.epochs}
-        return cls(model.form, model.prompt, parameters, steps, counts, device.type, memory, runtime)
+
+def _rows(inputs: Inputs, encoded: Mapping[str, EncodedSplit], recipe: Recipe) -> str:
+    """By split: its rows, those of each group, and those that are cut."""
+    counts: dict[str, dict[str, int]] = defaultdict(dict)
+    for name, split in inputs.splits.items():
+        counts["rows"][name] = len(split)
+        for grouping in known_groupings(split, recipe.audit.by):
+            sizes = [*grouping.members.sum(0), (~grouping.members.any(1)).sum()]
+            for label, size in zip((*grouping.labels, "unknown"), sizes, strict=True):
+                counts[f"{grouping.name}: {label}"][name] = size
+    for name, texts in encoded.items():
+        for kind, count in texts.count_truncated().items():
+            counts[f"{kind} cut"][name] = count
+    return pd.DataFrame(counts).T.fillna(0).map("{:,.0f}".format).to_string(col_space=11)
+
+
+def _memory(model: TextGenerator, train: EncodedSplit, recipe: Recipe) -> str:
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    runtime = _CUDA_RUNTIME if device.type == "cuda" else psutil.Process().memory_info().rss
+    if device.type == "cpu" and model.weight_bits:
+        # Quantised weights pass through the process at full size, and its allocator keeps that room.
+        runtime += sum(parameter.nbytes for parameter in model.parameters())
+    examples = [Example(id_, source, train.references[id_]) for id_, source in train.sources.items()]
+    try:
+        memory = estimate_memory(model, examples, recipe, device)
+    except RuntimeError:  # As for a mixture of experts, whose path depends on its data.
+        return "Estimated memory: unknown, since this architecture cannot run without its weights."
+    parts = {
+        "weights": memory.weights,
+        "optimizer": memory.optimizer,
+        "libraries, and the allocator's slack": runtime + memory.slack,
+        "and either a training pass (training.micro_batch_size)": memory.training,
+        "or decoding (generation.batch_size)": memory.decoding,
+    }
+    total = f"{(memory.peak + runtime) / 1e9:.1f} GB a device ({device.type}, {recipe.training.precision})"
+    lines = [f"{size / 1e9:8.1f} GB  {name}" for name, size in parts.items()]
+    return "\n".join([f"Estimated memory: {total}", *lines])

@@ -15,7 +15,7 @@ from genfair.finetuning.trackers import check_trackers
 from genfair.inference.predict import check_predictable
 from genfair.models.protocol import Encoded, LoadOptions, TextGenerator
 from genfair.progress import collect_warnings, log
-from genfair.training.candidates import OwnCandidates, read_candidates
+from genfair.training.candidates import Candidates, read_candidates
 from genfair.training.losses import find_loss
 from genfair.training.quality import Quality
 
@@ -28,7 +28,7 @@ class Inputs:
     data_hash: str
     overlap: Leaks
     quality: Quality
-    own_candidates: OwnCandidates | None
+    own_candidates: Candidates | None
     warnings: list[str]
     """About the candidates' file. They are logged at the start, and repeated in the run's audit."""
 
@@ -43,7 +43,7 @@ class Inputs:
         quality, references = Quality(recipe), splits["train"].text("reference")
         quality.scorer.check(references)
         if recipe.objective.rarity:
-            quality.scorer.tools.observations(references[:1])
+            quality.observations(references[:1])
         has_own = recipe.candidates.path and recipe.objective.ranks_candidates
         with collect_warnings() as warnings:
             own = read_candidates(recipe.candidates, splits["train"].text("id")) if has_own else None
@@ -59,7 +59,7 @@ class Inputs:
         )
 
     def load_options(self, recipe: Recipe, ranks: Ranks | None) -> LoadOptions:
-        """For training on these ranks. With none, the model is to have its shapes alone."""
+        """For training on these ranks. With None, the model has its shapes and no weights."""
         data, training = recipe.data, recipe.training
         return LoadOptions(
             *(data.max_source_tokens, data.max_target_tokens, training.precision),

@@ -1,7 +1,7 @@
 """metrics.jsonl: a line a step. Groups enter here, after the step, and never in training."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +16,13 @@ from genfair.training.checkpoints import Record
 
 
 class MetricsLog:
-    def __init__(self, path: Path, training: Table, validation: Table, audit: AuditSettings) -> None:
+    def __init__(self, path: Path, splits: Mapping[str, Table], audit: AuditSettings) -> None:
         self._path, self._min_group = path, audit.min_group
+        training, validation = splits["train"], splits["validation"]
         self._row = {id_: row for row, id_ in enumerate(training.text("id"))}
         self._groupings = known_groupings(training, audit.by)
-        self._validation_ids, self._validation_groupings = (
-            validation.text("id"),
-            known_groupings(validation, audit.by),
-        )
+        self._validation_ids = validation.text("id")
+        self._validation_groupings = known_groupings(validation, audit.by)
 
     def rewrite(self, records: Iterable[Record]) -> None:
         """Start again from what is saved, which drops the steps that a stopped run lost."""

@@ -1,13 +1,10 @@
 """The stages that make a model: warm-up, candidates and training, each with what it depends on."""
 
 import gc
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from math import isnan
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from genfair.config.model import PLACES
 from genfair.config.recipe import ObjectiveSettings, Recipe, TrainingSettings
@@ -15,7 +12,6 @@ from genfair.data.images import DIGESTS
 from genfair.data.tables import table_hash
 from genfair.distributed.faults import Signals
 from genfair.distributed.ranks import Ranks
-from genfair.fairness.results import number
 from genfair.files import atomic, file_hash, write_json
 from genfair.finetuning.augmentation import Augmentation
 from genfair.finetuning.group_labels import training_groups
@@ -24,17 +20,16 @@ from genfair.finetuning.metrics_log import MetricsLog
 from genfair.finetuning.trackers import Track
 from genfair.inference.decoding import Decoding
 from genfair.models import load_model
-from genfair.models.protocol import Encoded, TextGenerator
-from genfair.models.sampling import Sampler
+from genfair.models.protocol import TextGenerator
 from genfair.runs.run_folder import CANDIDATES, MODEL, MODEL_RECIPE, WARM_MODEL, RunFolder, Stage
-from genfair.training.candidates import Ranked, rank, read_ranked, sample_candidates, summarise, write_ranked
+from genfair.training.candidates import Ranked, rank_candidates, read_ranked, sample_candidates, write_ranked
 from genfair.training.checkpoints import Record
 from genfair.training.loop import Loop, StagePlan
 from genfair.training.rarity import rarity_weights
 from genfair.training.step import Example
-from genfair.training.validation import Validation
+from genfair.training.validation import Validation, validate
 
-# In weights. Freeing a smaller model is not worth a collection.
+# In parameters. Freeing a smaller model is not worth a garbage collection.
 _LARGE = 10**7
 
 
@@ -70,10 +65,7 @@ class Stages:
             *self._augmentation.key,
         ]
         self._records: list[Record] = []
-        splits = inputs.splits
-        self._log = MetricsLog(
-            folder.path / "metrics.jsonl", splits["train"], splits["validation"], recipe.audit
-        )
+        self._log = MetricsLog(folder.path / "metrics.jsonl", inputs.splits, recipe.audit)
 
     def model(self) -> TextGenerator:
         """The newest model. Every rank must ask for it, since under ZeRO-3 they load it together."""
@@ -103,40 +95,24 @@ class Stages:
         self._fit(self._plan("warmup", warmup.objective, warmup.training), inputs, WARM_MODEL, track)
 
     def make_candidates(self) -> None:
-        recipe, own = self._recipe, self.inputs.own_candidates
-        ids, references = map(self.inputs.splits["train"].text, ("id", "reference"))
+        recipe, rows, own = self._recipe, self.inputs.splits["train"], self.inputs.own_candidates
 
         def work(unfinished: Path) -> dict[str, Any]:
             sources = self.encoded["train"].sources
-            texts = (
-                own.texts
-                if own
-                else sample_candidates(self.model(), self.decoding(), sources, recipe, unfinished)
-            )
+            candidates = own or sample_candidates(self.model(), self.decoding(), sources, recipe, unfinished)
             if self._ranks.sharding:
                 self._model = None  # DeepSpeed takes a model only once.
-            if own and own.quality:
-                quality = own.quality
-            else:
-                texts = [sorted({text.strip() for text in each}) for each in texts]
-                quality = self._ranks.map(score, list(zip(texts, references, strict=True)))
-            ranked = list(map(rank, ids, texts, quality))
+            ranked, summary = rank_candidates(candidates, rows, self.inputs.quality, self._ranks)
             self._ranks.on_main(lambda: write_ranked(self._folder.path / CANDIDATES, ranked))
-            return summarise(ranked, unscored=sum(isnan(each) for scores in quality for each in scores))
-
-        def score(part: Sequence[tuple[list[str], str]]) -> list[list[float]]:
-            candidates, own_references = zip(*part, strict=True)
-            return self.inputs.quality.of_candidates(candidates, own_references, corpus=references)
+            return summary
 
         sampling = recipe.candidates.model_dump(include={"count", "temperature", "top_k"})
         made_from = [self.key, sampling, recipe.training.model_dump(include={"seed", "precision"})]
+        ranked_by: Any = self.inputs.quality.identity
         if own:
-            made_from = [self._content_hash("train"), sorted(zip(ids, own.texts, strict=True))]
-        ranked_by = (
-            sorted(zip(ids, own.quality, strict=True))
-            if own and own.quality
-            else self.inputs.quality.identity
-        )
+            made_from = [self._content_hash("train"), sorted(zip(rows.text("id"), own.texts, strict=True))]
+        if own and own.quality:
+            ranked_by = sorted(zip(rows.text("id"), own.quality, strict=True))
         self._folder.stage("candidates", [made_from, ranked_by], CANDIDATES, work)
 
     def train(self, track: Track) -> None:
@@ -172,15 +148,13 @@ class Stages:
             ranks.on_main(lambda: _save(model, saved))
             return {"kept_step": loop.kept_step, "records": loop.records}
 
-        # Until the stage is on record, so that a signal cuts short neither a checkpoint nor the model's save.
+        # Signals wait until the stage is recorded, so that none interrupts the saving of a model.
         with self._signals.deferred():
             stage: Stage = self._folder.stage(plan.stage, [self.key, inputs], artifact, work)
         self._signals.check(ranks)
         # Later stages read the saved model, so that they meet the same one after a resume or from a cache.
-        self._source, self._model = (
-            self._saved_as.model_copy(update={"name": str(saved), "revision": None}),
-            None,
-        )
+        self._source = self._saved_as.model_copy(update={"name": str(saved), "revision": None})
+        self._model = None
         self.key = [stage["key"], stage["hash"]]
         self._records += stage["records"]
         ranks.on_main(lambda: self._log.rewrite(self._records))
@@ -195,33 +169,14 @@ class Stages:
             candidates = tuple(encoded[text] for text in line["candidates"])
             examples.append(Example(id_, source, split.references[id_], candidates, tuple(line["quality"])))
         if rarity:
-            present = self.inputs.quality.scorer.tools.observations(
-                self.inputs.splits["train"].text("reference")
-            )
+            present = self.inputs.quality.observations(self.inputs.splits["train"].text("reference"))
             draws = rarity_weights(present, rarity).tolist()
             examples = [replace(one, draws=times) for one, times in zip(examples, draws, strict=True)]
         return examples
 
     def _validate(self) -> Validation:
-        # Greedy, so that the trained model does not depend on the recipe's `generation`.
-        model = self.model()
-        ids, references = map(self.inputs.splits["validation"].text, ("id", "reference"))
-
-        def decode(ids: list[str], batch: list[Encoded]) -> list[str]:
-            return [
-                text for (text,) in model.sample(batch, Sampler.greedy(len(ids), model.max_target_tokens))
-            ]
-
-        def score(pairs: Sequence[tuple[str, str]]) -> list[dict[Any, float]]:
-            statistics = self.inputs.quality.scorer.statistics(*zip(*pairs, strict=True), corpus=references)
-            return pd.DataFrame(statistics).to_dict("records")
-
-        texts = self.decoding().run("validation", decode, self.encoded["validation"].sources)
-        statistics = pd.DataFrame(self._ranks.map(score, list(zip(texts, references, strict=True))))
-        by_example, overall = self.inputs.quality.of_outputs(
-            {str(name): each.to_numpy() for name, each in statistics.items()}
-        )
-        return Validation(overall, dict(zip(ids, map(number, by_example), strict=True)))
+        rows, sources = self.inputs.splits["validation"], self.encoded["validation"].sources
+        return validate(self.model(), self.decoding(), sources, rows.text("reference"), self.inputs.quality)
 
     def _content_hash(self, split: str) -> str:
         return table_hash(self.inputs.splits[split], ("id", "source", DIGESTS, "reference"))

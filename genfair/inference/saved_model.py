@@ -30,9 +30,7 @@ class SavedModel:
         run, data_hash = Path(model).expanduser(), None
         if (run / "run.json").is_file():
             if not (run / MODEL / MODEL_RECIPE).is_file():
-                raise InputError(
-                    f"The run {model} has no trained model yet. Run `genfair train` on it again."
-                )
+                raise InputError(f"The run {model} has no trained model yet. Rerun `genfair train` on it.")
             model, data_hash = str(run / MODEL), read_json(run / "run.json")["data_hash"]
         model = ModelSettings.parse({"name": model, "revision": revision}, "evaluate").name
         if is_bare_r2gen(model):
@@ -40,15 +38,17 @@ class SavedModel:
         recipe, adapter = map(Repository(model, revision).file, (MODEL_RECIPE, ADAPTER_CONFIG))
         return cls(model, load_recipe(recipe) if recipe else None, adapter is not None, data_hash)
 
+    def image_root(self, data: Source) -> str | None:
+        """A recipe's root goes with its own table alone."""
+        return self.recipe.data.image_root if self.recipe and _is_named_by(self.recipe, data) else None
+
     def with_own_split(self, table: Table, data: Source) -> Table:
         """A model of one fold has seen the other folds, so its own table is split as it was in training."""
         if self.recipe is None or self.recipe.data.fold is None:
             return table
-        path = Path(self.recipe.data.path).expanduser().resolve()
         with suppress(InputError):
             own = recipe_examples(self.recipe, data)
-            is_in_place = isinstance(data, str | Path) and Path(data).expanduser().resolve() == path
-            if is_in_place or table_hash(own) == self.data_hash:
+            if _is_named_by(self.recipe, data) or table_hash(own) == self.data_hash:
                 return table.with_columns({"split": own.text("split")})
         return table
 
@@ -63,3 +63,8 @@ class SavedModel:
                     as_test = examples.with_columns({"split": ["test"] * len(examples)})
                     return leaks(concat([take_split(table, "train", self.recipe.data), as_test]), cluster)
         return None
+
+
+def _is_named_by(recipe: Recipe, data: Source) -> bool:
+    path = Path(recipe.data.path).expanduser().resolve()
+    return isinstance(data, str | Path) and Path(data).expanduser().resolve() == path

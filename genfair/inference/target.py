@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 from genfair.config.audit import AuditSettings
@@ -46,7 +45,7 @@ class EvaluationTarget:
         settings, titles = _settings(command, saved, options), _titles(saved.recipe, options)
         if not needs_references and not options.get("reference"):
             titles["reference"] += titles["id"]  # Stands in where there are none, and is never scored.
-        image_root = options.get("image_root") or _image_root(saved.recipe, data)
+        image_root = options.get("image_root") or saved.image_root(data)
         table = load_examples(data, require_split=False, titles=titles, image_root=image_root)
         table = saved.with_own_split(table, data)
         examples = take_sample(_choose_rows(table, settings.split), settings.limit, seed=0)
@@ -61,23 +60,16 @@ class EvaluationTarget:
         longest = settings.generation.max_tokens
         if recipe and not longest:
             longest = recipe.generation.max_tokens or recipe.data.max_target_tokens
-        return LoadOptions(
-            settings.max_source_tokens,
-            longest,
-            settings.precision,
-            str(ranks.device),
-            sharding=ranks.sharding,
-        )
+        limits = settings.max_source_tokens, longest
+        return LoadOptions(*limits, settings.precision, str(ranks.device), sharding=ranks.sharding)
 
     def load(self, ranks: Ranks) -> tuple[Predictor, EvaluationSettings]:
         """The model, and the settings with all that the user left to it filled in."""
         settings, recipe = self.settings, self.saved.recipe
         model = load_predictor(settings.model, self.load_options(ranks), self.offers_images)
         own = recipe.generation if recipe else model.own_generation()
-        own = own.model_copy(update={"max_tokens": own.max_tokens or model.max_target_tokens})
-        generation = own.model_copy(
-            update=settings.generation.model_dump(exclude_unset=True, exclude_none=True)
-        )
+        given = settings.generation.model_dump(exclude_unset=True, exclude_none=True)
+        generation = own.model_copy(update={"max_tokens": own.max_tokens or model.max_target_tokens} | given)
         generation.check_lengths(model.max_target_tokens)
         model.check_generation(generation)
         limit = settings.max_source_tokens if model.reads_images else model.max_source_tokens
@@ -102,14 +94,6 @@ def _settings(command: str, saved: SavedModel, options: Mapping[str, Any]) -> Ev
         "generation": given(*GenerationSettings.model_fields),
     }
     return EvaluationSettings.parse(values, command)
-
-
-def _image_root(recipe: Recipe | None, data: Source) -> str | None:
-    """A recipe's root goes with its own table alone."""
-    is_its_table = (
-        recipe and isinstance(data, str | Path) and Path(data).resolve() == Path(recipe.data.path).resolve()
-    )
-    return recipe.data.image_root if recipe and is_its_table else None
 
 
 def _offers_images(examples: Table, options: Mapping[str, Any]) -> bool:

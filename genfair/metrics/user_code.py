@@ -1,23 +1,25 @@
 """A user's own function: finding it, hashing its source, and turning its failures into one message."""
 
 import inspect
-import os
+import re
+import site
 import sys
+import sysconfig
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
-from re import Pattern
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any, Self
 
 from genfair.config.functions import NamedCallable, result_name
 from genfair.errors import InputError, suggest
 from genfair.files import content_hash, file_hash
+
+_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages())
 
 
 @dataclass(frozen=True)
@@ -33,25 +35,25 @@ class UserFunction:
     def find(cls, source: str, kind: str, group: str) -> Self | None:
         """The function that `source` names, or None for a bare name that no package registers in `group`."""
         if isinstance(source, NamedCallable):
-            return cls(kind, str(source), source.function, content_hash(_fingerprint(source.function, set())))
+            return cls(kind, str(source), source.function, content_hash(_fingerprint(source.function)))
         target = source if ":" in source else installed(group).get(source)
         if target is None and source.endswith(".py"):
             raise InputError(f"The {kind} '{source}' names a file alone. Add its function: {source}:NAME.")
         if target is None:
             return None
         place, _, name = target.rpartition(":")
-        module = _import(place, f"The {kind} '{source}' cannot be imported")
+        try:
+            module = _import(place)
+        except (Exception, SystemExit) as error:
+            cause = f"{type(error).__name__}: {error}".partition("\n")[0].rstrip(".")
+            raise InputError(f"The {kind} '{source}' cannot be imported: {cause}. Mend that.") from error
         if not callable(function := getattr(module, name, None)):
             known = [each for each, _ in inspect.getmembers(module, callable) if not each.startswith("_")]
-            raise InputError(
-                f"The {kind} '{source}' cannot be imported: {place} has no function '{name}'. "
-                + (suggest(name, known) if known else "Define it there.")
-            )
+            advice = suggest(name, known) if known else "Define it there."
+            raise InputError(f"The {kind} '{source}' cannot be imported: there is no '{name}'. {advice}")
         # A package often hands on a function from another of its files.
-        files = dict.fromkeys(
-            getattr(each, "__file__", None) for each in (module, inspect.getmodule(function))
-        )
-        hashes = [file_hash(Path(file)) for file in files if file and Path(file).is_file()]
+        files = [getattr(each, "__file__", None) for each in (module, inspect.getmodule(function))]
+        hashes = [file_hash(Path(file)) for file in dict.fromkeys(files) if file and Path(file).is_file()]
         return cls(kind, source, function, hashes[0] if len(hashes) == 1 else content_hash(hashes))
 
     @property
@@ -82,65 +84,56 @@ def installed(group: str) -> dict[str, str]:
     return {point.name: f"{point.module}:{point.attr}" for point in entry_points(group=group)}
 
 
-def _import(place: str, failure: str) -> ModuleType:
+def _import(place: str) -> ModuleType:
+    """As when Python runs a script, a file can import its neighbours, and a module may lie in this folder."""
     path = Path(place).expanduser().resolve()
-    if place.endswith(".py") and not path.is_file():
-        raise InputError(f"{failure}: {place} does not exist. Give its path from the current folder.")
-    name = ""
-    try:
-        if not place.endswith(".py"):
-            with _on_path(os.curdir):
-                return import_module(place)
-        # Named by its contents, so that it hides no other module, and runs again only once it is edited.
-        name = f"genfair_user_{content_hash([str(path), file_hash(path)])[:16]}"
-        if name not in sys.modules:
-            module = sys.modules[name] = ModuleType(name)
-            module.__file__ = str(path)
-            with _on_path(str(path.parent)):
-                exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-        return sys.modules[name]
-    except (Exception, SystemExit) as error:
-        sys.modules.pop(name, None)
-        cause = str(error).partition("\n")[0].rstrip(".")
-        raise InputError(
-            f"{failure}: {type(error).__name__}: {cause}. Mend that, or name another."
-        ) from error
+    if (folder := str(path.parent if place.endswith(".py") else Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+    return _run_file(path, path.read_bytes()) if place.endswith(".py") else import_module(place)
 
 
-@contextmanager
-def _on_path(folder: str) -> Iterator[None]:
-    """A file may import its neighbours, and a module may lie in the current folder."""
-    sys.path.append(folder := str(Path(folder).resolve()))
-    try:
-        yield
-    finally:
-        sys.path.remove(folder)
+@cache
+def _run_file(path: Path, source: bytes) -> ModuleType:
+    """A file runs again only once it is edited, and under a name that hides no other module."""
+    name = f"genfair_user_{content_hash(str(path))[:16]}"
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    return module
 
 
-def _fingerprint(value: Any, seen: set[int]) -> Any:
-    """A callable's source, with the plain values that it holds and the user's functions that it calls."""
-    if isinstance(value, str | int | float | bytes | Path | Pattern | None):
+def _fingerprint(value: Any, seen: frozenset[int] = frozenset()) -> Any:
+    """A callable's code, with the plain values that it holds and the user's own functions that it calls."""
+    if isinstance(value, str | int | float | bytes | Path | re.Pattern | None):
         return repr(value)
-    if id(value) in seen:
-        return None
-    seen = seen | {id(value)}
-    if isinstance(value, dict):
-        return sorted([repr(key), _fingerprint(each, seen)] for key, each in value.items())
-    if isinstance(value, list | tuple | set | frozenset):
-        items = [_fingerprint(each, seen) for each in value]
-        return items if isinstance(value, list | tuple) else sorted(items, key=repr)
+    parts = [] if id(value) in seen else _parts(value, is_outermost=not seen)
+    hashes = [content_hash(_fingerprint(part, seen | {id(value)})) for part in parts]
+    return [type(value).__qualname__, sorted(hashes) if isinstance(value, set | frozenset) else hashes]
+
+
+def _parts(value: Any, *, is_outermost: bool) -> Iterable[Any]:
+    if isinstance(value, list | tuple | set | frozenset | dict):
+        return value.items() if isinstance(value, dict) else value
     if isinstance(value, partial):
-        return _fingerprint([value.func, value.args, value.keywords], seen)
+        return value.func, value.args, value.keywords
     if inspect.ismethod(value):
-        return _fingerprint([value.__func__, value.__self__], seen)
-    kind = value if inspect.isfunction(value) or inspect.isclass(value) else type(value)
-    if "site-packages" in str(getattr(inspect.getmodule(kind), "__file__", "")) and len(seen) > 1:
-        return kind.__qualname__  # A library's objects can be huge, and hold caches that change.
-    held = [getattr(value, "__dict__", None)] if kind is not value and not inspect.ismodule(value) else []
+        return value.__func__, value.__self__
+    if inspect.iscode(value):
+        return value.co_code, value.co_names, value.co_consts
+    home = getattr(inspect.getmodule(value), "__file__", None) or ""
+    if inspect.ismodule(value) or (home.startswith(_LIBRARIES) and not is_outermost):
+        return ()  # A library's objects can be huge, and hold caches that change.
     if inspect.isfunction(value):
-        used = inspect.getclosurevars(value)
-        held = [used.nonlocals, used.globals, value.__defaults__, value.__kwdefaults__]
-        held += [value.__code__.co_code, value.__code__.co_names, value.__code__.co_consts]
-    with suppress(OSError, TypeError):  # What was typed at a prompt has no source.
-        held.append(inspect.getsource(kind))
-    return [kind.__qualname__, _fingerprint(held, seen)]
+        used = [value.__globals__.get(name) for name in _names(value.__code__)]
+        cells = inspect.getclosurevars(value).nonlocals
+        return value.__code__, value.__defaults__, value.__kwdefaults__, cells, used
+    methods = inspect.getmembers(value if inspect.isclass(value) else type(value), inspect.isfunction)
+    return methods, getattr(value, "__dict__", None)
+
+
+def _names(code: CodeType) -> list[str]:
+    """Comprehensions and lambdas have code of their own."""
+    return [
+        *code.co_names,
+        *(name for each in code.co_consts if inspect.iscode(each) for name in _names(each)),
+    ]

@@ -34,11 +34,8 @@ def stored_settings(folder: Path) -> AuditSettings | None:
             result = read_json(audit)
             described, settings = result["provenance"].get("metrics", {}), result["settings"]
             sources = [described.get(name, {}).get("source") or name for name in settings["metric"]]
-            margins = {
-                name: each["margin"]
-                for name, each in described.items()
-                if each["margin"] != settings["margin"]
-            }
+            margins = {name: each["margin"] for name, each in described.items()}
+            margins = {name: gap for name, gap in margins.items() if gap != settings["margin"]}
             return AuditSettings.model_validate(settings | {"metric": sources, "margin": margins})
     except (yaml.YAMLError, ValueError, AttributeError, KeyError, TypeError):
         warn("The settings in %s cannot be read, so its groups and metrics are not taken over.", folder)
@@ -103,7 +100,7 @@ def _stored_metrics(runs: Sequence[AuditSettings]) -> list[str]:
     if others := [name for name in named if name not in BUILT_IN]:
         flags = " ".join(f"--metric {shlex.quote(name)}" for name in named)
         message = (
-            f"The run's metric {', '.join(others)} is not computed: {_NOT_IMPORTED} If you trust it, name "
+            f"The run's metric {', '.join(others)} is not computed. {_NOT_IMPORTED} If you trust it, name "
             f"it yourself, as in {flags}."
         )
         if not built_in:

@@ -1,6 +1,7 @@
 """What a command returns, and how that is saved and loaded."""
 
 import copy
+import csv
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -9,6 +10,8 @@ from typing import Any, ClassVar, Self
 
 import pandas as pd
 
+from genfair.data.cells import unescape_formula
+from genfair.data.tables import read_table, write_table
 from genfair.errors import InputError
 from genfair.files import read_json, write_json, write_text
 from genfair.report import exports, page, terminal
@@ -74,19 +77,14 @@ class Result(ABC):
             for name, text in views.items():
                 write_text(folder / name, text)
         except OSError as error:
-            raise InputError(
-                f"{folder} cannot be written: {error.strerror}. Choose another folder."
-            ) from None
+            raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another.") from None
         return folder / "report.html"
 
     @classmethod
     def load(cls, folder: Location) -> Self:
         """The result that `save` wrote into `folder`. Nothing is computed again."""
-        data = cls._saved(Path(folder).expanduser())
-        if data is None:
-            raise InputError(
-                f"{folder} holds no {cls.kind}.json that this version wrote. Run genfair {cls.kind}."
-            )
+        if (data := cls._saved(Path(folder).expanduser())) is None:
+            raise InputError(f"{folder} holds no {cls.kind}.json that can be read. Run genfair {cls.kind}.")
         return cls(data)
 
     @classmethod
@@ -127,3 +125,51 @@ class Result(ABC):
 
     @abstractmethod
     def _document(self) -> Document: ...
+
+
+class ResultWithTable(Result):
+    """A result with a table of its rows. The attribute `table_name` holds it, and it is saved as that CSV."""
+
+    table_name: ClassVar[str]
+
+    def __init__(self, data: dict[str, Any], inputs: Sequence[Path] = (), table: pd.DataFrame | None = None):
+        super().__init__(data, inputs)
+        setattr(self, self.table_name, table)
+
+    @classmethod
+    def load(cls, folder: Location) -> Self:
+        data, path = super().load(folder)._data, Path(folder).expanduser() / f"{cls.table_name}.csv"
+        if not (cls._wrote(path) and (columns := cls._number_columns(data))):
+            return cls(data)
+        table = read_table(path)
+        return cls(data, table=table.frame.assign(**{name: table.numbers(name) for name in columns}))
+
+    @classmethod
+    def _wrote(cls, path: Path) -> bool:
+        if path.suffix != ".csv" or not path.is_file():
+            return super()._wrote(path)
+        # A table can carry no signature. It is ours if it has the columns of the result beside it.
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            header, saved = list(map(unescape_formula, next(csv.reader(file), []))), cls._saved(path.parent)
+        return saved is not None and cls._is_our_header(header, saved)
+
+    def _write_data(self, folder: Path) -> None:
+        # In this order, a command that is stopped never leaves one result's rows beside another's JSON.
+        (path := folder / f"{self.table_name}.csv").unlink(missing_ok=True)
+        super()._write_data(folder)
+        if (table := getattr(self, self.table_name)) is not None:
+            write_table(table, path)
+
+    @staticmethod
+    @abstractmethod
+    def _is_our_header(header: list[str], data: dict[str, Any]) -> bool: ...
+
+    @staticmethod
+    @abstractmethod
+    def _number_columns(data: dict[str, Any]) -> list[str]:
+        """Empty if the table has no rows."""
+
+
+def interval_columns(prefix: str, interval: Sequence[float] | None) -> dict[str, float | None]:
+    low, high = interval or (None, None)
+    return {f"{prefix}low": low, f"{prefix}high": high}

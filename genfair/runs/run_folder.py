@@ -46,7 +46,7 @@ class RunFolder:
     def __init__(self, path: Path, ranks: Ranks, cache: Path | None = None, *, link: bool = False) -> None:
         """With `link`, this folder and the cache share one copy of a model's weights on disk."""
         self.path, self._ranks, self._cache, self._link = path, ranks, cache, link
-        self._passed: set[str] = set()
+        self._reached: set[str] = set()
         self._checked: dict[str, str] = {}
 
     def check_images(self, table: Table) -> Table:
@@ -69,7 +69,7 @@ class RunFolder:
     ) -> Iterator[dict[str, Any]]:
         """Lock the folder and write `record` as `name`, unless it holds a record of another `identity`.
 
-        Yields the record in force. Finished work keeps its own, which tells how it was really made.
+        Yields the stored record. A finished run keeps its first one, which tells how it was really made.
         """
         with ExitStack() as held:
 
@@ -80,17 +80,15 @@ class RunFolder:
                     for leftover in list(self.path.glob(pattern)):
                         remove(leftover)
                 if not self._record("predict").is_file():
-                    write_json(self.path / name, record | self._conditions())
+                    write_json(self.path / name, record | self._environment())
                 if self._checked:
                     write_json(self.path / _CHECKED_IMAGES, self._checked)
                 return read_json(self.path / name)
 
-            in_force = self._ranks.on_main(claim)
+            stored = self._ranks.on_main(claim)
             if not all(self._ranks.gather([(self.path / name).is_file()])):
-                raise SharedError(
-                    f"Not every rank sees {self.path}. Give --out a folder that all nodes share."
-                )
-            yield in_force
+                raise SharedError(f"Not every rank sees {self.path}. Choose an --out that all nodes share.")
+            yield stored
 
     def stage(self, name: str, inputs: Any, artifact: str, work: Callable[[Path], dict[str, Any]]) -> Stage:
         """Make `artifact`, unless this folder or the cache has it. Call it for each stage in turn.
@@ -99,7 +97,7 @@ class RunFolder:
         what it needs to resume.
         """
         key = content_hash([name, inputs])
-        self._passed.add(name)
+        self._reached.add(name)
         with ExitStack() as held:
             self._ranks.on_main(lambda: self._wait_for_turn(name, key, held))
             return self._stage(name, key, artifact, work)
@@ -108,7 +106,7 @@ class RunFolder:
         return self.path / "checkpoints" / name
 
     def _wait_for_turn(self, name: str, key: str, held: ExitStack) -> None:
-        """Of runs side by side that need one stage, the first makes it, and the rest find it in the cache."""
+        """If several jobs need one stage, the first makes it, and the rest take it from the cache."""
         if (entry := self._entry(name, key)) and not self._record(name).is_file():
             lock = FileLock(entry.with_name(f".{entry.name}.lock"))
             try:
@@ -119,23 +117,21 @@ class RunFolder:
 
     def _stage(self, name: str, key: str, artifact: str, work: Callable[[Path], dict[str, Any]]) -> Stage:
         unfinished = self.unfinished(name)
-        if not self._ranks.on_main(lambda: self._recall(name, key, artifact)):
+        if not self._ranks.on_main(lambda: self._reuse(name, key, artifact)):
             started = time.perf_counter()
-            made = {"format": 1, "key": key, **work(unfinished), **self._conditions()}
-            made["seconds"] = time.perf_counter() - started
-            self._ranks.on_main(
-                lambda: write_json(self._record(name), made | {"hash": _hash(self.path / artifact)})
-            )
+            made = {"format": 1, "key": key, **work(unfinished), **self._environment()}
+            made["seconds"], path = time.perf_counter() - started, self.path / artifact
+            self._ranks.on_main(lambda: write_json(self._record(name), made | {"hash": _hash(path)}))
             log.info("%s: done in %.0f s", name, made["seconds"])
         return self._ranks.on_main(lambda: self._close(name, artifact, unfinished))
 
-    def _conditions(self) -> dict[str, Any]:
+    def _environment(self) -> dict[str, Any]:
         return {"versions": training_software(), **self._ranks.describe()}
 
     def _record(self, name: str) -> Path:
         return self.path / "stages" / f"{name}.json"
 
-    def _recall(self, name: str, key: str, artifact: str) -> bool:
+    def _reuse(self, name: str, key: str, artifact: str) -> bool:
         record = self._record(name)
         if record.is_file():
             if not _is_intact(record, self.path / artifact):
@@ -147,7 +143,7 @@ class RunFolder:
             return True
         # Whatever was made from an earlier version of this artifact is out of date.
         for later in [*self.path.glob("stages/*.json"), *self.path.glob("checkpoints/*")]:
-            if later.stem not in self._passed and name not in _LAST_STAGES:
+            if later.stem not in self._reached and name not in _LAST_STAGES:
                 remove(later)
         entry = self._entry(name, key)
         if entry is None or not _is_intact(entry / "stage.json", entry / artifact):
@@ -194,7 +190,9 @@ class RunFolder:
         try:
             before = flatten(identity(read_json(self.path / name)))
         except (ValueError, KeyError, TypeError):
-            raise InputError(f"{self.path / name} is not a record of ours. Choose another --out.") from None
+            raise InputError(
+                f"{self.path / name} is damaged, or not GenFair's. Choose another --out."
+            ) from None
         now = flatten(identity(record))
         changes = [
             f"{key} differs"

@@ -9,7 +9,7 @@ import pandas as pd
 from genfair.files import read_json, write_json
 from genfair.report.document import Document
 from genfair.report.wording import Json
-from genfair.runs.result import FORMAT, VIEWS, Result
+from genfair.runs.result import FORMAT, VIEWS, Result, interval_columns
 from genfair.studies.views import study_document
 from genfair.studies.views.view import View, figures
 
@@ -66,7 +66,7 @@ def _row(arm: Json, attribute: str, metric: str) -> dict[str, Any]:
         "worst_group": own["worst_group"],
         "worst_score": groups[own["worst_group"]]["scores"][metric] if own["worst_group"] else None,
         "mfd": own["mfd"],
-        **_ends("mfd", own["mfd_ci"]),
+        **interval_columns("mfd_", own["mfd_ci"]),
         "adjusted_mfd": own["adjusted_mfd"],
         **{key: (own["by_example"] or {}).get(key) for key in ("wasserstein", "random_pairing")},
         "gap_verdict": own["verdict"],
@@ -74,11 +74,6 @@ def _row(arm: Json, attribute: str, metric: str) -> dict[str, Any]:
     if comparison := arm["comparison"]:
         result = figures(comparison, attribute, metric)
         for name, change in (("overall", comparison["overall"][metric]), ("mfd", result["mfd"])):
-            row |= {f"{name}_change": change["change"], **_ends(f"{name}_change", change["ci"])}
+            row |= {f"{name}_change": change["change"], **interval_columns(f"{name}_change_", change["ci"])}
         row |= {key: result[key] for key in ("p", "p_holm", "verdict")}
     return row
-
-
-def _ends(prefix: str, interval: list[float] | None) -> dict[str, float | None]:
-    low, high = interval or (None, None)
-    return {f"{prefix}_low": low, f"{prefix}_high": high}

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypedDict
 from genfair.config.recipe import CandidateSettings, Recipe
 from genfair.data.columns import unique_ids
 from genfair.data.tables import Table, read_table
+from genfair.distributed.ranks import Ranks
 from genfair.errors import InputError
 from genfair.files import write_text
 from genfair.inference.decoding import Decoding
@@ -19,6 +20,7 @@ from genfair.models.protocol import Encoded, TextGenerator
 from genfair.models.sampling import Sampler
 from genfair.progress import log, warn
 from genfair.seeds import derive_seed
+from genfair.training.quality import Quality
 
 
 class Ranked(TypedDict):
@@ -29,11 +31,11 @@ class Ranked(TypedDict):
     quality: list[float]
 
 
-class OwnCandidates(NamedTuple):
-    """What `candidates.path` holds for each training example. `quality` is None unless it is to be used."""
+class Candidates(NamedTuple):
+    """Each training example's texts, with their qualities if those came with them and are to be used."""
 
     texts: list[list[str]]
-    quality: list[list[float]] | None
+    quality: list[list[float]] | None = None
 
 
 def sample_candidates(
@@ -42,7 +44,7 @@ def sample_candidates(
     sources: Mapping[str, Encoded],
     recipe: Recipe,
     saved: Path | None,
-) -> list[list[str]]:
+) -> Candidates:
     settings = recipe.candidates
 
     def sample(ids: list[str], batch: list[Encoded]) -> list[list[str]]:
@@ -52,10 +54,10 @@ def sample_candidates(
         )
         return model.sample(batch, sampler)
 
-    return decoding.run("candidates", sample, sources, saved)
+    return Candidates(decoding.run("candidates", sample, sources, saved))
 
 
-def read_candidates(settings: CandidateSettings, ids: Sequence[str]) -> OwnCandidates:
+def read_candidates(settings: CandidateSettings, ids: Sequence[str]) -> Candidates:
     """A user's own candidates for each of `ids`. The file may hold other examples too."""
     table = read_table(settings.path or "", expected=("id", "candidates"))
     remedy = 'Write JSON Lines such as {"id": "7", "candidates": ["One text.", "Another."]}.'
@@ -72,14 +74,14 @@ def read_candidates(settings: CandidateSettings, ids: Sequence[str]) -> OwnCandi
     rows = [row_of[id_] for id_ in ids]
     texts = [cells[row] for row in rows]
     if settings.use_given_quality:
-        return OwnCandidates(texts, _given_quality(table.take(rows), texts))
+        return Candidates(texts, _given_quality(table.take(rows), texts))
     if settings.use_given_quality is None and table.find("quality"):
         warn(
             "%s has a 'quality' for its candidates, but they are ranked by %s. Set "
             "candidates.use_given_quality to true to rank by the file's, or to false to silence this.",
             *(table.name, ", ".join(settings.weights)),
         )
-    return OwnCandidates(texts, None)
+    return Candidates(texts)
 
 
 def _given_quality(table: Table, candidates: Sequence[Sequence[str]]) -> list[list[float]]:
@@ -95,6 +97,29 @@ def _given_quality(table: Table, candidates: Sequence[Sequence[str]]) -> list[li
     return qualities
 
 
+def rank_candidates(
+    candidates: Candidates, examples: Table, quality: Quality, ranks: Ranks
+) -> tuple[list[Ranked], dict[str, float]]:
+    """Each example's candidates in order, and a summary of how much there is to rank."""
+    (texts, scores), references = candidates, examples.text("reference")
+
+    def score(part: Sequence[tuple[list[str], str]]) -> list[list[float]]:
+        return quality.of_candidates([own for own, _ in part], [text for _, text in part], references)
+
+    if scores is None:
+        texts = [sorted({text.strip() for text in own}) for own in texts]
+        scores = ranks.map(score, list(zip(texts, references, strict=True)))
+    ranked = list(map(rank, examples.text("id"), texts, scores))
+    distinct = fmean(len(line["candidates"]) for line in ranked)
+    rankable = fmean(len(set(line["quality"])) > 1 for line in ranked)
+    log.info("candidates: %.1f distinct an example; %.0f%% can be ranked", distinct, 100 * rankable)
+    if unscored := sum(isnan(each) for own in scores for each in own):
+        warn("%d candidates have no quality (NaN), and are left out of the ranking.", unscored)
+    if not rankable:
+        warn("No example has candidates of unequal quality, so nothing is ranked. Check candidates.quality.")
+    return ranked, {"mean_distinct": distinct, "share_rankable": rankable, "unscored": unscored}
+
+
 def rank(id_: str, candidates: Sequence[str], quality: Iterable[float]) -> Ranked:
     """A candidate without a quality is left out, and one that is given twice takes the mean of its own."""
     scores = defaultdict(list)
@@ -104,18 +129,6 @@ def rank(id_: str, candidates: Sequence[str], quality: Iterable[float]) -> Ranke
     # Ties fall in the order of the texts, so that the order in which they came cannot matter.
     order = sorted((-fmean(own), text) for text, own in scores.items())
     return Ranked(id=id_, candidates=[text for _, text in order], quality=[-score for score, _ in order])
-
-
-def summarise(ranked: Sequence[Ranked], unscored: int) -> dict[str, float]:
-    """Log and return how much there is to rank."""
-    distinct = fmean(len(line["candidates"]) for line in ranked)
-    rankable = fmean(len(set(line["quality"])) > 1 for line in ranked)
-    log.info("candidates: %.1f distinct an example; %.0f%% can be ranked", distinct, 100 * rankable)
-    if unscored:
-        warn("%d candidates have no quality (NaN), and are left out of the ranking.", unscored)
-    if not rankable:
-        warn("No example has candidates of unequal quality, so nothing is ranked. Check candidates.quality.")
-    return {"mean_distinct": distinct, "share_rankable": rankable, "unscored": unscored}
 
 
 def write_ranked(path: Path, ranked: Sequence[Ranked]) -> None:

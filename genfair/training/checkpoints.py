@@ -1,6 +1,6 @@
 """What a stopped stage resumes from: the two newest `step-N/`, and with `keep: best`, their `best-N`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -103,8 +103,13 @@ class Checkpoints:
 
 def best_step(records: list[Record]) -> int:
     """The earliest step of the highest validation quality, or 0 before any validation."""
-    scored = [each for each in records if each.get("validation", {}).get("quality") is not None]
-    return int(max(scored, key=lambda each: each["validation"]["quality"])["step"]) if scored else 0
+    quality = validation_qualities(records)
+    return max(quality, key=quality.__getitem__, default=0)
+
+
+def validation_qualities(records: Sequence[Record]) -> dict[int, float]:
+    by_step = {record["step"]: record.get("validation", {}).get("quality") for record in records}
+    return {step: quality for step, quality in by_step.items() if quality is not None}
 
 
 def _hashes(folder: Path, names: Iterable[str]) -> dict[str, str]:

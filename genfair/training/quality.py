@@ -25,6 +25,7 @@ class Quality:
         self._settings = settings = recipe.candidates
         labeler = {key: getattr(settings, key) for key in ("labeler", "labeler_weights", "uncertain")}
         self.scorer = Scorer(settings.weights, recipe.audit.model_copy(update=labeler))
+        self.observations = self.scorer.tools.observations
         self._weights: dict[str, float] = {}
         for name, weight in settings.weights.items():
             metric = self.scorer.metrics[result_name(name)]

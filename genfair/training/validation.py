@@ -4,10 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from genfair.progress import log
-from genfair.training.checkpoints import Record
+import numpy as np
 
-# Of the best quality so far. Less than this is usual between two validations.
+from genfair.fairness.results import number
+from genfair.inference.decoding import Decoding
+from genfair.metrics.metric import Statistics
+from genfair.models.protocol import Encoded, TextGenerator
+from genfair.models.sampling import Sampler
+from genfair.progress import log
+from genfair.training.checkpoints import Record, validation_qualities
+from genfair.training.quality import Quality
+
+# A share of the best quality so far. A smaller fall is usual between two validations.
 _NOTABLE_FALL = 0.05
 
 
@@ -19,14 +27,33 @@ class Validation:
     """By example, for whoever knows the groups."""
 
 
+def validate(
+    model: TextGenerator,
+    decoding: Decoding,
+    sources: Mapping[str, Encoded],
+    references: Sequence[str],
+    quality: Quality,
+) -> Validation:
+    """Decode greedily, so that the trained model does not depend on the recipe's `generation`, and score."""
+
+    def decode(ids: list[str], batch: list[Encoded]) -> list[str]:
+        return [text for (text,) in model.sample(batch, Sampler.greedy(len(ids), model.max_target_tokens))]
+
+    def score(pairs: Sequence[tuple[str, str]]) -> list[Statistics]:
+        return [quality.scorer.statistics(*zip(*pairs, strict=True), corpus=references)]
+
+    texts = decoding.run("validation", decode, sources)
+    by_rank = decoding.ranks.map(score, list(zip(texts, references, strict=True)))
+    statistics = {name: np.concatenate([part[name] for part in by_rank]) for name in by_rank[0]}
+    by_example, overall = quality.of_outputs(statistics)
+    return Validation(overall, dict(zip(sources, map(number, by_example), strict=True)))
+
+
 def warn_if_quality_falls(records: Sequence[Record]) -> None:
     """After a validation. A model can learn to order its candidates while its own outputs get worse."""
-    validations = {0: records[0].get("validation_before")} | {
-        each["step"]: each.get("validation") for each in records
-    }
-    quality = {
-        step: each["quality"] for step, each in validations.items() if each and each["quality"] is not None
-    }
+    quality = validation_qualities(records)
+    if (before_training := records[0].get("validation_before", {}).get("quality")) is not None:
+        quality[0] = before_training
     now = quality.pop(records[-1]["step"], None)
     if now is None or not quality:
         return

@@ -20,6 +20,7 @@ WORDS = "def words(predictions, references):\n    return [len(text.split()) for 
 @pytest.fixture(autouse=True)
 def in_tmp(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     before = set(sys.modules)
     yield
     for name in {"own_module", "own_helper"} - before:
@@ -92,6 +93,18 @@ def test_a_callables_identity_follows_the_values_that_it_holds():
         assert identity(make(1)) == identity(make(1)) != identity(make(2))
 
 
+def test_a_callables_identity_follows_the_functions_that_it_calls():
+    def typed_at_a_prompt(unit):
+        names = {}
+        exec(
+            f"def size(text): return text.count({unit!r})\ndef own(a, b): return [size(x) for x in a]", names
+        )
+        return names["own"]
+
+    assert identity(typed_at_a_prompt("mg")) == identity(typed_at_a_prompt("mg"))
+    assert identity(typed_at_a_prompt("mg")) != identity(typed_at_a_prompt("ml"))
+
+
 @pytest.mark.parametrize(
     "wrap", [list, tuple, np.array, pd.Series, lambda each: [np.float32(x) for x in each]]
 )
@@ -141,8 +154,8 @@ def test_the_trial_goes_on_for_a_metric_that_scores_few_rows():
     [
         ("rougel", "Did you mean 'rougeL'"),
         ("own.py", "Add its function: own.py:NAME"),
-        ("own.py:word", "has no function 'word'. Did you mean 'words'"),
-        ("absent.py:words", "absent.py does not exist"),
+        ("own.py:word", "there is no 'word'. Did you mean 'words'"),
+        ("absent.py:words", "No such file.*absent.py"),
         ("absent_package:words", "ModuleNotFoundError"),
     ],
 )
