@@ -99,5 +99,5 @@ def test_leaks_count_distinct_test_patients_and_sources():
         ("c", "three", "test"),
     ]
     frame = pd.DataFrame(rows, columns=["patient_id", "source", "split"])
-    assert leaks(read_table(frame)) == Leaks(patients=1, sources=2)
-    assert leaks(read_table(frame.drop(columns="source"))) == Leaks(patients=1, sources=0)
+    assert leaks(read_table(frame), None) == Leaks(patients=1, sources=2)
+    assert leaks(read_table(frame.drop(columns="source")), None) == Leaks(patients=1, sources=0)

@@ -154,7 +154,7 @@ def test_the_real_collection(shared_data, tmp_path):
     table = load_examples(tmp_path / "examples.jsonl")
     assert (len(table), sum(summary["dropped"].values())) == (3419, 3955 - 3419)
     assert [sum(map(bool, table.text(column))) for column in ("age", "sex")] == [3331, 1103]
-    assert leaks(table) == Leaks(0, 0)
+    assert leaks(table, None) == Leaks(0, 0)
     assert [size / 3419 for size in summary["splits"].values()] == pytest.approx([0.6, 0.1, 0.3], abs=0.01)
     old = summary["groups"]["age"]["65+"]
     share = sum(old.values()) / 3419
@@ -201,7 +201,7 @@ def test_the_printed_sizes_are_those_that_an_audit_would_find(cli, tmp_path, dat
     outcome = cli("prepare", dataset, *write(tmp_path / "in"), "--out", tmp_path / "out")
     assert (outcome.status, "Warning" in outcome.err) == (0, False)
     table = load_examples(tmp_path / "out/examples.jsonl")
-    assert leaks(table).patients == 0
+    assert leaks(table, None).patients == 0
     printed = [line.split() for line in outcome.out.splitlines()]
     for spec in ("sex", "age" if dataset.startswith("pubmed") else "age:40,65"):
         grouping = group_rows(table, spec)

@@ -73,7 +73,7 @@ def test_rows_are_numbered_and_split_without_leaks(run, tmp_path):
     examples, summary = run(content, shares="50/0/50")
     assert list(examples) == [str(row) for row in range(1, 201)]
     assert summary["splits"] == pytest.approx({"train": 100, "validation": 0, "test": 100}, abs=2)
-    assert leaks(load_examples(tmp_path / "out/examples.jsonl")) == Leaks(0, 0)
+    assert leaks(load_examples(tmp_path / "out/examples.jsonl"), None) == Leaks(0, 0)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_ages_that_fit_no_band_do_not_stop_it(run, caplog):
 
 def test_the_file_being_read_is_not_overwritten(run, tmp_path):
     run(NOTES, **COLUMNS)
-    with pytest.raises(InputError, match="is the file being read"):
+    with pytest.raises(InputError, match="is an input, and would be overwritten"):
         prepare("table", [tmp_path / "out/examples.jsonl"], tmp_path / "out")
 
 
@@ -147,4 +147,4 @@ def test_the_real_covid_collection(cli, shared_data, tmp_path):
     outcome = cli("prepare", "table", shared_data / "covid_cxr/examples.csv", *columns, "--out", tmp_path)
     assert outcome.status == 0
     table = load_examples(tmp_path / "examples.jsonl")
-    assert (len(table), len(set(table.text("patient_id"))), leaks(table)) == (215, 128, Leaks(0, 0))
+    assert (len(table), len(set(table.text("patient_id"))), leaks(table, None)) == (215, 128, Leaks(0, 0))
