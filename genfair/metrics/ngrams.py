@@ -15,7 +15,7 @@ from genfair.fairness.inputs import Floats
 from genfair.progress import progress
 
 # Rows are counted a chunk at a time, so memory does not grow with the table.
-CHUNK_ROWS = 1024
+CHUNK_ROWS = 2048
 CHUNK_CHARACTERS = 2_000_000
 
 Keys = NDArray[np.uint64]

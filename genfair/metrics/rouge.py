@@ -5,6 +5,7 @@ Each word is stemmed once and becomes an integer. N-grams are then matched for m
 
 import re
 import string
+import sys
 from array import array
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -81,19 +82,19 @@ def _stemmer() -> Callable[[str], str]:
     return lru_cache(maxsize=200_000)(PorterStemmer().stem)
 
 
-class _Vocabulary(dict[bytes, int]):
-    """Numbers the words. Those with one stem share a number."""
+class _Vocabulary(dict[bytes, bytes]):
+    """Numbers the words. Those with one stem share a number, kept as bytes because those join fastest."""
 
     def __init__(self) -> None:
         self.stems: dict[str, int] = {}
 
-    def __missing__(self, word: bytes) -> int:
+    def __missing__(self, word: bytes) -> bytes:
         stem = _stemmer()(word.decode()) if len(word) > 3 else word.decode()
-        number = self[word] = self.stems.setdefault(stem, len(self.stems))
+        number = self[word] = self.stems.setdefault(stem, len(self.stems)).to_bytes(8, sys.byteorder)
         return number
 
     def encode(self, text: str) -> "array[int]":
-        return array("q", list(map(self.__getitem__, _words(text))))
+        return array("q", b"".join(map(self.__getitem__, _words(text))))
 
 
 class _Chunk:
