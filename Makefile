@@ -6,31 +6,35 @@ CUDA ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo 1)
 DEMO_REPORTS ?= 704
 DEMO_OUT ?= runs/demo
 
+EXTRAS := chexbert,trackers,dev
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+# uv installs in a third of pip's time, but does not read pip's settings. So pip takes over where uv fails.
+add = $(BIN)/uv pip install --quiet --python $(BIN)/python $(1) || $(PIP) $(1)
 INSTALLED := .venv/installed
 DEMO_TRAIN := $(BIN)/genfair train openi/t5-small data.limit.train=$(DEMO_REPORTS) --cache $(DEMO_OUT)/cache
 
-# Compiling all that pip installs takes minutes, so Python is left to compile what it imports, and to keep that.
+# Compiling all that is installed takes minutes, so Python is left to compile what it imports, and to keep that.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test mypy pytest
+.PHONY: install demo check test lint mypy pytest
 
 install:
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) uv || echo "uv has no build for this machine, so pip installs everything."
 ifeq ($(CUDA),1)
 	$(PIP) 'torch===$(TORCH)'
 else
 	@# The default build for Linux brings gigabytes of CUDA. If pip knows no CPU build, uv knows where one is.
 	@echo "Installing torch $(TORCH) for the CPU, unless torch is there"
 	@$(BIN)/python -m pip show --quiet torch 2>/dev/null \
-		|| $(PIP) 'torch==$(TORCH)+cpu' 2>/dev/null \
-		|| { $(PIP) uv && $(BIN)/uv pip install --python $(BIN)/python --torch-backend cpu 'torch==$(TORCH)'; } \
+		|| $(PIP) --no-deps 'torch==$(TORCH)+cpu' 2>/dev/null \
+		|| $(BIN)/uv pip install --python $(BIN)/python --torch-backend cpu 'torch==$(TORCH)' \
 		|| $(PIP) 'torch==$(TORCH)'
 endif
-	$(PIP) --editable '.[chexbert,trackers,dev]'
-	$(PIP) --editable '.[4bit]' || echo "bitsandbytes has no build for this machine, so 4-bit models will not load."
-	$(PIP) --editable '.[deepspeed]' || echo "DeepSpeed cannot be built on this machine, so ZeRO will not run."
+	$(call add,--editable '.[$(EXTRAS)]')
+	$(call add,--editable '.[4bit]') || echo "bitsandbytes has no build for this machine, so 4-bit models will not load."
+	$(call add,--editable '.[deepspeed]') || echo "DeepSpeed cannot be built on this machine, so ZeRO will not run."
 	$(BIN)/python -c 'import genfair.cli, genfair.finetuning.train, transformers.modeling_utils'
 	touch $(INSTALLED)
 
@@ -45,13 +49,18 @@ demo: $(INSTALLED) data/openi/examples.jsonl
 	$(DEMO_TRAIN) --out $(DEMO_OUT)/selective
 	$(BIN)/genfair compare --baseline $(DEMO_OUT)/ce --treated $(DEMO_OUT)/selective --out $(DEMO_OUT)/comparison
 
-test: $(INSTALLED)
+check: lint
+	$(MAKE) --no-print-directory --jobs 2 mypy pytest TESTS='not slow'
+
+test: lint
+	$(MAKE) --no-print-directory --jobs 2 mypy pytest TESTS=
+
+lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(MAKE) --no-print-directory --jobs 2 mypy pytest
 
 mypy: $(INSTALLED)
 	$(BIN)/mypy
 
 pytest: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m '$(TESTS)' --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder

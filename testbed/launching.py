@@ -1,12 +1,14 @@
 """Starting GenFair in processes of its own, on loopback."""
 
-import gc
+import json
 import multiprocessing
 import os
 import resource
+import runpy
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,15 +19,6 @@ import yaml
 ROOT = Path(__file__).resolve().parents[1]
 # The launch files for CPUs stay on CPUs on any machine.
 ENVIRONMENT = os.environ | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
-# A run imports the last three only when it comes to them, which would cost each fork seconds.
-PRELOADED = (
-    "genfair.finetuning.train",
-    "peft",
-    "deepspeed",
-    "deepspeed.runtime.zero.muon.muon_optimizer",
-    "nltk",
-    "transformers.models.bart.modeling_bart",
-)
 
 
 def free_port():
@@ -79,8 +72,8 @@ def finish(arguments, log, **options):
         return process.wait(timeout=600), log.read_text()
 
 
-def wait_until(condition, process=None):
-    deadline = time.monotonic() + 300
+def wait_until(condition, process=None, seconds=300):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         assert process is None or process.poll() is None, "the process ended first"
@@ -102,44 +95,65 @@ class Forked:
     """
 
     def __init__(self, mode, arguments, log, largest_file=None):
-        context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload([*PRELOADED, __name__])
         environment = {"CUDA_VISIBLE_DEVICES": ""}
         if mode != "single":
             environment |= {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
         if mode.startswith("zero"):
             environment |= {"ACCELERATE_USE_DEEPSPEED": "true", "ACCELERATE_DEEPSPEED_ZERO_STAGE": mode[-1]}
         places = [{}] if mode == "single" else [{"RANK": rank, "LOCAL_RANK": rank} for rank in "01"]
-        self._log, arguments = log, list(map(str, arguments))
+        self._log = log
         log.write_text("")
-        self.ranks = [
-            context.Process(
-                target=_run, args=(arguments, environment | place, log, largest_file), daemon=True
-            )
-            for place in places
-        ]
-        for rank in self.ranks:
-            rank.start()
+        self.ranks = [_fork("genfair", arguments, environment | place, log, largest_file) for place in places]
 
     def poll(self):
         return self.ranks[0].exitcode
 
     def finish(self):
         """Each rank's exit status, and the output."""
-        try:
-            wait_until(lambda: not any(rank.is_alive() for rank in self.ranks))
-        finally:
-            for rank in self.ranks:
-                rank.kill()
-        return [rank.exitcode for rank in self.ranks], self._log.read_text()
+        return _statuses(self.ranks), self._log.read_text()
 
 
-def _run(arguments, environment, log, largest_file):
+def finish_forked(mode, *arguments, module, log):
+    """As `finish(command(...))` on two ranks, but the launcher and the ranks are forked.
+
+    The launcher still reads its file and gives the ranks their environment.
+    """
+    log.write_text("")
+    with tempfile.TemporaryDirectory() as folder:
+        _, _, launch, *options = command(mode, folder, module="testbed.stand_in")
+        launcher = _fork(launch, options, ENVIRONMENT, log)
+        files = [Path(folder) / f"{rank}.json" for rank in (0, 1)]
+        wait_until(lambda: all(map(Path.exists, files)) or not launcher.is_alive())
+        assert launcher.is_alive(), log.read_text()
+        ranks = [_fork(module, arguments, json.loads(file.read_text()), log) for file in files]
+        statuses = _statuses(ranks, seconds=600)
+    return max([*statuses, *_statuses([launcher])], key=abs), log.read_text()
+
+
+def _statuses(processes, seconds=300):
+    try:
+        wait_until(lambda: not any(process.is_alive() for process in processes), seconds=seconds)
+    finally:
+        for process in processes:
+            process.kill()
+    return [process.exitcode for process in processes]
+
+
+def _fork(module, arguments, environment, log, largest_file=None):
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["testbed.preloaded", __name__])
+    process = context.Process(
+        target=_run, args=(module, list(map(str, arguments)), environment, log, largest_file), daemon=True
+    )
+    process.start()
+    return process
+
+
+def _run(module, arguments, environment, log, largest_file):
     import torch
 
-    from genfair.cli import main
+    import testbed.preloaded  # noqa: F401  The fork server passes over a failed import in silence.
 
-    gc.freeze()
     torch.set_num_threads(1)
     os.environ.update(environment)
     with log.open("a") as output:
@@ -147,5 +161,5 @@ def _run(arguments, environment, log, largest_file):
             os.dup2(output.fileno(), stream)
     if largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
-    sys.argv = ["genfair", *arguments]
-    main()
+    sys.argv[1:] = arguments
+    runpy.run_module(module, run_name="__main__", alter_sys=True)

@@ -18,14 +18,31 @@ SHARED_DATA = Path(
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
-SLOWEST = ("test_launch.py", "test_faults_on_ranks.py")
+SLOW = [
+    line
+    for line in Path(__file__).with_name("slow.txt").read_text().splitlines()
+    if line and not line.startswith("#")
+]
 
 
+def pytest_collection():
+    # Importing torch and transformers makes millions of objects and little garbage.
+    gc.disable()
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    # Started last, one of these would leave the other workers idle.
-    items.sort(key=lambda item: item.path.name not in SLOWEST)
-    # Otherwise each collection walks all that torch and transformers have imported.
+    for item in items:
+        if item.nodeid.startswith(tuple(SLOW)):
+            item.add_marker(pytest.mark.slow)
+    # Started last, the tests of ranks would leave the other workers idle.
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/distributed/"))
+
+
+def pytest_collection_finish():
+    # Otherwise each collection of garbage walks all that has been imported.
     gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(scope="session")

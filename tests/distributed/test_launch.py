@@ -7,12 +7,13 @@ import shutil
 from importlib.util import find_spec
 
 import pytest
+import torch
 from safetensors.torch import load_file, save_file
 
 import genfair
 from genfair.config.loading import parse_overrides
 from genfair.files import read_json, write_json
-from testbed.launching import command, finish, launch_file
+from testbed.launching import command, finish, finish_forked, launch_file
 from testbed.tiny import read_lines
 from testbed.tiny_runs import assert_same_weights, distance, weights, write_family_recipe
 
@@ -74,10 +75,14 @@ def sharding_file(folder, **own):
 def run_all(mode, commands, folder):
     if mode != "ddp" and find_spec("deepspeed") is None:
         pytest.skip("needs DeepSpeed")
-    write_json(folder / "commands.json", [list(map(str, one)) for one in commands])
-    status, output = finish(
-        command(mode, folder / "commands.json", module="testbed.commands"), folder / "log"
-    )
+    file, log = folder / "commands.json", folder / "log"
+    write_json(file, [list(map(str, one)) for one in commands])
+    # Fresh ranks spend longer importing than training, so only DDP has them here, and ZeRO in the Slurm job.
+    # A fork could not hide a GPU from what it has already imported.
+    if mode == "ddp" or torch.cuda.is_available():
+        status, output = finish(command(mode, file, module="testbed.commands"), log)
+    else:
+        status, output = finish_forked(mode, file, module="testbed.commands", log=log)
     assert status == 0, output
     return json.loads((folder / "commands.json.out").read_text())
 
