@@ -18,7 +18,9 @@ from genfair.data.groups import Grouping
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.fairness.inputs import Bools, Ints
-from genfair.report.wording import SMALLEST_CELL
+
+# The fewest patients that a shareable result describes, as in the cell size rule for Medicare data.
+SMALLEST_CELL = 11
 
 
 @dataclass(frozen=True, eq=False)

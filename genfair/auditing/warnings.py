@@ -10,6 +10,8 @@ import numpy as np
 
 from genfair.auditing.cohort import Cohort
 from genfair.auditing.scoring import TableScorer
+from genfair.auditing.sharing import SMALLEST_CELL
+from genfair.auditing.views.metrics import metric_names
 from genfair.config.audit import DEFAULT_MARGIN, AuditSettings
 from genfair.data import names
 from genfair.data.columns import patient_column, patient_ids
@@ -19,7 +21,7 @@ from genfair.fairness import Measure
 from genfair.metrics import clinical, rouge
 from genfair.metrics.chexpert import IS_FINDING
 from genfair.progress import collect_warnings, warn
-from genfair.report.wording import SMALLEST_CELL, join, metric_names
+from genfair.report.wording import join
 
 TEMPLATES = 5
 LEAST_SHARE_WITH_FINDINGS = 0.15

@@ -1,1 +1,1 @@
-"""Results to sentences, terminal tables, a page, Markdown and LaTeX. Every view reads the JSON alone."""
+"""A document to the terminal, a page, Markdown and LaTeX. Each feature builds its own documents."""

@@ -1,23 +1,11 @@
 """What a report is made of. The page, the terminal, Markdown and LaTeX all draw these."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 Tone = Literal["bad", "good", "caution", "neutral"]
-
-TONES: dict[str, Tone] = {
-    "gap": "bad",
-    "equivalent": "good",
-    "inconclusive": "neutral",
-    "fairer": "good",
-    "narrowed": "good",
-    "levelled_down": "caution",
-    "less_fair": "bad",
-    "pass": "good",
-    "fail": "bad",
-}
-MOST_COLUMNS = 5
 
 
 @dataclass(frozen=True)
@@ -35,21 +23,13 @@ class Estimate:
     value: float
     ci: Sequence[float]
     tone: Tone
-    adjusted: bool = False
+    secondary: bool = False  # It qualifies the line above, and is drawn lighter.
 
 
 @dataclass(frozen=True)
 class Row:
-    cells: Sequence[Cell | str]
+    cells: Sequence[Cell]
     estimate: Estimate | None = None
-
-    @property
-    def continues(self) -> bool:
-        """Whether the row belongs under the label of the one above."""
-        return self.cells[0] == ""
-
-    def __iter__(self) -> Iterator[Cell]:
-        return (Cell(cell) if isinstance(cell, str) else cell for cell in self.cells)
 
 
 @dataclass(frozen=True)
@@ -58,34 +38,42 @@ class Sheet:
 
     title: str
     header: Sequence[str]
-    rows: Sequence[Row]
     note: str = ""
     labels: int = 1
-    margin: float | None = None  # Shaded on both sides of zero in the plot.
+    max_figures: int | None = None  # With more columns of figures than this, it is drawn in pieces.
+    band: float | None = None  # Shaded on both sides of zero in the plot.
     sides: tuple[str, str] = ("", "")  # What the left and the right of zero mean.
+    rows: list[Row] = field(default_factory=list)
+
+    def add_row(self, *cells: Cell | str, estimate: Estimate | None = None) -> None:
+        """A first label that repeats the one above is left blank."""
+        row = [Cell(cell) if isinstance(cell, str) else cell for cell in cells]
+        if row[0] == next((above.cells[0] for above in reversed(self.rows) if above.cells[0].text), None):
+            row[0] = Cell("")
+        self.rows.append(Row(row, estimate))
 
     @property
     def is_grid(self) -> bool:
-        return any(cell.shade is not None for row in self.rows for cell in row)
+        return any(cell.shade is not None for row in self.rows for cell in row.cells)
 
-    def split(self, most: int = MOST_COLUMNS) -> list["Sheet"]:
-        """Sheets of about equal width that each repeat the labels, and fit on paper."""
-        figures = len(self.header) - self.labels
-        pieces = max(-(-figures // most), 1)
-        width = max(-(-figures // pieces), 1)
-        sheets = []
-        for piece in range(pieces):
-            columns = slice(self.labels + piece * width, self.labels + (piece + 1) * width)
-            sheets.append(
-                Sheet(
-                    f"{self.title} ({piece + 1} of {pieces})" if pieces > 1 else self.title,
-                    [*self.header[: self.labels], *self.header[columns]],
-                    [Row([*row.cells[: self.labels], *row.cells[columns]]) for row in self.rows],
-                    self.note,
-                    self.labels,
-                )
-            )
-        return sheets
+    def mentions(self, term: str) -> bool:
+        texts = [self.title, *self.header, *(cell.text for row in self.rows for cell in row.cells)]
+        return any(term in text for text in texts)
+
+    def pieces(self) -> list[Self]:
+        """The sheets to draw: of about equal width, each with the labels, and with no empty column."""
+        if not self.rows:
+            return []
+        figures = range(self.labels, len(self.header))
+        filled = [column for column in figures if any(row.cells[column].text for row in self.rows)]
+        count, pieces = math.ceil(len(filled) / self.max_figures) if self.max_figures else 1, []
+        for index in range(count):
+            width = math.ceil(len(filled) / count)
+            columns = [*range(self.labels), *filled[index * width : (index + 1) * width]]
+            title = f"{self.title} ({index + 1} of {count})" if count > 1 else self.title
+            rows = [Row([row.cells[column] for column in columns], row.estimate) for row in self.rows]
+            pieces.append(replace(self, title=title, header=[self.header[at] for at in columns], rows=rows))
+        return pieces
 
 
 @dataclass(frozen=True)
@@ -111,7 +99,7 @@ class Chart:
 
 @dataclass(frozen=True)
 class Statement:
-    """One verdict, for the metrics that share it. `detail` backs up the `claim`."""
+    """A claim under a short label. `detail` backs it up."""
 
     label: str
     tone: Tone
@@ -121,14 +109,14 @@ class Statement:
 
 @dataclass(frozen=True)
 class Finding:
-    """All that is to be said of one attribute."""
+    """The statements on one subject."""
 
     title: str
     statements: Sequence[Statement]
     note: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Section:
     title: str
     intro: str = ""
@@ -137,9 +125,14 @@ class Section:
     charts: Sequence[Chart] = ()
     folded: bool = False  # Its tables are for looking up, and open on a click.
 
+    def __post_init__(self) -> None:
+        self.sheets = [piece for sheet in self.sheets for piece in sheet.pieces()]
 
-@dataclass(frozen=True)
+
+@dataclass
 class Document:
+    """Empty tables and sections are left out, so a view need not check for them."""
+
     kind: str
     title: str
     subtitle: str
@@ -147,10 +140,16 @@ class Document:
     warnings: Sequence[str]
     failed_gates: Sequence[str]
     brief: Sequence[Sheet]  # The few tables that the terminal shows.
-    footnote: str
-    protocol: str  # The labeler and its reading of uncertain, if there are CheXpert figures.
-    sections: list[Section] = field(default_factory=list)
+    footnote: str  # What the terminal says under them.
+    notes: Mapping[str, str]  # By term, a note that goes wherever a table mentions that term.
+    sections: Sequence[Section]
 
+    def __post_init__(self) -> None:
+        self.sections = [each for each in self.sections if each.sheets or each.facts or each.charts]
 
-def verdict_cell(verdict: str, note: str = "") -> Cell:
-    return Cell(verdict.replace("_", " "), note, TONES[verdict])
+    def notes_on(self, *sheets: Sheet) -> list[str]:
+        return [
+            note
+            for term, note in self.notes.items()
+            if any(sheet.mentions(term) and note not in sheet.note for sheet in sheets)
+        ]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from genfair.report.document import Cell, Document, Sheet
+from genfair.report.wording import paragraph
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|$~&#!@]")
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -29,14 +30,8 @@ def markdown(document: Document) -> str:
     lines = [f"<!-- {signature(document.kind)} -->"]
     for sheet, note in _sheets(document):
         rule = [":--" if position < sheet.labels else "--:" for position in range(len(sheet.header))]
-        rows = [
-            [_markdown(title) for title in sheet.header],
-            rule,
-            *(
-                [_markdown(f"{cell.text} ({cell.note})" if cell.note else cell.text) for cell in row]
-                for row in sheet.rows
-            ),
-        ]
+        rows = [list(map(_markdown, sheet.header)), rule]
+        rows += [list(map(_markdown_cell, row.cells)) for row in sheet.rows]
         lines += ["", f"### {_markdown(sheet.title)}", "", *(f"| {' | '.join(row)} |" for row in rows)]
         lines += ["", _markdown(note)] if note else []
     return "\n".join(lines) + "\n"
@@ -55,7 +50,7 @@ def latex(document: Document) -> str:
             r"\toprule",
             " & ".join(map(_latex, sheet.header)) + r" \\",
             r"\midrule",
-            *(" & ".join(map(_latex_cell, row)) + r" \\" for row in sheet.rows),
+            *(" & ".join(map(_latex_cell, row.cells)) + r" \\" for row in sheet.rows),
             r"\bottomrule",
             r"\end{tabular}}",
             r"\end{table}",
@@ -64,15 +59,18 @@ def latex(document: Document) -> str:
 
 
 def _sheets(document: Document) -> Iterator[tuple[Sheet, str]]:
-    """A table may be pasted alone, so it carries the protocol of any CheXpert figure in it."""
-    for sheet in (sheet for section in document.sections for sheet in section.sheets):
-        words = [sheet.title, *sheet.header, *(cell.text for row in sheet.rows for cell in row)]
-        needs_protocol = any("CheXpert" in each for each in words) and document.protocol not in sheet.note
-        yield sheet, f"{sheet.note} {document.protocol}".strip() if needs_protocol else sheet.note
+    """A table may be pasted alone, so it carries the notes on every term in it."""
+    for section in document.sections:
+        for sheet in section.sheets:
+            yield sheet, paragraph(sheet.note, *document.notes_on(sheet))
 
 
 def _markdown(text: str) -> str:
     return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def _markdown_cell(cell: Cell) -> str:
+    return _markdown(f"{cell.text} ({cell.note})" if cell.note else cell.text)
 
 
 def _latex(text: str) -> str:

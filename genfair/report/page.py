@@ -15,7 +15,7 @@ _PADDING = 6  # Percent of a plot's width that stays clear on each side, for the
 
 @dataclass(frozen=True)
 class Axis:
-    """The scale of a forest plot. It holds zero, the margin and every interval."""
+    """The scale of a forest plot. It holds zero, the band and every interval."""
 
     low: float
     high: float
@@ -28,7 +28,7 @@ class Axis:
             return None
         values = [value for each in estimates for value in (each.value, *each.ci)]
         # Both sides of zero are labelled, so each keeps some room.
-        least = max(max(map(abs, values)) / 2, sheet.margin or 0) or 0.01
+        least = max(max(map(abs, values)) / 2, sheet.band or 0) or 0.01
         low, high = min(*values, -least), max(*values, least)
         return cls(low, high, round_ticks(low, high))
 

@@ -1,4 +1,6 @@
-"""A document on a screen of 80 columns or more. The verdicts come last, where the eye is."""
+"""A document on a screen of 80 columns or more. The findings come last, where the eye is."""
+
+from dataclasses import replace
 
 from rich import box
 from rich.console import Console
@@ -7,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from genfair.report.document import Document, Finding, Sheet
+from genfair.report.wording import paragraph
 
 WIDEST = 100
 _STYLES = {"bad": "red", "good": "green", "caution": "yellow", "neutral": "", None: ""}
@@ -16,11 +19,11 @@ def print_document(document: Document) -> None:
     console = Console(highlight=False)
     console.width = min(console.width, WIDEST)
     console.print(Text.assemble(_text(f"{document.title}: ", "bold"), _text(document.subtitle)))
-    for sheet in (piece for whole in document.brief for piece in whole.split()):
+    for sheet in (piece for whole in document.brief for piece in replace(whole, max_figures=5).pieces()):
         console.print("", _text(sheet.title, "bold"), _table(sheet), sep="\n")
         if sheet.note:
             console.print(_text(sheet.note, "dim"))
-    if footnote := f"{document.footnote} {document.protocol}".strip():
+    if footnote := paragraph(document.footnote, *document.notes.values()):
         console.print("", _text(footnote, "dim"), sep="\n")
     for finding in document.findings:
         _print_finding(console, finding)
@@ -46,7 +49,7 @@ def _table(sheet: Sheet) -> Table:
     for position, title in enumerate(sheet.header):
         is_label = position < sheet.labels
         # Figures are never cut or wrapped: long names give way.
-        widest = max((len([*row][position].text) for row in sheet.rows), default=0)
+        widest = max((len(row.cells[position].text) for row in sheet.rows), default=0)
         table.add_column(
             _text(title),
             justify="left" if is_label else "right",
@@ -54,7 +57,7 @@ def _table(sheet: Sheet) -> Table:
             no_wrap=len(title) <= widest <= 18,
         )
     for row in sheet.rows:
-        table.add_row(*(_text(cell.text, _STYLES[cell.tone]) for cell in row))
+        table.add_row(*(_text(cell.text, _STYLES[cell.tone]) for cell in row.cells))
     return table
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from genfair.auditing.views.result_view import Json
 from genfair.files import read_json, write_json
 from genfair.report.document import Document
-from genfair.report.wording import Json
 from genfair.runs.result import FORMAT, VIEWS, Result, interval_columns
 from genfair.studies.views import study_document
 from genfair.studies.views.view import View, figures

@@ -5,18 +5,36 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from genfair.auditing.views import method
-from genfair.report.document import TONES, Document, Finding, Section, Statement
-from genfair.report.wording import Json, join, plural
+from genfair.auditing.views.cells import verdict_statement
+from genfair.auditing.views.result_view import Json, ResultView
+from genfair.report.document import Document, Finding, Section, Statement
+from genfair.report.wording import join, paragraph, plural
 from genfair.robustness.views import sheets
-from genfair.robustness.views.sentences import detail
+from genfair.robustness.views.sentences import detail, statement
+
+
+class StressView(ResultView):
+    """A stress test names its metrics in its priorities, where an audit has them in its settings."""
+
+    def __init__(self, data: Json) -> None:
+        columns = [each["score"] for each in data["specification"]["priorities"] if "score" in each]
+        metrics = [test["metric"] for test in data["tests"] if test["metric"] not in (None, *columns)]
+        super().__init__({**data, "settings": data["settings"] | {"metric": metrics, "score": columns}})
+        self.tests = [dict(test) for test in data["tests"]]
+        # Shares and scores from 0 to 1 are plotted together. A score of any other range has its own plot.
+        self.plots: dict[str, list[Json]] = {}
+        for test in self.tests:
+            metric = self.metrics.get(test["metric"])
+            test["metric_label"] = metric and metric.label
+            test["lower_is_better"] = metric is not None and metric.lower_is_better
+            ending = f": {metric.label}" if metric and metric.range != [0, 1] else ""
+            self.plots.setdefault(ending, []).append(test)
+        self.notes = self.labeler_note(always=any("finding" in test["measure"] for test in self.tests))
 
 
 def stress_document(data: Json) -> Document:
-    tests, labeler = data["tests"], data["provenance"]["labeler"]
-    verdicts = Counter(test["verdict"] for test in tests)
+    view, verdicts = StressView(data), Counter(test["verdict"] for test in data["tests"])
     tally = ", ".join(f"{verdicts[name]} {name}" for name in ("pass", "fail", "inconclusive"))
-    reads_findings = any("finding" in test["measure"] or test["metric"] == "chexpert_f1" for test in tests)
-    protocol = f"CheXpert figures: labeler '{labeler['name']}', uncertain as {labeler['uncertain']}."
     failed = [f"'{failure['test']}'" for failure in data["failed_gates"]]
     return Document(
         kind="stress",
@@ -24,73 +42,69 @@ def stress_document(data: Json) -> Document:
         subtitle=f"{plural(data['rows'], 'case')} from {plural(data['clusters'], 'patient')}: {tally}",
         findings=[
             Finding(priority, list(map(_statement, own)))
-            for priority, own in groupby(tests, key=lambda test: test["priority"])
+            for priority, own in groupby(view.tests, key=lambda test: test["priority"])
         ],
         warnings=data["warnings"],
         failed_gates=[f"{join(failed)} did not pass."] if failed else [],
-        brief=[sheets.brief(tests)],
+        brief=[sheets.brief(view.tests)],
         footnote="",
-        protocol=protocol * reads_findings,
-        sections=[section for section in _sections(data) if section.sheets or section.facts],
+        notes=view.notes,
+        sections=_sections(view),
     )
 
 
 def _statement(test: Json) -> Statement:
     which = test["name"].removeprefix(test["priority"]).lstrip(": ")
-    claim = f"{which}: {test['statement']}" if which else test["statement"]
-    return Statement(test["verdict"], TONES[test["verdict"]], claim, detail(test))
+    claim = f"{which}: {statement(test)}" if which else statement(test)
+    return verdict_statement(test["verdict"], claim, detail(test))
 
 
-def _sections(data: Json) -> list[Section]:
-    tests, adjust = data["tests"], data["settings"]["adjust"]
+def _sections(view: StressView) -> list[Section]:
+    tests, adjust, by_group = view.tests, view.settings["adjust"], []
+    for name in tests[0]["attributes"]:
+        by_group += [sheets.groups(own, name, ending) for ending, own in view.plots.items()]
+        by_group.append(sheets.gaps(tests, name, adjusted=bool(adjust)))
+    about_groups = paragraph(
+        "Each group is held to the same threshold, with no correction for their number.",
+        "MFD is the mean gap between groups, tested as in an audit.",
+        f"On common support, all groups have one mix of {join(adjust)}." if adjust else "",
+    )
     return [
         Section(
             "Tests",
             "A dot is how far a figure lies from its threshold, and each end of its line is a one-sided "
             "bound. A test passes if its whole line is left of zero, and fails if it is all to the right.",
-            [sheets.overview(tests)],
+            [sheets.overview(own, ending) for ending, own in view.plots.items()],
         ),
         Section(
             "What changed",
             "A pair is a case with one variant. Per pair: the share of pairs that flip. Per case: the "
             "share of cases in which any pair does. Gained is from absent to present, or from no to yes.",
-            [*sheets.variants(tests), *sheets.findings(tests)],
+            [*sheets.variants(tests), sheets.findings(tests)],
         ),
-        Section(
-            "Groups",
-            "Each group is held to the same threshold, with no correction for their number. MFD is the "
-            "mean gap between groups, tested as in an audit."
-            + f" On common support, all groups have one mix of {join(adjust)}."
-            * bool(adjust),
-            [
-                sheet
-                for name in tests[0]["attributes"]
-                for sheet in (*sheets.groups(tests, name), *sheets.gaps(tests, name, adjusted=bool(adjust)))
-            ],
-        ),
-        Section("Method and provenance", facts=list(_facts(data))),
+        Section("Groups", about_groups, by_group),
+        Section("Method and provenance", facts=list(_facts(view))),
     ]
 
 
-def _facts(data: Json) -> Iterator[tuple[str, str]]:
-    provenance, cluster = data["provenance"], data["settings"]["cluster"]
+def _facts(view: StressView) -> Iterator[method.Fact]:
+    provenance, cluster = view.provenance, view.settings["cluster"]
     yield (
         "Bounds",
-        f"One-sided, with the {f'patient ({cluster})' if cluster else 'case'} as the unit, and each weighing "
-        "the same. Gaffke's bound, which for one flip a patient is Clopper and Pearson's. Each holds for its "
-        "own test, and for patients drawn as these were.",
+        f"Bounds are one-sided. The {f'patient ({cluster})' if cluster else 'case'} is the unit, and each "
+        "weighs the same. They are Gaffke's, which for one flip a patient are Clopper and Pearson's. Each "
+        "holds for its own test, and for patients drawn as these were.",
     )
-    yield "Specification", data["specification"]["name"]
+    yield "Specification", view.data["specification"]["name"]
+    yield from method.metrics(view, with_margins=False)
+    if view.notes:
+        yield method.labeler(view)
     if "predicted" in provenance:
-        decoding = (f"{key.replace('_', ' ')} {value}" for key, value in provenance["generation"].items())
-        yield "Model", f"{provenance['model']['name']} ({provenance['model']['hash'][:12]})"
-        yield "Examples", f"{provenance['data']['name']} ({provenance['data']['hash'][:12]})"
-        yield (
-            "Predictions",
-            f"{plural(provenance['predicted'], 'distinct input')}, with {', '.join(decoding)}",
-        )
-        yield "Perturbations", f"Seed {data['settings']['seed']}. pairs.csv lists each pair."
+        yield "Model", method.name_and_hash(provenance["model"])
+        yield "Examples", method.name_and_hash(provenance["data"])
+        decoding = method.key_values(provenance["generation"])
+        yield "Predictions", f"{plural(provenance['predicted'], 'distinct input')}, with {decoding}"
+        yield "Perturbations", f"Seed {view.settings['seed']}. pairs.csv lists each pair."
     else:
-        yield from method.inputs("", provenance)
-    libraries = ", ".join(f"{name} {version}" for name, version in provenance["libraries"].items())
-    yield "Software", f"GenFair {provenance['genfair']} ({libraries})"
+        yield from method.inputs("Input", provenance)
+    yield method.software(view)

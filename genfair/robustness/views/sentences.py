@@ -1,6 +1,8 @@
 """A test's verdict in words."""
 
-from genfair.report.wording import Json, join, metric_name, number, plural
+from genfair.auditing.views.result_view import Json
+from genfair.metrics.labels import metric_name
+from genfair.report.wording import join, number, paragraph, plural
 
 _NAMES = {
     "finding_flips_per_case": "Finding flips per case",
@@ -25,13 +27,13 @@ _FLIPS = {
 }
 
 
-def figure_name(key: str) -> str:
-    return _NAMES[key]
+def figure_name(key: str, test: Json) -> str:
+    return "Rise in score" if key == "score_drop" and test["lower_is_better"] else _NAMES[key]
 
 
 def measure_name(test: Json) -> str:
     if test["measure"] == "score_drop":
-        return f"Drop in {metric_name(test['metric'])}"
+        return f"{'Rise' if test['lower_is_better'] else 'Drop'} in {_score_name(test)}"
     return _NAMES[test["measure"]] + (f", {test['direction']}" if test["direction"] != "any" else "")
 
 
@@ -71,19 +73,21 @@ def statement(test: Json) -> str:
 
 def detail(test: Json) -> str:
     """What was measured, on what, and what was left out."""
-    parts = []
+    measured = ""
     if test["pairs"]:
         key, sizes = test["measure"], [plural(test[f"{noun}s"], noun) for noun in ("pair", "case", "patient")]
-        couples = f", who swap in {test['units']:,} couples" * (test["units"] < test["patients"])
-        parts.append(
+        couples = f", who swap in {test['units']:,} couples" if test["units"] < test["patients"] else ""
+        measured = (
             f"{measure_name(test)}: {figure(key, test['estimate'])} ({bounds(key, test)}), over "
-            f"{' of '.join(sizes)}{couples}. Variant{'s' * (len(test['variants']) > 1)}: "
-            f"{join(list(test['variants']))}."
+            f"{' of '.join(sizes)}{couples}. {'Variants' if len(test['variants']) > 1 else 'Variant'}: "
+            f"{join(test['variants'])}."
         )
-    if test["reasons"]:
-        reasons = (f"{each['count']:,} as {each['reason']}" for each in test["reasons"])
-        parts.append(f"Variants left out: {'; '.join(reasons)}.")
-    return " ".join(parts)
+    reasons = "; ".join(f"{each['count']:,} as {each['reason']}" for each in test["reasons"])
+    return paragraph(measured, f"Variants left out: {reasons}." if reasons else "")
+
+
+def _score_name(test: Json) -> str:
+    return test.get("metric_label") or metric_name(test["metric"] or "")
 
 
 def _claim(test: Json, side: str) -> str:
@@ -94,9 +98,10 @@ def _claim(test: Json, side: str) -> str:
         if test[things] == test["patients"]:
             return f"{amount} of patients {flip}"
         return f"{amount} of a patient's {things} {flip}, on average"
+    worsens = "(where lower is better) rises" if test["lower_is_better"] else "drops"
     return {
         "yes_rate_change": f"the rate of yes moves by {amount.replace('%', ' percentage points')}",
         "mutual_information": f"the two decisions share {amount} bits of information",
-        "score_drop": f"mean {metric_name(test['metric'] or '')} drops by {amount}",
+        "score_drop": f"mean {_score_name(test)} {worsens} by {amount}",
         "output_change": f"{amount} of an output's words change, on average",
     }[measure]

@@ -1,9 +1,11 @@
 """The tables of a stress test."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from genfair.report.document import TONES, Cell, Estimate, Row, Sheet, verdict_cell
-from genfair.report.wording import UNDEFINED, Json, number, p_value, plural
+from genfair.auditing.views.cells import TONES, mfd_cell, verdict_cell
+from genfair.auditing.views.result_view import Json
+from genfair.report.document import Cell, Estimate, Sheet
+from genfair.report.wording import UNDEFINED, number, p_value, plural
 from genfair.robustness.views.sentences import bounds, figure, figure_name, measure_name, threshold
 
 _SIDES = ("passes", "fails")
@@ -16,106 +18,75 @@ _KINDS = {
 
 
 def brief(tests: Sequence[Json]) -> Sheet:
-    rows = [
-        Row(
-            [
-                *(test["name"], figure(test["measure"], test["estimate"]), threshold(test)),
-                *(f"{test['patients']:,}", verdict_cell(test["verdict"])),
-            ]
-        )
-        for test in tests
-    ]
-    return Sheet("Tests", ["Test", "Found", "Must be", "Patients", "Verdict"], rows)
+    sheet = Sheet("Tests", ["Test", "Found", "Must be", "Patients", "Verdict"])
+    for test in tests:
+        figures = _found(test, test), threshold(test), f"{test['patients']:,}"
+        sheet.add_row(test["name"], *figures, verdict_cell(test["verdict"]))
+    return sheet
 
 
-def overview(tests: Sequence[Json]) -> Sheet:
-    rows = [
-        Row(
-            [Cell(test["name"], measure_name(test)), _found(test, test), threshold(test), _verdict(test)],
-            _estimate(test, test),
-        )
-        for test in tests
-    ]
-    return Sheet("Distance from the threshold", ["Test", "Found", "Must be", "Verdict"], rows, sides=_SIDES)
+def overview(tests: Sequence[Json], ending: str) -> Sheet:
+    header = ["Test", "Found", "Must be", "Verdict"]
+    sheet = Sheet(f"Distance from the threshold{ending}", header, sides=_SIDES)
+    for test in tests:
+        label = Cell(test["name"], measure_name(test))
+        verdict = verdict_cell(test["verdict"], plural(test["patients"], "patient"))
+        sheet.add_row(label, _found(test, test), threshold(test), verdict, estimate=_estimate(test, test))
+    return sheet
 
 
-def variants(tests: Sequence[Json]) -> Iterator[Sheet]:
+def variants(tests: Sequence[Json]) -> list[Sheet]:
     """A sheet for each kind of comparison, with all its figures for each variant."""
-    for sign, title in _KINDS.items():
-        own = [test for test in tests if sign in test["figures"]]
-        keys = list(own[0]["figures"]) if own else []
-        rows = [
-            Row(
-                [
-                    *(test["name"] if place == 0 else "", label, f"{found['pairs']:,}"),
-                    *(figure(key, found["figures"][key]) for key in keys),
-                ]
-            )
-            for test in own
-            for place, (label, found) in enumerate(test["variants"].items())
-        ]
-        if rows:
-            yield Sheet(title, ["Test", "Variant", "Pairs", *map(figure_name, keys)], rows, labels=2)
+    sheets: dict[str, Sheet] = {}
+    for key, kind in _KINDS.items():
+        for test in (test for test in tests if key in test["figures"]):
+            title = f"{kind} (lower is better)" if test["lower_is_better"] else kind
+            header = ["Test", "Variant", "Pairs", *(figure_name(each, test) for each in test["figures"])]
+            sheet = sheets.setdefault(title, Sheet(title, header, labels=2))
+            for label, found in test["variants"].items():
+                figures = [figure(each, found["figures"][each]) for each in test["figures"]]
+                sheet.add_row(test["name"], label, f"{found['pairs']:,}", *figures)
+    return list(sheets.values())
 
 
-def findings(tests: Sequence[Json]) -> Iterator[Sheet]:
-    rows = [
-        Row([test["name"] if place == 0 else "", name, f"{counts['gained']:,}", f"{counts['lost']:,}"])
-        for test in tests
-        for place, (name, counts) in enumerate(
-            sorted(test["findings"].items(), key=lambda item: -sum(item[1].values()))
-        )
-    ]
-    if rows:
-        yield Sheet(
-            "CheXpert findings that flipped, in pairs", ["Test", "Finding", "Gained", "Lost"], rows, labels=2
-        )
+def findings(tests: Sequence[Json]) -> Sheet:
+    sheet = Sheet("CheXpert findings that flipped, in pairs", ["Test", "Finding", "Gained", "Lost"], labels=2)
+    for test in tests:
+        for name, counts in sorted(test["findings"].items(), key=lambda item: -sum(item[1].values())):
+            sheet.add_row(test["name"], name, f"{counts['gained']:,}", f"{counts['lost']:,}")
+    return sheet
 
 
-def groups(tests: Sequence[Json], name: str) -> Iterator[Sheet]:
-    rows = []
+def groups(tests: Sequence[Json], name: str, ending: str) -> Sheet:
+    header = ["Test", "Group", "Found", "Cases paired", "Verdict"]
+    sheet = Sheet(f"By {name}{ending}", header, labels=2, sides=_SIDES)
     for test in (test for test in tests if test["pairs"]):
         attribute = test["attributes"][name]
-        for place, (label, group) in enumerate(attribute["groups"].items()):
+        for label, group in attribute["groups"].items():
             cases = Cell(f"{group['cases']:,}", f"of {group['cases_asked']:,}")
             verdict = Cell("too few") if group["too_small"] else verdict_cell(group["verdict"])
-            cells = [test["name"] if place == 0 else "", label, _found(test, group), cases, verdict]
-            rows.append(Row(cells, None if group["too_small"] else _estimate(test, group)))
+            estimate = None if group["too_small"] else _estimate(test, group)
+            sheet.add_row(test["name"], label, _found(test, group), cases, verdict, estimate=estimate)
         if attribute["unknown"]:
-            first = "" if attribute["groups"] else test["name"]
-            rows.append(Row([first, "unknown", "", f"{attribute['unknown']:,}", ""]))
-    if rows:
-        header = ["Test", "Group", "Found", "Cases paired", "Verdict"]
-        yield Sheet(f"By {name}", header, rows, labels=2, sides=_SIDES)
+            sheet.add_row(test["name"], "unknown", "", f"{attribute['unknown']:,}", "")
+    return sheet
 
 
-def gaps(tests: Sequence[Json], name: str, *, adjusted: bool) -> Iterator[Sheet]:
-    rows = []
+def gaps(tests: Sequence[Json], name: str, *, adjusted: bool) -> Sheet:
+    header = ["Test", "MFD", "On common support", "p (Holm)", "Verdict"]
+    sheet = Sheet(f"Do the groups by {name} differ?", header)
     for test in tests:
         if (gap := test["attributes"][name]["gap"]) and gap["mfd"] is not None:
-            mfd = Cell(number(gap["mfd"]), " to ".join(map(number, gap["mfd_ci"] or ())))
-            shared = Cell(UNDEFINED)
+            shared = Cell(UNDEFINED if adjusted else "")
             if gap["adjusted"]:
                 shared = Cell(number(gap["adjusted_mfd"]), f"on {plural(gap['adjusted']['rows'], 'case')}")
-            cells = [
-                test["name"],
-                mfd,
-                *[shared] * adjusted,
-                p_value(gap["p_holm"]),
-                verdict_cell(gap["verdict"]),
-            ]
-            rows.append(Row(cells))
-    if rows:
-        header = ["Test", "MFD", *["On common support"] * adjusted, "p (Holm)", "Verdict"]
-        yield Sheet(f"Do the groups by {name} differ?", header, rows)
+            verdict = verdict_cell(gap["verdict"])
+            sheet.add_row(test["name"], mfd_cell(gap), shared, p_value(gap["p_holm"]), verdict)
+    return sheet
 
 
 def _found(test: Json, found: Json) -> Cell:
     return Cell(figure(test["measure"], found["estimate"]), bounds(test["measure"], found))
-
-
-def _verdict(test: Json) -> Cell:
-    return verdict_cell(test["verdict"], plural(test["patients"], "patient"))
 
 
 def _estimate(test: Json, found: Json) -> Estimate | None:

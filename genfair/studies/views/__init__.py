@@ -2,11 +2,12 @@
 
 from genfair.auditing.views import method
 from genfair.auditing.views.compare import changes
+from genfair.auditing.views.result_view import Json, ResultView
 from genfair.report.document import Document, Section, Sheet
-from genfair.report.wording import Json, labeler_note, plural, sample
+from genfair.report.wording import plural
 from genfair.studies.views import arms, plots, training
 from genfair.studies.views.verdicts import findings
-from genfair.studies.views.view import View, measure_name
+from genfair.studies.views.view import View
 
 _VERDICTS = (
     f"{method.COMPARISON_VERDICTS} The primary test stands alone, and all others are corrected together. "
@@ -17,35 +18,35 @@ _VERDICTS = (
 def study_document(data: Json) -> Document:
     view = View(data)
     parts = [plural(len(view.arms), "arm"), plural(len(data["seeds"]), "seed")]
-    parts += [plural(data["folds"], "fold")] if data["folds"] else []
-    sections = [*(_results(view) if view.lines else []), *_training(view)]
+    if data["folds"]:
+        parts.append(plural(data["folds"], "fold"))
     return Document(
         kind="study",
-        title=f"Study '{data['name']}'" + ", on validation data" * (data["split"] == "validation"),
-        subtitle=f"{', '.join(parts)}, on {sample(data)}",
-        findings=findings(view),
+        title=f"Study '{data['name']}'{', on validation data' if data['split'] == 'validation' else ''}",
+        subtitle=f"{', '.join(parts)}, on {view.sample}",
+        findings=list(findings(view)),
         warnings=data["warnings"],
         failed_gates=[],
-        brief=[arms.brief(view, metric) for metric in view.leads if view.lines],
+        brief=[arms.brief(view, metric) for metric in view.headline_metrics if view.results],
         footnote="A verdict is on the change in MFD from the baseline above it." if view.compared else "",
-        protocol=labeler_note({**data, "overall": view.metrics}),
-        sections=[each for each in sections if each.sheets or each.facts or each.charts],
+        notes=view.labeler_note(),
+        sections=[*(_results(view) if view.results else []), *_training(view)],
     )
 
 
 def _results(view: View) -> list[Section]:
-    question = measure_name(view.attribute, view.metric)
-    return [
+    question = view.primary_measure
+    sections = [
         Section(
             "The arms",
             "MFD is the mean absolute gap over all pairs of groups. An exploratory arm has fewer runs, and "
             "meets the baseline on those alone: it can suggest, but not settle.",
-            _tables(view, view.attribute, view.metric),
+            arms.tables(view, view.attribute, view.metric),
         ),
         Section(
             "The gap against quality",
-            f"Each arm's change from {view.baseline}, with its intervals. Lower is a narrower gap in "
-            f"{question}, and further right is a better overall score.",
+            f"Each arm's change from {view.baseline}, with its intervals. A point that is lower has a "
+            f"narrower gap in {question}.",
             charts=list(plots.trade_offs(view)),
         ),
         Section("Sweeps", f"Changes from {view.baseline}.", charts=list(plots.curves(view))),
@@ -58,39 +59,21 @@ def _results(view: View) -> list[Section]:
             "Folds and seeds",
             "A seed's folds are pooled. Scores are averaged over seeds before MFD is taken, and their "
             "spread widens the interval of every change.",
-            [*arms.by_fold(view), *arms.by_seed(view)],
-        ),
-        *(
-            Section(
-                f"Every arm and metric, by {name}",
-                sheets=[
-                    sheet
-                    for metric in view.metrics
-                    if (name, metric) != (view.attribute, view.metric)
-                    for sheet in _tables(view, name, metric)
-                ],
-                folded=True,
-            )
-            for name in view.data["attributes"]
+            [arms.by_fold(view), arms.by_seed(view)],
         ),
     ]
-
-
-def _tables(view: View, name: str, metric: str) -> list[Sheet]:
-    sheets = [
-        arms.levels(view, name, metric),
-        arms.changes(view, name, metric),
-        *arms.groups(view, name, metric),
-        arms.pairings(view, name, metric),
-    ]
-    return [sheet for sheet in sheets if sheet.rows]
+    for name in view.data["attributes"]:
+        others = [metric for metric in view.metrics if (name, metric) != (view.attribute, view.metric)]
+        sheets = [sheet for metric in others for sheet in arms.tables(view, name, metric)]
+        sections.append(Section(f"Every arm and metric, by {name}", sheets=sheets, folded=True))
+    return sections
 
 
 def _primary(view: View) -> list[Sheet]:
-    data, name = view.primary(), view.attribute
-    if data is None:
+    if (data := view.primary()) is None:
         return []
-    return [*changes.gap_plots(data, name), changes.overall(data), *changes.group_plots(data, name)]
+    primary, name = ResultView(data), view.attribute
+    return [*changes.gap_plots(primary, name), changes.overall(primary), *changes.group_plots(primary, name)]
 
 
 def _training(view: View) -> list[Section]:
@@ -102,15 +85,15 @@ def _training(view: View) -> list[Section]:
         ),
         Section(
             "Hyperparameters",
-            f"The table has each arm's own, and the list all of {view.baseline}'s.",
+            f"The table has each arm's own settings, and the list has all of {view.baseline}'s.",
             [training.differences(view)],
             list(training.settings(view)),
         ),
         Section(
             "Tuning",
             "Every run tries the same values, and keeps the best by overall quality on its validation split.",
-            list(training.tuning(view)),
+            [training.tuning(view)] if view.data["tune"] else [],
         ),
-        Section("Cost", sheets=list(training.cost(view))),
-        Section("Method", facts=list(method.method(view.data, _VERDICTS, resampled=True))),
+        Section("Cost", sheets=[training.cost(view)]),
+        Section("Method", facts=list(method.method(view, _VERDICTS, resampled=True))),
     ]

@@ -3,26 +3,23 @@
 from collections.abc import Iterator
 from typing import Any
 
-from genfair.report.document import TONES, Chart, Point
-from genfair.report.wording import Json, metric_name
-from genfair.studies.views.view import View, figures, measure_name
+from genfair.auditing.views.cells import TONES
+from genfair.report.document import Chart, Point
+from genfair.studies.views.view import View, figures
 
 
 def trade_offs(view: View) -> Iterator[Chart]:
-    for metric in view.leads:
-        points = [
-            Point(name, quality["change"], gap["change"], TONES[result["verdict"]], quality["ci"], gap["ci"])
-            for name, comparison in view.compared.items()
-            if (gap := (result := _primary(view, comparison))["mfd"])["change"] is not None
-            if (quality := comparison["overall"][metric])["change"] is not None
-        ]
+    for name in view.headline_metrics:
+        metric, points = view.metrics[name], []
+        for arm, comparison in view.compared.items():
+            result, score = figures(comparison, view.attribute, view.metric), comparison["overall"][name]
+            gap, tone = result["mfd"], TONES[result["verdict"]]
+            if None not in (score["change"], gap["change"]):
+                points.append(Point(arm, score["change"], gap["change"], tone, score["ci"], gap["ci"]))
         if points:
-            yield Chart(
-                f"Against overall {metric_name(metric)}",
-                f"Change in overall {metric_name(metric)}",
-                _gap_title(view),
-                [Point(view.baseline, 0, 0), *points],
-            )
+            better = "left" if metric.lower_is_better else "right"
+            axes = f"Change in overall {metric.label} ({better} is better)", _gap_title(view)
+            yield Chart(f"Against overall {metric.label}", *axes, [Point(view.baseline, 0, 0), *points])
 
 
 def curves(view: View) -> Iterator[Chart]:
@@ -33,11 +30,11 @@ def curves(view: View) -> Iterator[Chart]:
     for (sweep, key), values in sweeps.items():
         places = _places(values)
         steps = [(x, str(values[name])) for name, x in places.items()]
-        results = {name: _primary(view, view.compared[name]) for name in places}
+        results = {name: figures(view.compared[name], view.attribute, view.metric) for name in places}
         gaps = {name: (each["mfd"], TONES[each["verdict"]]) for name, each in results.items()}
         panels = {("the gap", _gap_title(view)): gaps}
-        for metric in view.leads:
-            titles = f"overall {metric_name(metric)}", f"Change in overall {metric_name(metric)}"
+        for metric in view.headline_metrics:
+            titles = f"overall {view.metrics[metric].label}", f"Change in overall {view.title(metric)}"
             panels[titles] = {name: (view.compared[name]["overall"][metric], "neutral") for name in places}
         for (title, y_title), changes in panels.items():
             points = [
@@ -59,9 +56,5 @@ def _places(values: dict[str, Any]) -> dict[str, float]:
     return {name: values[name] if is_to_scale else place for place, name in enumerate(names)}
 
 
-def _primary(view: View, comparison: Json) -> Json:
-    return figures(comparison, view.attribute, view.metric)
-
-
 def _gap_title(view: View) -> str:
-    return f"Change in MFD, {measure_name(view.attribute, view.metric)}"
+    return f"Change in MFD, {view.primary_measure}"

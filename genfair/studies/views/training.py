@@ -6,8 +6,9 @@ from statistics import fmean
 from typing import Any
 
 from genfair.auditing.views.method import Fact
-from genfair.report.document import Cell, Row, Sheet
-from genfair.report.wording import UNDEFINED, Json, duration, join, number
+from genfair.auditing.views.result_view import Json
+from genfair.report.document import Cell, Sheet
+from genfair.report.wording import UNDEFINED, duration, join, number
 from genfair.studies.views.view import View
 
 _SHARED_STAGES = ("warmup", "candidates")
@@ -21,37 +22,32 @@ def selection(view: View) -> Iterator[Sheet]:
             if (shares := [run["selection"][spec] for run in _runs(view, arm) if spec in run["selection"]])
         }
         labels = list(dict.fromkeys(label for runs in by_arm.values() for run in runs for label in run))
-        rows = [
-            Row([view.label(arm), *(_selected(runs, label) for label in labels)])
-            for arm, runs in by_arm.items()
-        ]
-        if labels:
-            note = "With each share, how many times the group's share of the training examples it is."
-            yield from Sheet(
-                f"Share of the examples trained on, by {name}", ["Arm", *labels], rows, note
-            ).split()
+        note = "Each share is also given as a multiple of the group's share of the training examples."
+        sheet = Sheet(f"Share of the examples trained on, by {name}", ["Arm", *labels], note, max_figures=5)
+        for arm, runs in by_arm.items():
+            sheet.add_row(view.label(arm), *(_selected(runs, label) for label in labels))
+        yield sheet
 
 
 def differences(view: View) -> Sheet:
-    baseline, rows = view.arms[view.baseline]["settings"], []
+    header, baseline = (
+        ["Arm", "Group labels seen", "Runs", "Key", "Value"],
+        view.arms[view.baseline]["settings"],
+    )
+    sheet = Sheet(f"Where each arm differs from {view.baseline}", header, labels=5)
     for name, arm in view.arms.items():
         own = [(key, _text(value)) for key, value in arm["settings"].items() if value != baseline.get(key)]
-        own += [
-            (key, "null") for key in baseline.keys() - arm["settings"].keys() if baseline[key] is not None
-        ]
-        first = [
-            name,
-            arm["group_labels"] or "none",
-            view.extent(name) or ("all" if arm["audit"] else "none"),
-        ]
-        for place, setting in enumerate(own or [("", "")]):
-            rows.append(Row([*(["", "", ""] if place else first), *setting]))
-    header = ["Arm", "Group labels seen", "Runs", "Key", "Value"]
-    return Sheet(f"Where each arm differs from {view.baseline}", header, rows, labels=5)
+        own += [(key, "null") for key in baseline if key not in arm["settings"] and baseline[key] is not None]
+        first, *others = own or [("", "")]
+        runs = view.extent(name) or ("all" if arm["audit"] else "none")
+        sheet.add_row(name, arm["group_labels"] or "none", runs, *first)
+        for setting in others:
+            sheet.add_row(name, "", "", *setting)
+    return sheet
 
 
 def settings(view: View) -> Iterator[Fact]:
-    """All of the baseline's, a section a line. With `differences`, that gives every arm's."""
+    """The baseline's settings, with a line for each section. With `differences`, they give every arm's."""
     sections: dict[str, list[str]] = {}
     for dotted, value in view.arms[view.baseline]["settings"].items():
         section, _, key = dotted.partition(".")
@@ -61,53 +57,43 @@ def settings(view: View) -> Iterator[Fact]:
     yield "seeds", join(map(str, view.data["seeds"]), most=100)
 
 
-def tuning(view: View) -> Iterator[Sheet]:
+def tuning(view: View) -> Sheet:
     grid = view.data["tune"]
-    rows = [
-        Row(
-            [
-                run["name"],
-                *(_trial(trial, place == run["chosen"]) for place, trial in enumerate(run["trials"])),
-            ]
-        )
-        for arm in view.arms
-        for run in _runs(view, arm)
-    ]
-    if grid and rows:
-        header = ["Run", *(", ".join(map(_text, point.values())) for point in grid)]
-        yield from Sheet(f"Validation quality over {', '.join(grid[0])}", header, rows).split()
+    header = ["Run", *(", ".join(map(_text, point.values())) for point in grid)]
+    sheet = Sheet(f"Validation quality over {', '.join(grid[0])}", header, max_figures=5)
+    for run in (run for arm in view.arms for run in _runs(view, arm)):
+        trials = [_trial(trial, place == run["chosen"]) for place, trial in enumerate(run["trials"])]
+        sheet.add_row(run["name"], *trials)
+    return sheet
 
 
-def cost(view: View) -> Iterator[Sheet]:
-    rows = []
-    made: dict[str, tuple[str, Json]] = {}
-    for name in view.arms:
-        if not (runs := _runs(view, name)):
-            continue
-        trials = [trial["stages"] for run in runs for trial in run["trials"]]
-        stages = {each["key"]: (stage, each) for trial in trials for stage, each in trial.items()}
-        made |= stages
-        shared = sum(each["seconds"] for stage, each in stages.values() if stage in _SHARED_STAGES)
-        own = sum(each["seconds"] for stage, each in stages.values() if stage not in _SHARED_STAGES)
-        trained = [trial["train"] for trial in trials if "train" in trial]
-        cells = [
-            f"{len(trials):,}",
-            f"{fmean(each['steps'] for each in trained):,.0f}",
-            duration(own / len(trials)),
-            duration(own),
-            duration(shared),
-            f"{max(each['peak_memory_gb'] for each in trained):.1f} GB",
-        ]
-        rows.append(Row([name, *cells]))
-    if rows:
-        devices = sorted({f"{each['world_size']} x {each['device']}" for _, each in made.values()})
-        note = (
-            f"In all {duration(sum(each['seconds'] for _, each in made.values()))} on {join(devices)}, with "
-            "each stage counted once. Shared: the warm-up and the candidates. On a CPU, memory is the peak "
-            "of the whole process, with its earlier runs."
-        )
-        header = ["Arm", "Models", "Steps a model", "Time a model", "Own time", "Shared time", "Memory"]
-        yield Sheet("Cost", header, rows, note)
+def cost(view: View) -> Sheet:
+    trials = {
+        arm: [each["stages"] for run in _runs(view, arm) for each in run["trials"]] for arm in view.arms
+    }
+    everything = [record for _, record in _distinct([trial for own in trials.values() for trial in own])]
+    devices = sorted({f"{each['world_size']} x {each['device']}" for each in everything})
+    note = (
+        f"In all {duration(sum(each['seconds'] for each in everything))} on {join(devices)}, with each stage "
+        "counted once. The warm-up and the candidates are shared. On a CPU, memory is the peak of the whole "
+        "process, with its earlier runs."
+    )
+    header = ["Arm", "Models", "Steps a model", "Time a model", "Own time", "Shared time", "Memory"]
+    sheet = Sheet("Cost", header, note)
+    for arm, models in trials.items():
+        if trained := [model["train"] for model in models if "train" in model]:
+            shared = sum(each["seconds"] for stage, each in _distinct(models) if stage in _SHARED_STAGES)
+            own = sum(each["seconds"] for stage, each in _distinct(models) if stage not in _SHARED_STAGES)
+            steps = f"{fmean(each['steps'] for each in trained):,.0f}"
+            memory = f"{max(each['peak_memory_gb'] for each in trained):.1f} GB"
+            times = map(duration, (own / len(models), own, shared))
+            sheet.add_row(arm, f"{len(models):,}", steps, *times, memory)
+    return sheet
+
+
+def _distinct(trials: list[Json]) -> list[tuple[str, Json]]:
+    """Each stage's name and record, once for all the trials that share it."""
+    return list({each["key"]: (stage, each) for trial in trials for stage, each in trial.items()}.values())
 
 
 def _runs(view: View, arm: str) -> list[Json]:
@@ -115,8 +101,9 @@ def _runs(view: View, arm: str) -> list[Json]:
 
 
 def _trial(trial: Json, chosen: bool) -> Cell:
-    quality = trial["validation_quality"]
-    return Cell(number(quality), "diverged" if quality is None else "chosen" * chosen)
+    if trial["validation_quality"] is None:
+        return Cell(UNDEFINED, "diverged")
+    return Cell(number(trial["validation_quality"]), "chosen" if chosen else "")
 
 
 def _selected(runs: list[Json], label: str) -> Cell:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from genfair.auditing.views.result_view import Json, ResultView
 from genfair.report.document import Cell
-from genfair.report.wording import Json, join, lead_metrics, metric_name
+from genfair.report.wording import join
 
 
 @dataclass(frozen=True)
-class Line:
+class ArmResult:
     """An arm on the runs that it shares with the baseline, or the baseline on those same runs."""
 
     name: str
@@ -18,16 +19,17 @@ class Line:
     baseline_audit: Json | None = None
 
 
-class View:
+class View(ResultView):
     def __init__(self, data: Json) -> None:
-        self.data, self.arms, primary = data, data["arms"], data["primary"]
+        super().__init__(data)
+        self.arms, primary = data["arms"], data["primary"]
         self.baseline, self.treated = primary["baseline"], primary["treated"]
         self.attribute, self.metric = primary["attribute"], primary["metric"]
         self.question = self.treated, self.attribute, self.metric
-        self.metrics: list[str] = data["settings"]["metric"]
-        self.leads = list(dict.fromkeys([self.metric, *lead_metrics(self.metrics)]))
-        self.lines = list(self._lines())
-        self.compared = {line.name: line.comparison for line in self.lines if line.comparison}
+        self.primary_measure = f"{self.metrics[self.metric].label} by {self.attribute}"
+        self.headline_metrics = list(dict.fromkeys([self.metric, *self.leads()]))
+        self.results = list(self._results())
+        self.compared = {each.name: each.comparison for each in self.results if each.comparison}
 
     def primary(self) -> Json | None:
         """The primary comparison as `genfair compare` writes it, once both arms have a run in common."""
@@ -51,23 +53,19 @@ class View:
 
     def extent(self, name: str) -> str:
         """The folds and seeds behind an arm's figures, unless they are all of the study's."""
-        arm, wholes = self.arms[name], {"fold": self.data["folds"] or 1, "seed": len(self.data["seeds"])}
-        return ", ".join(
-            f"{noun}{'s' * (len(own) > 1)} {join(map(str, own))}"
-            for noun, whole in wholes.items()
-            if 0 < len(own := arm[f"{noun}s"]) < whole
-        )
+        arm, parts = self.arms[name], []
+        for noun, whole in (("fold", self.data["folds"] or 1), ("seed", len(self.data["seeds"]))):
+            if 0 < len(own := arm[f"{noun}s"]) < whole:
+                parts.append(f"{noun}{'s' if len(own) > 1 else ''} {join(map(str, own))}")
+        return ", ".join(parts)
 
     def label(self, name: str) -> Cell:
         arm = self.arms[name]
-        notes = [
-            "exploratory" * arm["exploratory"],
-            "unfinished" * (not arm["complete"]),
-            "saw groups" * bool(arm["group_labels"]),
-        ]
-        return Cell(name, ", ".join(filter(None, notes)))
+        notes = {"exploratory": arm["exploratory"], "unfinished": not arm["complete"]}
+        notes["saw groups"] = arm["group_labels"]
+        return Cell(name, ", ".join(note for note, applies in notes.items() if applies))
 
-    def _lines(self) -> Iterator[Line]:
+    def _results(self) -> Iterator[ArmResult]:
         """Arms of fewer runs have other examples, so each set of runs starts with its own baseline."""
         sets: dict[str, list[str]] = {}
         for name in dict.fromkeys([self.baseline, self.treated, *self.arms]):
@@ -76,17 +74,14 @@ class View:
         for extent, names in sets.items():
             first = self.arms[names[0]]
             title = f"{self.baseline} ({extent})" if extent else self.baseline
-            yield Line(self.baseline, Cell(title, "baseline"), first["baseline_audit"] or first["audit"])
+            yield ArmResult(self.baseline, Cell(title, "baseline"), first["baseline_audit"] or first["audit"])
             for name in names:
-                if (arm := self.arms[name])["comparison"]:
-                    yield Line(name, self.label(name), arm["audit"], arm["comparison"], arm["baseline_audit"])
+                arm, label = self.arms[name], self.label(name)
+                if arm["comparison"]:
+                    yield ArmResult(name, label, arm["audit"], arm["comparison"], arm["baseline_audit"])
 
 
 def figures(result: Json, attribute: str, metric: str) -> Json:
     """One cell of an audit's or a comparison's table of attributes and metrics."""
     found: Json = result["attributes"][attribute]["metrics"][metric]
     return found
-
-
-def measure_name(attribute: str, metric: str) -> str:
-    return f"{metric_name(metric)} by {attribute}"

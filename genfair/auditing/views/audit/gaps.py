@@ -2,126 +2,90 @@
 
 from collections.abc import Iterator
 
-from genfair.auditing.views.audit.verdicts import clearest, excludes_zero, oriented
-from genfair.report.document import Cell, Estimate, Row, Sheet, Tone, verdict_cell
-from genfair.report.wording import (
-    Json,
-    interval_name,
-    is_built_in,
-    join,
-    lead_metrics,
-    left_out_note,
-    metric_name,
-    number,
-    p_value,
-    plural,
-    span,
-    unit,
-)
+from genfair.auditing.views.audit.verdicts import clearest, oriented
+from genfair.auditing.views.cells import direction, estimate_cell, gap_verdict_cell, mfd_cell
+from genfair.auditing.views.result_view import Json, ResultView
+from genfair.report.document import Cell, Estimate, Sheet, Tone
+from genfair.report.wording import join, number, p_value, paragraph, plural, span
 
 MOST_PAIRS = 7
 
 
-def overall(data: Json) -> Sheet:
-    constant = data["constant_output"]
-    rows = [
-        Row(
-            [
-                metric_name(metric),
-                number(score),
-                *([number(constant[metric]) if metric in constant else ""] if constant else []),
-            ]
+def overall(view: ResultView) -> Sheet:
+    sheet, constant = (
+        Sheet("Overall", ["Metric", "Score", "Best constant output"]),
+        view.data["constant_output"],
+    )
+    for metric, score in view.data["overall"].items():
+        sheet.add_row(
+            view.title(metric), number(score), number(constant[metric]) if metric in constant else ""
         )
-        for metric, score in data["overall"].items()
-    ]
-    return Sheet("Overall", ["Metric", "Score", *(["Best constant output"] if constant else [])], rows)
+    return sheet
 
 
-def brief_gaps(data: Json, name: str) -> Sheet:
-    adjusting = bool(data["settings"]["adjust"])
-    rows = [
-        Row(
-            [
-                metric_name(metric),
-                verdict_cell(result["verdict"]),
-                result["worst_group"] or "",
-                number(result["mfd"]),
-                span(result["mfd_ci"]),
-                number(result["adjusted_mfd" if adjusting else "chance_mfd"]),
-            ]
-        )
-        for metric, result in data["attributes"][name]["metrics"].items()
-    ]
-    header = ["Metric", "Verdict", "Worst", "MFD", interval_name(data), "Adjusted" if adjusting else "Chance"]
-    return Sheet(f"Gaps by {name}", header, rows, labels=3)
+def brief_gaps(view: ResultView, name: str) -> Sheet:
+    beside = "Adjusted" if view.settings["adjust"] else "Chance"
+    sheet = Sheet(f"Gaps by {name}", ["Metric", "Verdict", "Worst", "MFD", view.interval, beside], labels=3)
+    for metric, result in view.data["attributes"][name]["metrics"].items():
+        labels = view.metrics[metric].label, gap_verdict_cell(result), result["worst_group"] or ""
+        other_mfd = result["adjusted_mfd" if view.settings["adjust"] else "chance_mfd"]
+        sheet.add_row(*labels, number(result["mfd"]), span(result["mfd_ci"]), number(other_mfd))
+    return sheet
 
 
-def gaps(data: Json, name: str) -> Sheet:
-    results = data["attributes"][name]["metrics"]
+def gaps(view: ResultView, name: str) -> Sheet:
+    attribute = view.data["attributes"][name]
+    results = attribute["metrics"]
     extras = {"adjusted": "At equal case mix", "unshared": "Unshared examples"}
     extras = {key: title for key, title in extras.items() if any(each[key] for each in results.values())}
-    rows = [
-        Row(
-            [
-                metric_name(metric),
-                verdict_cell(result["verdict"], "within margin" if result["within_margin"] else ""),
-                result["worst_group"] or "",
-                _mfd(result),
-                *(_mfd(result[key]) for key in extras),
-                number(result["chance_mfd"]),
-                p_value(result["p_holm"]),
-                *(number(result[key]) for key in ("wasserstein", "random_pairing")),
-            ]
-        )
-        for metric, result in results.items()
-    ]
     header = ["Metric", "Verdict", "Worst group", "MFD", *extras.values(), "Chance MFD", "p (Holm)"]
-    note = f"With each MFD, its {interval_name(data)}."
-    if overlap := data["attributes"][name]["overlap"]:
-        note += f" Examples in several groups ({overlap:,}) shrink the gaps."
-    return Sheet(f"Mean gap by {name}", [*header, "Wasserstein", "Random pairing"], rows, note, labels=3)
+    note = f"Each MFD has its {view.interval}."
+    if attribute["overlap"]:
+        note += f" Examples in several groups ({attribute['overlap']:,}) shrink the gaps."
+    sheet = Sheet(f"Mean gap by {name}", [*header, "Wasserstein", "Random pairing"], note, labels=3)
+    for metric, result in results.items():
+        labels = view.metrics[metric].label, gap_verdict_cell(result), result["worst_group"] or ""
+        mfds = mfd_cell(result), *(mfd_cell(result[key]) for key in extras), number(result["chance_mfd"])
+        distances = number(result["wasserstein"]), number(result["random_pairing"])
+        sheet.add_row(*labels, *mfds, p_value(result["p_holm"]), *distances)
+    return sheet
 
 
-def forests(data: Json, name: str) -> Iterator[Sheet]:
-    """The built-in metrics share one axis. A column of scores has its own, as its scale may differ."""
-    results = data["attributes"][name]["metrics"]
-    built_in = [metric for metric in results if is_built_in(metric)]
-    for metrics in (built_in, *([metric] for metric in results if metric not in built_in)):
-        rows = [row for metric in metrics for row in _forest_rows(data, metric, results[metric])]
-        if not rows:
-            continue
-        note = ""
+def forests(view: ResultView, name: str) -> Iterator[Sheet]:
+    results, header = view.data["attributes"][name]["metrics"], ["Metric", "Groups", "Gap", view.interval]
+    for ending, metrics in view.axes():
+        scale, note = view.metrics[metrics[0]], ""
         if any(len(results[metric]["pairs"]) > 3 for metric in metrics):
-            note = f"Up to {MOST_PAIRS} groups against the best served. audit.json has every pair."
-        yield Sheet(
-            f"Gaps by {name}" + ("" if metrics is built_in else f": {metrics[0]}"),
-            ["Metric", "Groups", "Gap", interval_name(data)],
-            rows,
-            note,
-            labels=2,
-            margin=data["settings"]["margin"],
-            sides=("first is worse", "first is better"),
-        )
+            note = f"Up to {MOST_PAIRS} groups are set against the best served. audit.json has every pair."
+        worse, better = "first is worse", "first is better"
+        sides = (better, worse) if scale.lower_is_better else (worse, better)
+        sheet = Sheet(f"Gaps by {name}{ending}", header, note, labels=2, band=scale.margin, sides=sides)
+        for metric in metrics:
+            _add_pairs(sheet, view, metric, results[metric])
+        yield sheet
 
 
-def _forest_rows(data: Json, metric: str, result: Json) -> Iterator[Row]:
-    # The other metrics' adjusted MFD is in the table of tests.
-    plotted = result["adjusted"] and metric in lead_metrics(data["overall"])
-    twins = result["adjusted"]["pairs"] if plotted else []
-    adjusted = {frozenset((pair["a"], pair["b"])): pair for pair in twins}
+def _add_pairs(sheet: Sheet, view: ResultView, metric: str, result: Json) -> None:
     best = result["best_group"] if len(result["pairs"]) > 3 else None
-    heading: Cell | str = Cell(metric_name(metric), f"best: {best}" if best else "")
-    for pair in _against_best(result) if best else result["pairs"]:
-        tone: Tone = "good" if max(map(abs, pair["ci"])) < data["settings"]["margin"] else "neutral"
-        if result["verdict"] == "gap" and excludes_zero(pair["ci"]):
+    heading = Cell(view.title(metric), f"best: {best}" if best else "")
+    # The other metrics' adjusted MFD is in the table of tests.
+    adjusted = result["adjusted"]["pairs"] if result["adjusted"] and metric in view.leads() else []
+
+    def add(label: str, pair: Json, tone: Tone, *, secondary: bool = False) -> None:
+        figures = number(pair["gap"], signed=True), span(pair["ci"], signed=True)
+        sheet.add_row(heading, label, *figures, estimate=Estimate(pair["gap"], pair["ci"], tone, secondary))
+
+    for pair in _against_best(result, view.metrics[metric].sign) if best else result["pairs"]:
+        tone: Tone = "good" if max(map(abs, pair["ci"])) < view.metrics[metric].margin else "neutral"
+        if result["verdict"] == "gap" and direction(pair):
             tone = "bad"
-        yield _gap_row(heading, f"{pair['a']} vs {'best' if pair['b'] == best else pair['b']}", pair, tone)
-        if twin := adjusted.get(frozenset((pair["a"], pair["b"]))):
-            yield _gap_row("", "at equal case mix", oriented(twin, pair["a"]), "neutral", adjusted=True)
-        heading = ""
+        add(f"{pair['a']} vs {'best' if pair['b'] == best else pair['b']}", pair, tone)
+        for other in adjusted:
+            if {other["a"], other["b"]} == {pair["a"], pair["b"]}:
+                add("at equal case mix", oriented(other, pair["a"]), "neutral", secondary=True)
 
 
-def _against_best(result: Json) -> list[Json]:
+def _against_best(result: Json, sign: int) -> list[Json]:
     """Of many pairs, the widest gaps to the best served group, and the gap that the verdict quotes."""
     best = result["best_group"]
     pairs = [
@@ -129,64 +93,49 @@ def _against_best(result: Json) -> list[Json]:
         for pair in result["pairs"]
         if best in (pair["a"], pair["b"])
     ]
-    shown = sorted(pairs, key=lambda pair: pair["gap"])[:MOST_PAIRS]
-    quoted = oriented(clearest(result), clearest(result)["b"])
+    shown, quoted = sorted(pairs, key=lambda pair: sign * pair["gap"])[:MOST_PAIRS], clearest(result, sign)
     return [*shown, quoted] if result["verdict"] == "gap" and quoted not in shown else shown
 
 
-def _gap_row(metric: Cell | str, label: str, pair: Json, tone: Tone, *, adjusted: bool = False) -> Row:
-    cells = [metric, label, number(pair["gap"], signed=True), span(pair["ci"], signed=True)]
-    return Row(cells, Estimate(pair["gap"], pair["ci"], tone, adjusted))
-
-
-def scores(data: Json, name: str, *, brief: bool = False) -> Sheet:
-    attribute = data["attributes"][name]
-    metrics = lead_metrics(data["overall"]) if brief else list(data["overall"])
-    rows = []
-    for label, group in attribute["groups"].items():
-        size = plural(group["clusters"], unit(data)) if data["settings"]["cluster"] else ""
-        cells = [Cell(f"{label}{' *' * group['too_small']}"), Cell(f"{group['n']:,}", size)]
-        for metric in metrics:
-            result, interval = attribute["metrics"][metric], group["score_cis"][metric]
-            is_worst = result["verdict"] == "gap" and result["worst_group"] == label
-            cells.append(
-                Cell(
-                    number(group["scores"][metric]),
-                    span(interval) if interval else "",
-                    "bad" if is_worst else None,
-                )
-            )
-        rows.append(Row(cells))
-    notes = ["* Too small to compare." * any(group["too_small"] for group in attribute["groups"].values())]
-    if not brief:
-        notes = [f"With each score, its {interval_name(data)}.", left_out_note(data, attribute), *notes]
-    notes += [
-        f"Read as {label}: {join(map(repr, spellings))}." for label, spellings in attribute["merged"].items()
-    ]
-    header = ["Group", "Examples", *map(metric_name, metrics)]
-    return Sheet(f"Scores by {name}", header, rows, " ".join(filter(None, notes)))
-
-
-def grids(data: Json, name: str) -> Iterator[Sheet]:
-    """An intersection, with its last column across the top."""
-    groups = {tuple(group["parts"]): group for group in data["attributes"][name]["groups"].values()}
-    if not groups or len(next(iter(groups))) < 2:
-        return
-    downs = list(dict.fromkeys(parts[:-1] for parts in groups))
-    acrosses = _merged_order([[parts[-1] for parts in groups if parts[:-1] == down] for down in downs])
-    for metric in lead_metrics(data["overall"]):
-        known = [group["scores"][metric] for group in groups.values() if not group["too_small"]]
-        known = [score for score in known if score is not None]
-        rows = [
-            Row(
-                [
-                    ", ".join(down),
-                    *(_grid_cell(groups.get((*down, across)), metric, known) for across in acrosses),
-                ]
-            )
-            for down in downs
+def scores(view: ResultView, name: str, *, brief: bool = False) -> Sheet:
+    attribute = view.data["attributes"][name]
+    metrics, groups = view.leads() if brief else list(view.metrics), attribute["groups"]
+    notes = [] if brief else [f"Each score has its {view.interval}.", view.left_out_note(attribute)]
+    if any(group["too_small"] for group in groups.values()):
+        notes.append("* Too small to compare.")
+    for label, spellings in attribute["merged"].items():
+        notes.append(f"Read as {label}: {join(map(repr, spellings))}.")
+    header = ["Group", "Examples", *map(view.title, metrics)]
+    sheet = Sheet(f"Scores by {name}", header, paragraph(*notes), max_figures=7)
+    for label, group in groups.items():
+        cells = [
+            Cell(f"{group['n']:,}", plural(group["clusters"], view.unit) if view.settings["cluster"] else "")
         ]
-        yield from Sheet(f"{metric_name(metric)} by {name}", ["", *acrosses], rows).split(8)
+        for metric in metrics:
+            result = attribute["metrics"][metric]
+            tone: Tone | None = (
+                "bad" if result["verdict"] == "gap" and result["worst_group"] == label else None
+            )
+            cells.append(estimate_cell(group["scores"][metric], group["score_cis"][metric], tone))
+        sheet.add_row(f"{label} *" if group["too_small"] else label, *cells)
+    return sheet
+
+
+def grids(view: ResultView, name: str) -> Iterator[Sheet]:
+    """An intersection, with its last column across the top."""
+    groups = {tuple(group["parts"]): group for group in view.data["attributes"][name]["groups"].values()}
+    if len(next(iter(groups))) < 2:
+        return
+    rows = list(dict.fromkeys(parts[:-1] for parts in groups))
+    columns = _merged_order([[parts[-1] for parts in groups if parts[:-1] == row] for row in rows])
+    for metric in view.leads():
+        compared = [group["scores"][metric] for group in groups.values() if not group["too_small"]]
+        known, sign = [score for score in compared if score is not None], view.metrics[metric].sign
+        sheet = Sheet(f"{view.title(metric)} by {name}", ["", *columns], max_figures=8)
+        for row in rows:
+            cells = [_grid_cell(groups.get((*row, column)), metric, known, sign) for column in columns]
+            sheet.add_row(", ".join(row), *cells)
+        yield sheet
 
 
 def _merged_order(orders: list[list[str]]) -> list[str]:
@@ -200,18 +149,12 @@ def _merged_order(orders: list[list[str]]) -> list[str]:
     return merged
 
 
-def _grid_cell(group: Json | None, metric: str, known: list[float]) -> Cell:
+def _grid_cell(group: Json | None, metric: str, known: list[float], sign: int) -> Cell:
     if group is None:
         return Cell("", shade=0.0)
     score, size = group["scores"][metric], f"n = {group['n']:,}"
     if group["too_small"] or score is None:
         return Cell(number(score), f"{size}, too few", shade=0.0)
-    # Shaded by the share of the best score that is lost, so that a trifling difference stays pale.
-    lost = (max(known) - score) / (max(map(abs, known)) or 1)
-    return Cell(number(score), size, shade=min(2 * lost, 1.0))
-
-
-def _mfd(result: Json | None) -> Cell:
-    if result is None or result["mfd"] is None:
-        return Cell(number(None))
-    return Cell(number(result["mfd"]), span(result["mfd_ci"]))
+    # Shaded by the shortfall as a share of the largest score, so that a trifling difference stays pale.
+    shortfall = max(sign * (other - score) for other in known) / (max(map(abs, known)) or 1)
+    return Cell(number(score), size, shade=min(2 * shortfall, 1.0))

@@ -1,40 +1,25 @@
 """An audit's verdicts in plain sentences."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from genfair.auditing.views.cells import direction, verdict_statement
+from genfair.auditing.views.result_view import Json, ResultView
 from genfair.report.document import Finding, Statement
-from genfair.report.wording import (
-    Json,
-    interval_name,
-    join,
-    lead_metrics,
-    left_out_note,
-    metric_name,
-    metric_names,
-    number,
-    plural,
-    span,
-    unit,
+from genfair.report.wording import join, number, plural, span
+
+_NOT_TESTED = verdict_statement(
+    "not_tested",
+    "No groups were named, so there are overall scores only.",
+    "To test for gaps, name a column: --by sex, --by age:40,65 or --by sex+age:65.",
 )
-
-NO_GROUPS = Finding(
-    "No groups",
-    [
-        Statement(
-            "not tested",
-            "neutral",
-            "No groups were named, so there are overall scores only.",
-            "To test for gaps, name a column: --by sex, --by age:40,65 or --by sex+age:65.",
-        )
-    ],
-)
+NO_GROUPS = Finding("No groups", [_NOT_TESTED])
 
 
-def findings(data: Json) -> list[Finding]:
+def findings(view: ResultView) -> list[Finding]:
     return [
-        Finding(f"By {name}", list(_statements(data, attribute)), left_out_note(data, attribute))
-        for name, attribute in data["attributes"].items()
+        Finding(f"By {name}", list(statements(view, attribute, view.metrics)), view.left_out_note(attribute))
+        for name, attribute in view.data["attributes"].items()
     ] or [NO_GROUPS]
 
 
@@ -45,115 +30,78 @@ def oriented(pair: Json, first: str) -> Json:
     return {"a": pair["b"], "b": pair["a"], "gap": -pair["gap"], "ci": [-pair["ci"][1], -pair["ci"][0]]}
 
 
-def excludes_zero(interval: list[float]) -> bool:
-    return interval[0] > 0 or interval[1] < 0
+def clearest(result: Json, sign: int) -> Json:
+    """The widest gap that its own interval shows, with the worse served group first.
 
-
-def clearest(result: Json) -> Json:
-    """The widest gap that its own interval shows, with the better group first.
-
-    A small group may score lowest by chance while the real gap lies between two others.
+    A small group may score worst by chance while the real gap lies between two others.
     """
-    pair = max(result["pairs"], key=lambda each: (excludes_zero(each["ci"]), abs(each["gap"])))
-    return oriented(pair, pair["a"] if pair["gap"] > 0 else pair["b"])
+    pair = max(result["pairs"], key=lambda each: (direction(each) != 0, abs(each["gap"])))
+    return oriented(pair, pair["b"] if sign * pair["gap"] > 0 else pair["a"])
 
 
-def _statements(data: Json, attribute: Json) -> Iterator[Statement]:
-    results = attribute["metrics"]
-    worse, others = defaultdict(list), defaultdict(list)
-    for metric, result in results.items():
+def statements(view: ResultView, attribute: Json, on_metrics: Iterable[str]) -> Iterator[Statement]:
+    results, worse, others = attribute["metrics"], defaultdict(list), defaultdict(list)
+    for metric in on_metrics:
+        result = results[metric]
         if result["verdict"] == "gap":
-            worse[clearest(result)["b"]].append(metric)
+            worse[clearest(result, view.metrics[metric].sign)["a"]].append(metric)
         else:
             others[result["verdict"] if result["pairs"] else "untested"].append(metric)
     for group, metrics in worse.items():
-        yield _gap(data, attribute, group, metrics)
-    if worse:
-        yield from _disagreement(results, worse, others["inconclusive"])
+        claim = f"The group '{group}' is served worse on {view.names(metrics)}."
+        yield verdict_statement("gap", claim, *_gap_details(view, attribute, metrics))
+    if len(worse) > 1:
+        sides = "; ".join(f"'{group}' on {view.names(metrics)}" for group, metrics in worse.items())
+        detail = f"It is {sides}. Decide which matters for your use before acting on one."
+        yield verdict_statement("disagree", "The metrics disagree about who is worse served.", detail)
+    elif opposed := [metric for metric in others["inconclusive"] if results[metric]["best_group"] in worse]:
+        group = results[opposed[0]]["best_group"]
+        detail = f"The group '{group}' scores best on {view.names(opposed)}, though that could be chance."
+        yield verdict_statement("disagree", "The metrics may disagree about who is worse served.", detail)
     if metrics := others["equivalent"]:
-        yield Statement(
-            "equivalent",
-            "good",
-            f"The groups are served alike on {metric_names(metrics)}.",
-            f"Every gap is shown to lie within the margin of {data['settings']['margin']:g}.",
+        detail = f"Every gap is shown to lie within {view.margin(metrics)}."
+        yield verdict_statement(
+            "equivalent", f"The groups are served alike on {view.names(metrics)}.", detail
         )
     if metrics := others["inconclusive"]:
-        yield _inconclusive(data, results, metrics)
+        claim = f"This sample cannot tell whether there is a gap on {view.names(metrics)}."
+        yield verdict_statement("inconclusive", claim, *_inconclusive_details(view, results, metrics))
     if metrics := others["untested"]:
-        least = plural(data["settings"]["min_group"], unit(data))
-        yield Statement(
-            "inconclusive",
-            "neutral",
-            f"Nothing could be tested on {metric_names(metrics)}.",
-            f"A test needs two groups that each have a score and at least {least}.",
-        )
+        detail = f"A test needs two groups that each have a score and at least {view.smallest_group}."
+        yield verdict_statement("inconclusive", f"Nothing could be tested on {view.names(metrics)}.", detail)
 
 
-def _gap(data: Json, attribute: Json, group: str, metrics: list[str]) -> Statement:
-    lead = lead_metrics(metrics)[0]
+def _gap_details(view: ResultView, attribute: Json, metrics: list[str]) -> Iterator[str]:
+    lead = view.leads(metrics)[0]
     result = attribute["metrics"][lead]
-    pair = clearest(result)
-    low, high = (number(attribute["groups"][pair[side]]["scores"][lead]) for side in "ba")
-    sentences = [
-        f"Its {metric_name(lead)} is {low}, against {high} for '{pair['a']}': a gap of {number(pair['gap'])} "
-        f"({interval_name(data)} {span(pair['ci'])})."
-    ]
+    pair = clearest(result, view.metrics[lead].sign)
+    worse, better = (number(attribute["groups"][pair[side]]["scores"][lead]) for side in ("a", "b"))
+    size = pair if pair["gap"] > 0 else oriented(pair, pair["b"])
+    yield (
+        f"Its {view.title(lead)} is {worse}, against {better} for '{pair['b']}': a gap of "
+        f"{number(size['gap'])} ({view.interval} {span(size['ci'])})."
+    )
     if small := [metric for metric in metrics if attribute["metrics"][metric]["within_margin"]]:
-        margin = data["settings"]["margin"]
-        sentences.append(f"On {metric_names(small)} the gap is real but small: within {margin:g}.")
-    if result["adjusted"]:
-        sentences.append(_case_mix(data, result))
-    return Statement(
-        "gap", "bad", f"The group '{group}' is served worse on {metric_names(metrics)}.", " ".join(sentences)
-    )
-
-
-def _case_mix(data: Json, result: Json) -> str:
-    adjusted, mix = result["adjusted"], join(data["settings"]["adjust"])
-    if adjusted["mfd"] is None:
-        return f"The groups share too few cases of like {mix} to adjust for that."
-    remains = any(excludes_zero(pair["ci"]) for pair in adjusted["pairs"])
-    return (
-        f"At an equal mix of {mix}, the mean gap (MFD) goes from {number(result['mfd'])} to "
-        f"{number(adjusted['mfd'])} ({span(adjusted['mfd_ci'])}), "
-        f"{'and a gap remains' if remains else 'which could be chance'}."
-    )
-
-
-def _disagreement(results: Json, worse: dict[str, list[str]], unsettled: list[str]) -> Iterator[Statement]:
-    if len(worse) > 1:
-        sides = "; ".join(f"'{group}' on {metric_names(metrics)}" for group, metrics in worse.items())
-        yield Statement(
-            "disagree",
-            "caution",
-            "The metrics disagree about who is worse served.",
-            f"It is {sides}. Decide which matters for your use before acting on one.",
-        )
-    elif opposed := [metric for metric in unsettled if results[metric]["best_group"] in worse]:
-        yield Statement(
-            "disagree",
-            "caution",
-            "The metrics may disagree about who is worse served.",
-            f"The group '{next(iter(worse))}' scores highest on {metric_names(opposed)}, though that could "
-            "be chance.",
+        yield f"On {view.names(small)} the gap is real but small: it lies within {view.margin(small)}."
+    adjusted, mix = result["adjusted"], join(view.settings["adjust"])
+    if adjusted and adjusted["mfd"] is None:
+        yield f"The groups have too few cases with the same {mix} to adjust for that."
+    elif adjusted:
+        outcome = "and a gap remains" if any(map(direction, adjusted["pairs"])) else "which could be chance"
+        yield (
+            f"At an equal mix of {mix}, the mean gap (MFD) goes from {number(result['mfd'])} to "
+            f"{number(adjusted['mfd'])} ({span(adjusted['mfd_ci'])}), {outcome}."
         )
 
 
-def _inconclusive(data: Json, results: Json, metrics: list[str]) -> Statement:
-    lead = lead_metrics(metrics)[0]
-    result, sentences = results[lead], ["That is no evidence of fairness."]
-    if alone := [metric for metric in metrics if results[metric]["p"] < data["settings"]["alpha"]]:
-        sentences.append(f"A gap on {metric_names(alone)} does not pass the correction for many tests.")
+def _inconclusive_details(view: ResultView, results: Json, metrics: list[str]) -> Iterator[str]:
+    lead = view.leads(metrics)[0]
+    metric, result = view.metrics[lead], results[lead]
+    yield "That is no evidence of fairness."
+    if uncorrected := [name for name in metrics if results[name]["p"] < view.settings["alpha"]]:
+        yield f"A gap on {view.names(uncorrected)} does not pass the correction for many tests."
     if result["detectable_gap"] is not None:
-        sentences.append(
-            f"A gap in {metric_name(lead)} under {number(result['detectable_gap'])} could be missed."
-        )
+        yield f"A gap in {metric.label} under {number(result['detectable_gap'])} could be missed."
     if needed := result["patients_needed"]:
-        about = plural(round(needed, 2 - len(str(needed))), unit(data))
-        sentences.append(f"Settling it to within {data['settings']['margin']:g} would take about {about}.")
-    return Statement(
-        "inconclusive",
-        "neutral",
-        f"This sample cannot tell whether there is a gap on {metric_names(metrics)}.",
-        " ".join(sentences),
-    )
+        about = plural(round(needed, 2 - len(str(needed))), view.unit)
+        yield f"Settling it to within {metric.margin:g} would take about {about}."

@@ -3,62 +3,59 @@
 from genfair.auditing.views import method
 from genfair.auditing.views.compare import changes
 from genfair.auditing.views.compare.verdicts import findings
+from genfair.auditing.views.result_view import Json, ResultView
 from genfair.report.document import Document, Section
-from genfair.report.wording import Json, labeler_note, plural, sample
+from genfair.report.wording import plural
 
 
 def comparison_document(data: Json) -> Document:
+    view = ResultView(data)
     names = [name for name, attribute in data["attributes"].items() if attribute["groups"]]
-    brief = [changes.overall(data), *changes.dropped(data)]
+    brief = [changes.overall(view), changes.dropped(view)]
     for name in names:
-        brief += [changes.brief_gaps(data, name), changes.brief_worst(data, name)]
+        brief += changes.brief(view, name)
     runs = " against ".join(plural(count, f"{side} run") for side, count in data["seeds"].items())
     return Document(
         kind="compare",
         title="Fairness comparison",
-        subtitle=f"{runs}, on {sample(data)}",
-        findings=findings(data),
+        subtitle=f"{runs}, on {view.sample}",
+        findings=findings(view),
         warnings=data["warnings"],
-        failed_gates=[failure["message"] for failure in data["failed_gates"]],
+        failed_gates=view.failed_gates,
         brief=brief,
         footnote="Before is the baseline, and after is the treated system.",
-        protocol=labeler_note(data),
-        sections=[section for section in _sections(data, names) if section.sheets or section.facts],
+        notes=view.labeler_note(),
+        sections=_sections(view, names),
     )
 
 
-def _sections(data: Json, names: list[str]) -> list[Section]:
-    labeler, provenance = labeler_note(data), data["provenance"]
+def _sections(view: ResultView, names: list[str]) -> list[Section]:
+    facts = [
+        *method.method(view, method.COMPARISON_VERDICTS, resampled=False),
+        *method.inputs("Baseline", view.provenance["baseline"]),
+        *method.inputs("Treated", view.provenance["treated"]),
+    ]
     return [
         Section(
             "Did the gap narrow?",
             "MFD is the mean absolute gap over all pairs of groups. A dot is its change from the baseline "
-            "(before) to the treated system (after), and its line is the range that the data allow. "
-            f"{labeler}",
-            [sheet for name in names for sheet in changes.gap_plots(data, name)],
+            "(before) to the treated system (after), and its line is the range that the data allow.",
+            [sheet for name in names for sheet in changes.gap_plots(view, name)],
         ),
         Section(
             "Who gained, and who paid?",
-            "A gap can narrow because the better served get worse. The shaded band is the margin of "
-            f"{data['settings']['margin']:g}. Green is a rise that its interval shows, and red is a fall. "
-            f"{labeler}",
-            [changes.overall(data), *(sheet for name in names for sheet in changes.group_plots(data, name))],
+            "A gap can narrow because the better served get worse. The shaded band is "
+            f"{view.margin(view.metrics)}. A change that its interval shows is green if it is for the "
+            "better, and red if it is for the worse.",
+            [changes.overall(view), *(sheet for name in names for sheet in changes.group_plots(view, name))],
         ),
         Section(
             "Seeds",
-            "Scores are averaged over seeds before MFD is taken, and their spread widens every interval. "
-            f"{labeler}",
-            list(changes.seeds(data)),
+            "Scores are averaged over seeds before MFD is taken, and their spread widens every interval.",
+            [changes.seeds(view, metric) for metric in view.leads() if max(view.data["seeds"].values()) > 1],
         ),
         Section(
-            "Dropped examples", "Only examples that every file has are compared.", list(changes.dropped(data))
+            "Dropped examples", "Only examples that every file has are compared.", [changes.dropped(view)]
         ),
-        Section(
-            "Method and provenance",
-            facts=[
-                *method.method(data, method.COMPARISON_VERDICTS, resampled=False),
-                *method.inputs("Baseline", provenance["baseline"]),
-                *method.inputs("Treated", provenance["treated"]),
-            ],
-        ),
+        Section("Method and provenance", facts=facts),
     ]

@@ -1,21 +1,13 @@
 """A comparison's verdicts in plain sentences."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from genfair.auditing.views.audit.verdicts import NO_GROUPS
-from genfair.report.document import TONES, Finding, Statement, Tone
-from genfair.report.wording import (
-    Json,
-    interval_name,
-    join,
-    lead_metrics,
-    left_out_note,
-    metric_name,
-    metric_names,
-    number,
-    span,
-)
+from genfair.auditing.views.cells import GAIN_TONES, direction, verdict_statement
+from genfair.auditing.views.result_view import Json, ResultView
+from genfair.report.document import Finding, Statement
+from genfair.report.wording import join, number, span
 
 CLAIMS = {
     "less_fair": "The gap widened on {}.",
@@ -24,102 +16,82 @@ CLAIMS = {
     "narrowed": "The gap narrowed on {}, but it is not shown that the worst served gained at no cost.",
     "inconclusive": "No change in the gap is shown on {}.",
 }
+_VERBS = {-1: "fell", 1: "rose"}
 
 
-def findings(data: Json) -> list[Finding]:
+def findings(view: ResultView) -> list[Finding]:
     by_attribute = [
-        Finding(f"By {name}", list(_statements(data, attribute)), left_out_note(data, attribute))
-        for name, attribute in data["attributes"].items()
+        Finding(f"By {name}", list(statements(view, attribute, view.metrics)), view.left_out_note(attribute))
+        for name, attribute in view.data["attributes"].items()
     ]
-    return [*(by_attribute or [NO_GROUPS]), Finding("Overall", [*_overall(data), *_seeds(data)])]
+    return [*(by_attribute or [NO_GROUPS]), Finding("Overall", list(overall(view)))]
 
 
-def direction(change: Json) -> int:
-    """1 for a rise that the interval shows, -1 for a fall, and otherwise 0."""
-    return 0 if change["ci"] is None else (change["ci"][0] > 0) - (change["ci"][1] < 0)
+def statements(view: ResultView, attribute: Json, on_metrics: Iterable[str]) -> Iterator[Statement]:
+    results, by_verdict = attribute["metrics"], defaultdict(list)
+    for metric in on_metrics:
+        by_verdict[results[metric]["verdict"] if results[metric]["mfd"]["ci"] else "untested"].append(metric)
+    for verdict, claim in CLAIMS.items():
+        if metrics := by_verdict[verdict]:
+            lead = view.leads(metrics)[0]
+            details = _details(view, lead, results[lead])
+            yield verdict_statement(verdict, claim.format(view.names(metrics)), *details)
+    if metrics := by_verdict["untested"]:
+        detail = "A test needs two groups that are large enough, and have a score in every run."
+        yield verdict_statement("inconclusive", f"Nothing could be tested on {view.names(metrics)}.", detail)
 
 
-def _movement(data: Json, change: Json) -> str:
+def overall(view: ResultView) -> Iterator[Statement]:
+    """Changes for the worse come first, then those for the better, and then those that are not shown."""
+    changes, outcomes = view.data["overall"], defaultdict(list)
+    for metric, change in changes.items():
+        outcomes[view.metrics[metric].sign * direction(change), direction(change)].append(metric)
+    for gain, moved in sorted(outcomes, key=lambda outcome: (-1, 1, 0).index(outcome[0])):
+        names, lead = view.names(outcomes[gain, moved]), view.leads(outcomes[gain, moved])[0]
+        detail = f"{view.metrics[lead].label} went {_movement(view, changes[lead])}."
+        if moved:
+            reminder = "" if gain == moved else ", where lower is better"
+            claim = f"The overall score {_VERBS[moved]} on {names}{reminder}."
+            yield Statement(_VERBS[moved], GAIN_TONES[gain], claim, detail)
+        else:
+            yield verdict_statement(
+                "inconclusive", f"No change in the overall score is shown on {names}.", detail
+            )
+    if single := [side for side, count in view.data["seeds"].items() if count == 1]:
+        claim = f"With one {single[0]} seed, this concerns that model, not its method."
+        if len(single) == 2:
+            claim = "With one seed a side, this concerns these two models, not the method."
+        yield verdict_statement(
+            "one_seed", claim, "Another seed could differ: give three or more runs a side."
+        )
+
+
+def _details(view: ResultView, name: str, result: Json) -> Iterator[str]:
+    metric, worst, adjusted = view.metrics[name], result["worst_group"], result["adjusted_mfd"]
+    yield f"The mean gap (MFD) in {metric.label} went {_movement(view, result['mfd'])}."
+    if result["verdict"] != "inconclusive":
+        if result["relative_change"] is not None:
+            yield f"That is a change of {result['relative_change']:+.0%}."
+        reminder = ", where lower is better" if metric.lower_is_better else ""
+        moved = f"from {number(worst['baseline'])} to {number(worst['treated'])}"
+        yield f"The worst served group, '{worst['name']}', went {moved}{reminder}."
+        if worsened := [
+            f"'{label}' ({number(change['change'], signed=True)})"
+            for label, change in result["groups"].items()
+            if direction(change) == -metric.sign
+        ]:
+            yield f"The score {_VERBS[-metric.sign]} for {join(worsened)}."
+    elif direction(result["mfd"]):
+        yield "That does not pass the correction for testing several metrics and attributes."
+    if adjusted and adjusted["ci"]:
+        verb = {-1: "narrowed", 0: "went", 1: "widened"}[direction(adjusted)]
+        mix = join(view.settings["adjust"])
+        yield f"At an equal mix of {mix}, the gap {verb} {_movement(view, adjusted)}."
+
+
+def _movement(view: ResultView, change: Json) -> str:
     moved = f"from {number(change['baseline'])} to {number(change['treated'])}"
     if change["ci"] is None:
         return moved
     size, interval = number(change["change"], signed=True), span(change["ci"], signed=True)
-    return f"{moved} (change {size}, {interval_name(data)} {interval})"
-
-
-def _statements(data: Json, attribute: Json) -> Iterator[Statement]:
-    results, by_verdict = attribute["metrics"], defaultdict(list)
-    for metric, result in results.items():
-        by_verdict[result["verdict"] if result["mfd"]["ci"] else "untested"].append(metric)
-    for verdict, claim in CLAIMS.items():
-        if metrics := by_verdict[verdict]:
-            lead = lead_metrics(metrics)[0]
-            detail = _detail(data, lead, results[lead]) + _case_mix(data, results[lead])
-            yield Statement(
-                verdict.replace("_", " "), TONES[verdict], claim.format(metric_names(metrics)), detail
-            )
-    if metrics := by_verdict["untested"]:
-        yield Statement(
-            "inconclusive",
-            "neutral",
-            f"Nothing could be tested on {metric_names(metrics)}.",
-            "A test needs two groups that are large enough, and have a score in every run.",
-        )
-
-
-def _detail(data: Json, metric: str, result: Json) -> str:
-    sentences = [f"The mean gap (MFD) in {metric_name(metric)} went {_movement(data, result['mfd'])}."]
-    if result["verdict"] == "inconclusive":
-        if direction(result["mfd"]):
-            sentences.append("That does not pass the correction for testing several metrics and attributes.")
-        return " ".join(sentences)
-    if result["relative_change"] is not None:
-        sentences.append(f"That is a change of {result['relative_change']:+.0%}.")
-    worst = result["worst_group"]
-    sentences.append(
-        f"The worst served group, '{worst['name']}', went from {number(worst['baseline'])} to "
-        f"{number(worst['treated'])}."
-    )
-    fallen = [
-        f"'{label}' ({number(each['change'], signed=True)})"
-        for label, each in result["groups"].items()
-        if direction(each) < 0
-    ]
-    if fallen:
-        sentences.append(f"The score fell for {join(fallen)}.")
-    return " ".join(sentences)
-
-
-def _case_mix(data: Json, result: Json) -> str:
-    adjusted = result["adjusted_mfd"]
-    if not adjusted or adjusted["ci"] is None:
-        return ""
-    verb = {-1: "narrowed", 0: "went", 1: "widened"}[direction(adjusted)]
-    mix = join(data["settings"]["adjust"])
-    return f" At an equal mix of {mix}, the gap {verb} {_movement(data, adjusted)}."
-
-
-def _overall(data: Json) -> Iterator[Statement]:
-    outcomes: dict[int, tuple[str, Tone, str]] = {
-        -1: ("fell", "bad", "The overall score fell on {}."),
-        1: ("rose", "good", "The overall score rose on {}."),
-        0: ("inconclusive", "neutral", "No change in the overall score is shown on {}."),
-    }
-    for sign, (label, tone, claim) in outcomes.items():
-        if metrics := [metric for metric, change in data["overall"].items() if direction(change) == sign]:
-            lead = lead_metrics(metrics)[0]
-            detail = f"{metric_name(lead)} went {_movement(data, data['overall'][lead])}."
-            yield Statement(label, tone, claim.format(metric_names(metrics)), detail)
-
-
-def _seeds(data: Json) -> Iterator[Statement]:
-    single = [side for side, count in data["seeds"].items() if count == 1]
-    if len(single) == 2:
-        claim = "With one seed a side, this concerns these two models, not the method."
-    elif single:
-        claim = f"With one {single[0]} seed, this concerns that model, not its method."
-    else:
-        return
-    yield Statement(
-        "one seed", "caution", claim, "Another seed could differ: give three or more runs a side."
-    )
+    return f"{moved} (change {size}, {view.interval} {interval})"
