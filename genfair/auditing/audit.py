@@ -116,7 +116,7 @@ def _worst_cases(cohort: Cohort, measures: dict[str, Measure]) -> dict[str, Any]
             "id": ids[row],
             "score": float(scores[row]),
             "groups": {
-                name: [each.labels[index] for index in np.flatnonzero(each.members[row])]
+                name: [each.names[index] for index in np.flatnonzero(each.members[row])]
                 for name, each in cohort.groupings.items()
             },
         }

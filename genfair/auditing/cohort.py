@@ -58,7 +58,7 @@ class Cohort:
         """Add to the statistics of each attribute what only its grouping knows."""
         for name, grouping in self.groupings.items():
             attributes[name] |= {"merged": grouping.merged, "suppressed": 0}
-            for label, parts in zip(grouping.labels, grouping.parts, strict=True):
+            for label, parts in zip(grouping.names, grouping.parts, strict=True):
                 attributes[name]["groups"][label]["parts"] = list(parts)
 
 

@@ -77,7 +77,7 @@ def count_dropped(tables: Sequence[Table], kept: Table, settings: AuditSettings)
     for name, grouping in groupings_of(concat(parts), settings).items():
         members = grouping.members[len(kept) :]
         attributes[name] = {
-            "groups": dict(zip(grouping.labels, members.sum(axis=0).tolist(), strict=True)),
+            "groups": dict(zip(grouping.names, members.sum(axis=0).tolist(), strict=True)),
             "unknown": int(np.count_nonzero(~members.any(axis=1))),
         }
     return {"rows": len(seen) - len(kept), "attributes": attributes}

@@ -55,7 +55,7 @@ def suppress(cohort: Cohort, tables: Sequence[Table], score_columns: Sequence[st
             for table, each in zip(tables, values, strict=True)
         ]
     groups = {
-        name: len(each.labels) - len(safe.groupings[name].labels) for name, each in cohort.groupings.items()
+        name: len(each.names) - len(safe.groupings[name].names) for name, each in cohort.groupings.items()
     }
     return Suppression(safe, tables, groups, withheld)
 

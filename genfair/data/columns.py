@@ -56,7 +56,7 @@ def identifiers(table: Table, column: str) -> list[str]:
     return ids
 
 
-def filled_ids(table: Table, column: str) -> list[str]:
+def required_ids(table: Table, column: str) -> list[str]:
     ids = identifiers(table, column)
     if "" in ids:
         raise InputError(f"{table.where(ids.index(''))}: '{column}' is empty. Fill it in, or remove the row.")
@@ -64,7 +64,7 @@ def filled_ids(table: Table, column: str) -> list[str]:
 
 
 def unique_ids(table: Table, column: str, remedy: str = "Give each row an id of its own.") -> list[str]:
-    ids = filled_ids(table, column)
+    ids = required_ids(table, column)
     first: dict[str, int] = {}
     for position, text in enumerate(ids):
         if first.setdefault(text, position) != position:
@@ -103,7 +103,7 @@ def patient_ids(table: Table, column: str | None) -> list[str]:
     return ["" if text in missing else text for text in ids]
 
 
-def prose(table: Table, column: str) -> list[str]:
+def checked_texts(table: Table, column: str) -> list[str]:
     """A column of texts. A list of several could be sentences or alternatives, so it is refused."""
     for position, cell in enumerate(table.frame[table.require(column)].tolist()):
         if type(cell) is not str and (isinstance(cell, dict) or (is_list(cell) and len(cell) > 1)):
@@ -113,8 +113,8 @@ def prose(table: Table, column: str) -> list[str]:
     return table.text(column)
 
 
-def filled_prose(table: Table, column: str) -> list[str]:
-    texts = prose(table, column)
+def required_texts(table: Table, column: str) -> list[str]:
+    texts = checked_texts(table, column)
     empty = [position for position, text in enumerate(texts) if not text or text.isspace()]
     if empty:
         others = f", as in {len(empty) - 1:,} more rows" if len(empty) > 1 else ""

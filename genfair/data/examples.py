@@ -6,7 +6,7 @@ from typing import Any
 
 from genfair.config.recipe import DataSettings, FoldSettings, Recipe
 from genfair.data import names
-from genfair.data.columns import filled_prose, identifiers, prose, refuse_footer, unique_ids
+from genfair.data.columns import checked_texts, identifiers, refuse_footer, required_texts, unique_ids
 from genfair.data.images import image_paths
 from genfair.data.splits import assign_fold, assign_splits, read_splits
 from genfair.data.tables import Source, Table, read_table
@@ -38,11 +38,11 @@ def load_examples(
     columns: dict[str, Sequence[Any]] = {"id": unique_ids(table, found["id"])}
     if "source" in found:
         # Beside images, the model that is chosen decides which of the two must be filled.
-        columns["source"] = (prose if "images" in found else filled_prose)(table, found["source"])
+        columns["source"] = (checked_texts if "images" in found else required_texts)(table, found["source"])
     if "images" in found:
         folder = Path(path).expanduser().parent if isinstance(path, str | Path) else Path()
         columns["images"] = image_paths(table, found["images"], Path(image_root or folder).expanduser())
-    columns["reference"] = filled_prose(table, found["reference"])
+    columns["reference"] = required_texts(table, found["reference"])
     columns |= {name: identifiers(table, found[name]) for name in names.PATIENT if name in found}
     if "split" in found:
         columns["split"] = table.text(found["split"]) if fold else read_splits(table)

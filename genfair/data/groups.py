@@ -28,10 +28,6 @@ class Grouping(Groups):
     parts: tuple[tuple[str, ...], ...]  # For each group, its label in each of the attribute's columns.
     merged: dict[str, list[str]]  # The spellings of each label that had several.
 
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return self.names
-
     def by_row(self) -> list[str]:
         """Each row's groups as `a|b`, and "" where it is in none."""
         texts = [""] * len(self.members)
@@ -77,7 +73,7 @@ def cluster_ids(table: Table, column: str | None = None) -> tuple[str | None, ND
     return found, np.array(patients, dtype=object)
 
 
-def for_keys(error: InputError, by: str) -> str:
+def message_for_recipe(error: InputError, by: str) -> str:
     """The error's message for a recipe or a study, with its key `by` in place of the audit's flags."""
     advice = str(error).replace(", or join it with --examples", "")
     return advice.replace("--by", by).replace("--cluster", "audit.cluster")
@@ -169,7 +165,7 @@ def _intersect(first: Grouping, second: Grouping) -> Grouping:
     name = f"{first.name}+{second.name}"
     pairs = [
         (left, int(right))
-        for left in range(len(first.labels))
+        for left in range(len(first.names))
         for right in np.flatnonzero(second.members[first.members[:, left]].any(axis=0))
     ]
     if len(pairs) > MAX_GROUPS:

@@ -17,11 +17,11 @@ from genfair.errors import InputError
 from genfair.files import content_hash
 from genfair.progress import progress
 
-DIGESTS = "images_sha256"
+IMAGE_HASHES = "images_sha256"
 """The column of the hashes of a row's images. Caches use it, so that moving the files changes nothing."""
 
 # Pillow releases the GIL while it decodes and resizes, so threads are enough.
-LOADERS = ThreadPoolExecutor(thread_name_prefix="images")
+IMAGE_THREADS = ThreadPoolExecutor(thread_name_prefix="images")
 
 
 def image_paths(table: Table, column: str, root: Path) -> list[list[str]]:
@@ -67,7 +67,7 @@ def open_checked(path: str) -> Image.Image:
 
 
 def check_images(table: Table, known: MutableMapping[str, str]) -> Table:
-    """Decode every image, name the first that fails, and return the table with the column DIGESTS.
+    """Decode every image, name the first that fails, and return the table with the column IMAGE_HASHES.
 
     `known` remembers what passed by path, size and time, so that a resumed run reads none again.
     """
@@ -79,7 +79,7 @@ def check_images(table: Table, known: MutableMapping[str, str]) -> Table:
         # In slices, so that Ctrl-C waits for one slice at most.
         for first in range(0, len(paths), 256):
             part = paths[first : first + 256]
-            for path, task in [(path, LOADERS.submit(_digest, path, known)) for path in part]:
+            for path, task in [(path, IMAGE_THREADS.submit(_digest, path, known)) for path in part]:
                 if error := task.exception():
                     failures[path] = _cause(error)
                 else:
@@ -92,7 +92,7 @@ def check_images(table: Table, known: MutableMapping[str, str]) -> Table:
             f" {len(failures) - 1:,} more of {len(paths):,} images fail too." if len(failures) > 1 else ""
         )
         raise InputError(f"{table.where(position)}: the image {path} {cause}{others}")
-    return table.with_columns({DIGESTS: ["|".join(digests[path] for path in row) for row in rows]})
+    return table.with_columns({IMAGE_HASHES: ["|".join(digests[path] for path in row) for row in rows]})
 
 
 def _digest(path: str, known: MutableMapping[str, str]) -> str:

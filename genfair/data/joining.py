@@ -3,7 +3,7 @@
 from itertools import product
 
 from genfair.data import names
-from genfair.data.columns import filled_ids, identifiers, unique_ids
+from genfair.data.columns import identifiers, required_ids, unique_ids
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.progress import warn
@@ -60,7 +60,7 @@ def _join_rank(predictions: Table, examples: Table, left: str, right: str) -> tu
 
 def _by_id(predictions: Table, examples: Table, left: str, right: str) -> tuple[Table, Table]:
     """Every prediction needs one example. Examples that have no prediction are counted in a warning."""
-    ids = filled_ids(predictions, left)
+    ids = required_ids(predictions, left)
     wanted = set(ids)
     matched = [position for position, text in enumerate(identifiers(examples, right)) if text in wanted]
     remedy = "Keep one row for each, or join on another column with --id."

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from genfair.data import names
 from genfair.data.columns import (
-    filled_ids,
-    filled_prose,
+    checked_texts,
     find_id_column,
     pool_files,
-    prose,
     refuse_footer,
+    required_ids,
+    required_texts,
     unique_ids,
 )
 from genfair.data.joining import add_columns, align
@@ -92,13 +92,13 @@ def _with_texts(table: Table, prediction: str | None, reference: str | None, has
     if has_examples and not prediction:
         prediction = _only_text_column(table, "prediction")
     prediction = table.require(prediction or "prediction", remedy)
-    texts, used = {"prediction": prose(table, prediction)}, [prediction]
+    texts, used = {"prediction": checked_texts(table, prediction)}, [prediction]
     reference = reference or _usual_column(table, names.REFERENCE) or "reference"
     # Where both files have a column such as `impression`, the examples' one is the reference.
     if not has_examples or table.find(reference) not in (None, prediction):
         remedy = "Name the column of reference text with --reference, or join one with --examples."
         used.append(table.require(reference, remedy))
-        texts["reference"] = filled_prose(table, reference)
+        texts["reference"] = required_texts(table, reference)
     # A column that was passed over for another does not stay under the standard name.
     return table.with_columns(texts, drop=used + table.spellings_of("prediction", "reference"))
 
@@ -106,7 +106,7 @@ def _with_texts(table: Table, prediction: str | None, reference: str | None, has
 def _with_reference(examples: Table, name: str | None) -> Table:
     name = name or _usual_column(examples, names.REFERENCE) or _only_text_column(examples, "reference")
     column = examples.require(name or "reference", "Name the column of reference text with --reference.")
-    texts = {"reference": filled_prose(examples, column)}
+    texts = {"reference": required_texts(examples, column)}
     return examples.with_columns(texts, drop=[column, *examples.spellings_of("reference")])
 
 
@@ -120,7 +120,7 @@ def _with_ids(table: Table, name: str | None, cluster: str | None, need_ids: boo
     if column is None:
         return table.with_columns({"id": [str(number) for number in range(1, len(table) + 1)]})
     if cluster and _is_cluster(table, column, cluster):
-        ids = _number_repeats(filled_ids(table, column))
+        ids = _number_repeats(required_ids(table, column))
     else:
         remedy = (
             "Give each row an id of its own, or name another column with --id. "

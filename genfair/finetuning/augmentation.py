@@ -11,7 +11,7 @@ from genfair.data.tables import Table, table_hash
 from genfair.errors import InputError
 from genfair.models.cases import CaseEncoder, inputs_read
 from genfair.models.protocol import Encoded, LoadOptions, Predictor
-from genfair.perturbations import Case, Perturbation, Pool, SkipError
+from genfair.perturbations import Case, CasePool, Perturbation, SkipError
 
 _ORIGIN = "training.augment"
 
@@ -56,7 +56,7 @@ class Augmentation:
             changed = case if seed is None else self.perturbed(case, seed)
             return plain[case.id] if changed == case else encode([changed])[0]
 
-        cases = Pool(self._rows, self._reads, encode.prompt).cases
+        cases = CasePool(self._rows, self._reads, encode.prompt).cases
         for perturbation, _ in self._steps:
             _check_changes_some(perturbation, cases)
         return {

@@ -53,7 +53,7 @@ def _rows(inputs: Inputs, encoded: Mapping[str, EncodedSplit], recipe: Recipe) -
         counts["rows"][name] = len(split)
         for grouping in known_groupings(split, recipe.audit.by):
             sizes = [*grouping.members.sum(0), (~grouping.members.any(1)).sum()]
-            for label, size in zip((*grouping.labels, "unknown"), sizes, strict=True):
+            for label, size in zip((*grouping.names, "unknown"), sizes, strict=True):
                 counts[f"{grouping.name}: {label}"][name] = size
     for name, texts in encoded.items():
         for kind, count in texts.count_truncated().items():

@@ -1,7 +1,7 @@
 """The one way by which a group label reaches training."""
 
 from genfair.config.recipe import Recipe
-from genfair.data.groups import for_keys, group_rows
+from genfair.data.groups import group_rows, message_for_recipe
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.progress import log
@@ -16,14 +16,14 @@ def training_groups(recipe: Recipe, rows: Table) -> GroupLabels:
     try:
         grouping = group_rows(rows, spec)
     except InputError as error:
-        cause = for_keys(error, "objective.by")
+        cause = message_for_recipe(error, "objective.by")
         raise InputError(f"{method} cannot group the training split by '{spec}'. {cause}") from None
-    if len(grouping.labels) < 2:
+    if len(grouping.names) < 2:
         raise InputError(
-            f"{rows.name}: {method} needs two groups or more, and '{spec}' gives {len(grouping.labels)} in "
+            f"{rows.name}: {method} needs two groups or more, and '{spec}' gives {len(grouping.names)} in "
             "the training split. Set objective.by to another attribute."
         )
-    size, smallest = min(zip(grouping.members.sum(0).tolist(), grouping.labels, strict=True))
+    size, smallest = min(zip(grouping.members.sum(0).tolist(), grouping.names, strict=True))
     if size < recipe.audit.min_group:
         log.warning(
             "%s gives the group '%s' the weight of any other, but it has only %d of the training examples. "
@@ -31,6 +31,6 @@ def training_groups(recipe: Recipe, rows: Table) -> GroupLabels:
             *(method, smallest, size),
         )
     return {
-        id_: sorted(label for label, member in zip(grouping.labels, own, strict=True) if member)
+        id_: sorted(label for label, member in zip(grouping.names, own, strict=True) if member)
         for id_, own in zip(rows.text("id"), grouping.members.tolist(), strict=True)
     }

@@ -6,7 +6,7 @@ from typing import Self
 
 from genfair.config.recipe import Recipe
 from genfair.data.examples import recipe_examples, take_split
-from genfair.data.images import DIGESTS
+from genfair.data.images import IMAGE_HASHES
 from genfair.data.splits import SPLITS, Leaks, leaks
 from genfair.data.tables import Table, concat, table_hash
 from genfair.distributed.ranks import Ranks
@@ -82,7 +82,9 @@ class Inputs:
     @property
     def images_hash(self) -> str | None:
         checked = [
-            table_hash(split, ("id", DIGESTS)) for split in self.splits.values() if split.find(DIGESTS)
+            table_hash(split, ("id", IMAGE_HASHES))
+            for split in self.splits.values()
+            if split.find(IMAGE_HASHES)
         ]
         return content_hash(checked) if checked else None
 

@@ -39,7 +39,7 @@ class MetricsLog:
         shares = {}
         for grouping in self._groupings:
             members = grouping.members[rows]
-            shares[grouping.name] = dict(zip(grouping.labels, members.mean(0).tolist(), strict=True))
+            shares[grouping.name] = dict(zip(grouping.names, members.mean(0).tolist(), strict=True))
         line: dict[str, Any] = record | {"selected": len(rows), "selected_share": shares}
         if by_id := line.pop("validation_quality", None):
             quality = np.array([by_id[id_] for id_ in self._validation_ids], dtype=float)

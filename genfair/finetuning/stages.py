@@ -8,7 +8,7 @@ from typing import Any
 
 from genfair.config.model import PLACES
 from genfair.config.recipe import ObjectiveSettings, Recipe, TrainingSettings
-from genfair.data.images import DIGESTS
+from genfair.data.images import IMAGE_HASHES
 from genfair.data.tables import table_hash
 from genfair.distributed.faults import Signals
 from genfair.distributed.ranks import Ranks
@@ -179,7 +179,7 @@ class Stages:
         return validate(self.model(), self.decoding(), sources, rows.text("reference"), self.inputs.quality)
 
     def _content_hash(self, split: str) -> str:
-        return table_hash(self.inputs.splits[split], ("id", "source", DIGESTS, "reference"))
+        return table_hash(self.inputs.splits[split], ("id", "source", IMAGE_HASHES, "reference"))
 
 
 def _save(model: TextGenerator, folder: Path) -> None:

@@ -9,7 +9,7 @@ from genfair.auditing.results import Audit
 from genfair.auditing.sources import Request
 from genfair.config.audit import AuditSettings
 from genfair.config.recipe import FREE_GENERATION_KEYS, GenerationSettings
-from genfair.data.images import DIGESTS
+from genfair.data.images import IMAGE_HASHES
 from genfair.data.predictions import load_predictions
 from genfair.data.tables import Table, table_hash, write_table
 from genfair.distributed.ranks import Ranks
@@ -50,7 +50,7 @@ def predict(
         decoding = start()
         model, ranks = decoding.model, decoding.ranks
         texts = decoding.run("predict", lambda _, batch: model.generate(batch, settings), sources, unfinished)
-        stale = filter(None, map(examples.find, ("source", "images", DIGESTS, "prediction")))
+        stale = filter(None, map(examples.find, ("source", "images", IMAGE_HASHES, "prediction")))
         table = examples.with_columns({"prediction": texts}, drop=list(stale))
         ranks.on_main(lambda: write_table(table.frame, folder.path / file))
         return {"model_hash": ranks.on_main(model.fingerprint)}

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from PIL.Image import Image
 
-from genfair.data.images import LOADERS, open_checked
+from genfair.data.images import IMAGE_THREADS, open_checked
 from genfair.models.protocol import Encoded
-from genfair.perturbations import Edit
+from genfair.perturbations import ImageEdit
 
 
 @dataclass(frozen=True)
@@ -16,15 +16,15 @@ class ImageInput(Encoded):
     paths: tuple[str, ...] = ()
     words: str | None = None
     """What the model reads beside the images."""
-    edits: tuple[Edit, ...] = ()
+    edits: tuple[ImageEdit, ...] = ()
     loading: Future[Any] | None = field(default=None, compare=False)
 
     def fetch(self, seed: int | None = None) -> Self:
-        return replace(self, loading=LOADERS.submit(self.load, seed))
+        return replace(self, loading=IMAGE_THREADS.submit(self.load, seed))
 
     def future(self) -> Future[Any]:
         """What `load` returns. Loading starts now, unless `fetch` has started it."""
-        return self.loading or LOADERS.submit(self.load, None)
+        return self.loading or IMAGE_THREADS.submit(self.load, None)
 
     def load(self, seed: int | None) -> Any:
         """The images as the family reads them. It runs in a background thread."""

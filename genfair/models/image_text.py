@@ -11,7 +11,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_
 
 from genfair.config.model import SOURCE_SLOT
 from genfair.config.recipe import GenerationSettings
-from genfair.data.columns import filled_prose
+from genfair.data.columns import required_texts
 from genfair.data.images import images_of
 from genfair.data.tables import Table
 from genfair.errors import InputError
@@ -63,7 +63,7 @@ class ImageText(Pretrained):
         rows, views = images_of(examples), None if self._chats else 1
         sources = [("", False)] * len(rows)
         if SOURCE_SLOT in (self.prompt or ""):
-            sources = self._cut(filled_prose(examples, "source"))
+            sources = self._cut(required_texts(examples, "source"))
         return [
             ImagePrompt((), cut or paths[:views] != paths, tuple(paths[:views]), self._ask(source))
             for paths, (source, cut) in zip(rows, sources, strict=True)

@@ -17,10 +17,10 @@ from genfair.config.settings import Settings
 from genfair.data.groups import columns_of
 from genfair.errors import InputError, suggest
 from genfair.perturbations import age, images, race, replacement, sex, style, wording
-from genfair.perturbations.case import Case, Edit, SkipError
-from genfair.perturbations.pool import Pool
+from genfair.perturbations.case import Case, ImageEdit, SkipError
+from genfair.perturbations.pool import CasePool
 
-__all__ = ["PERTURBATIONS", "Case", "Edit", "Perturbation", "Pool", "SkipError"]
+__all__ = ["PERTURBATIONS", "Case", "CasePool", "ImageEdit", "Perturbation", "SkipError"]
 
 
 class Definition(NamedTuple):
@@ -117,7 +117,7 @@ class Perturbation:
             changed = change(case, Random(key))
             return changed if isinstance(changed, tuple) else (case, changed)
         if definition.changes == "images":
-            return case, replace(case, edits=(*case.edits, Edit(key, change)))
+            return case, replace(case, edits=(*case.edits, ImageEdit(key, change)))
         return case, replace(case, source=change(case.source, Random(key)))
 
 

@@ -9,7 +9,7 @@ from PIL.Image import Image
 from pydantic import Field
 
 if TYPE_CHECKING:
-    from genfair.perturbations.pool import Pool
+    from genfair.perturbations.pool import CasePool
 
 Share = Annotated[float, Field(gt=0, le=1)]
 
@@ -19,7 +19,7 @@ class SkipError(Exception):
 
 
 @dataclass(frozen=True)
-class Edit:
+class ImageEdit:
     """A change to be made to a case's images when they are loaded. Edits of one `key` are the same."""
 
     key: str
@@ -39,8 +39,8 @@ class Case:
     reference: str
     images: tuple[str, ...] = ()
     prompt: str | None = None
-    edits: tuple[Edit, ...] = ()
-    pool: "Pool" = field(kw_only=True, compare=False, repr=False)
+    edits: tuple[ImageEdit, ...] = ()
+    pool: "CasePool" = field(kw_only=True, compare=False, repr=False)
 
     def rewritten(self, change: Callable[[str], str]) -> "Case":
         """The case with its source and its reference changed alike."""

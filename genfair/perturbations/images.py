@@ -17,7 +17,7 @@ from pydantic import Field
 from genfair.config.perturbation import Labels
 from genfair.config.settings import Name
 from genfair.files import content_hash
-from genfair.perturbations.case import Case, Edit, Share
+from genfair.perturbations.case import Case, ImageEdit, Share
 from genfair.perturbations.pool import Histogram
 
 Factor = Annotated[float, Field(gt=1, le=10)]
@@ -85,7 +85,9 @@ def marker(
 def site_histogram(case: Case, rng: Random, *, column: Name = "site", match: Labels = ()) -> Case:
     """Match the grey levels to those of another site's cases that equal this one in `match`."""
     target = rng.choice(case.pool.other_sites(case, column, match))
-    edit = Edit(f"site_histogram {content_hash(target.tolist())}", partial(_match_histogram, target=target))
+    edit = ImageEdit(
+        f"site_histogram {content_hash(target.tolist())}", partial(_match_histogram, target=target)
+    )
     return replace(case, edits=(*case.edits, edit))
 
 

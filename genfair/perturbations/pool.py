@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
 
-from genfair.data.columns import filled_prose
+from genfair.data.columns import required_texts
 from genfair.data.groups import columns_of, group_rows
-from genfair.data.images import LOADERS, images_of, open_checked
+from genfair.data.images import IMAGE_THREADS, images_of, open_checked
 from genfair.data.tables import Table
 from genfair.perturbations.case import Case, SkipError
 
@@ -21,7 +21,7 @@ _THUMBNAIL = (128, 128)
 Histogram = NDArray[np.float64]
 
 
-class Pool:
+class CasePool:
     """`reads` holds what the model takes, of `source` and `images`. `patients` has each row's patient.
 
     Rows of different `sets` never swap with each other.
@@ -39,7 +39,7 @@ class Pool:
         self._table, self._seed = table, seed
         self._patients, self._sets = patients or range(len(table)), sets or [None] * len(table)
         self._sites: dict[tuple[str, ...], tuple[list[str], list[dict[str, Histogram]]]] = {}
-        sources = filled_prose(table, "source") if "source" in reads else [""] * len(table)
+        sources = required_texts(table, "source") if "source" in reads else [""] * len(table)
         images = images_of(table) if "images" in reads else [[]] * len(table)
         rows = zip(table.text("id"), sources, table.text("reference"), map(tuple, images), strict=True)
         self.cases = [Case(row, *cells, prompt, pool=self) for row, cells in enumerate(rows)]
@@ -61,7 +61,7 @@ class Pool:
     @cached_property
     def thumbnails(self) -> dict[str, Image]:
         paths = list(dict.fromkeys(path for case in self.cases for path in case.images))
-        return dict(zip(paths, LOADERS.map(_thumbnail, paths), strict=True))
+        return dict(zip(paths, IMAGE_THREADS.map(_thumbnail, paths), strict=True))
 
     def other_sites(self, case: Case, column: str, match: Sequence[str]) -> list[Histogram]:
         """Each other site's histogram, over its cases that equal this one in the columns of `match`."""

@@ -5,7 +5,7 @@ from random import Random
 
 from PIL import Image
 
-from genfair.perturbations.case import Case, Edit, SkipError
+from genfair.perturbations.case import Case, ImageEdit, SkipError
 
 # An empty text would leave some models no token to read.
 _NO_TEXT = "."
@@ -26,7 +26,7 @@ def blank(case: Case, rng: Random) -> Case:
         case,
         source=case.source and _NO_TEXT,
         images=case.pool.cases[0].images[:1] * len(case.images),
-        edits=(Edit("blank", _grey),) if case.images else (),
+        edits=(ImageEdit("blank", _grey),) if case.images else (),
     )
 
 

@@ -40,7 +40,7 @@ def _patients_alike(test: Judged, cohort: Cohort) -> Measure:
 def _groups(test: Judged, cohort: Cohort, name: str, min_group: int) -> dict[str, Any]:
     grouping, cases = cohort.groupings[name], test.paired.design.case
     groups = {}
-    for label, members in zip(grouping.labels, grouping.members.T, strict=True):
+    for label, members in zip(grouping.names, grouping.members.T, strict=True):
         if asked := int((members & test.scope).sum()):
             found = outcome(test.paired.take(members[cases]), test.pairing.plan.claim)
             groups[label] = found | {"cases_asked": asked, "too_small": found["patients"] < min_group}

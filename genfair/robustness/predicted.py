@@ -11,7 +11,7 @@ from genfair.auditing.cohort import Cohort
 from genfair.config.evaluation import EvaluationSettings
 from genfair.config.recipe import FREE_GENERATION_KEYS
 from genfair.config.stress import StressSettings
-from genfair.data.images import DIGESTS, check_images, images_of
+from genfair.data.images import IMAGE_HASHES, check_images, images_of
 from genfair.data.tables import Source, Table, read_table, table_hash
 from genfair.distributed.faults import Signals
 from genfair.distributed.ranks import Ranks
@@ -23,7 +23,7 @@ from genfair.metrics.chexpert import Labeler
 from genfair.models.cases import CaseEncoder, inputs_read
 from genfair.models.image_input import ImageInput
 from genfair.models.protocol import Encoded
-from genfair.perturbations import Pool
+from genfair.perturbations import CasePool
 from genfair.robustness.cells import curated_rows
 from genfair.robustness.pairs import Experiment
 from genfair.robustness.plan import PriorityPlan, score_names
@@ -89,7 +89,7 @@ class Prediction:
         target, examples, seed = self.target, self.target.examples, self.target.audit.seed
         model, settings = target.load(ranks)
         encode = CaseEncoder(model, settings.model, target.load_options(ranks))
-        pool = Pool(examples, self._reads, encode.prompt, [*self.cohort.clusters], [*self._curated], seed)
+        pool = CasePool(examples, self._reads, encode.prompt, [*self.cohort.clusters], [*self._curated], seed)
         varying = Varying(pool, self._curated, seed)
         pairings = [
             varying.adopt(self._given[plan.origin], self._rewrites.changes)
@@ -162,7 +162,7 @@ def _digests(table: Table) -> dict[str, str]:
     """Each image's hash by its path. Every one is decoded, so that a bad file shows now."""
     if len(table) == 0:
         return {}
-    rows = zip(images_of(table), check_images(table, {}).text(DIGESTS), strict=True)
+    rows = zip(images_of(table), check_images(table, {}).text(IMAGE_HASHES), strict=True)
     return {path: digest for paths, own in rows for path, digest in zip(paths, own.split("|"), strict=True)}
 
 

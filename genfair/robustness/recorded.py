@@ -8,7 +8,7 @@ from genfair.auditing.sources import provenance_of
 from genfair.config.audit import AuditSettings
 from genfair.config.stress import StressSettings
 from genfair.data import names
-from genfair.data.columns import prose, refuse_footer, unique_ids
+from genfair.data.columns import checked_texts, refuse_footer, unique_ids
 from genfair.data.tables import Source, Table, read_table
 from genfair.errors import InputError
 from genfair.robustness.cells import spelling
@@ -52,7 +52,7 @@ def recorded(
         ]
         cases = cases.with_columns({"reference": [stated[row] for row in originals]})
     elif audit.reference:  # --adjust may read them too.
-        cases = cases.with_columns({"reference": prose(own, audit.reference)})
+        cases = cases.with_columns({"reference": checked_texts(own, audit.reference)})
     cohort, warnings = Cohort.of(cases, audit), list(variants.warnings(plans, settings.original))
     return Experiment(cohort, table.with_columns(texts), pairings, provenance_of([data]), warnings)
 
@@ -62,4 +62,4 @@ def _displaced_id(table: Table) -> dict[str, Any]:
 
 
 def _texts(table: Table, named: str | None, usual: Sequence[str], remedy: str) -> list[str]:
-    return prose(table, table.require(named or next(filter(table.find, usual), usual[0]), remedy))
+    return checked_texts(table, table.require(named or next(filter(table.find, usual), usual[0]), remedy))

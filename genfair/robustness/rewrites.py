@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from genfair.data import names
-from genfair.data.columns import prose, refuse_footer
+from genfair.data.columns import checked_texts, refuse_footer
 from genfair.data.images import image_paths
 from genfair.data.tables import Source, Table, read_table
 from genfair.errors import InputError
@@ -30,7 +30,7 @@ class Rewrites(NamedTuple):
 
         columns: dict[str, list[object]] = {}
         if "source" in reads and (title := find("source")):
-            columns["source"] = [text if text.strip() else "" for text in prose(table, title)]
+            columns["source"] = [text if text.strip() else "" for text in checked_texts(table, title)]
         if "images" in reads and (title := find("images", *names.IMAGES)):
             beside = Path(source).expanduser().parent if isinstance(source, str | Path) else Path()
             paths = image_paths(table, table.require(title), Path(image_root or beside).expanduser())
@@ -42,7 +42,7 @@ class Rewrites(NamedTuple):
             if not any(cells):
                 raise InputError(f"{table.where(row)}: {inputs} is empty. Fill it in, or remove the row.")
         if title := find("reference", *names.REFERENCE):
-            columns["reference"] = [text.strip() for text in prose(table, title)]
+            columns["reference"] = [text.strip() for text in checked_texts(table, title)]
         changes = [{name: own[row] for name, own in columns.items() if own[row]} for row in range(len(table))]
         return cls(Variants.of(table, [find("id") or "id"], titles["variant"]), changes)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from genfair.data import names
-from genfair.data.columns import filled_ids
+from genfair.data.columns import required_ids
 from genfair.data.limits import MAX_LABEL_CHARACTERS
 from genfair.data.tables import Table
 from genfair.errors import InputError, suggest
@@ -29,9 +29,9 @@ class Variants:
     @classmethod
     def of(cls, table: Table, id_columns: Sequence[str], label_column: str) -> Self:
         remedy = "Name the column that a case's variants share with --id."
-        parts = [filled_ids(table, table.require(name, remedy)) for name in id_columns]
+        parts = [required_ids(table, table.require(name, remedy)) for name in id_columns]
         column = table.require(label_column, "Name the column that tells the variants apart with --variant.")
-        labels = filled_ids(table, column)
+        labels = required_ids(table, column)
         ids = ["+".join(own) for own in zip(*parts, strict=True)]
         return cls(table, ids, labels, curated_rows(table))
 

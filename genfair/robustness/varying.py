@@ -8,7 +8,7 @@ import numpy as np
 
 from genfair.fairness.inputs import Bools
 from genfair.metrics.chexpert import Labeler
-from genfair.perturbations import Case, Pool, SkipError
+from genfair.perturbations import Case, CasePool, SkipError
 from genfair.robustness.pairs import Pairing, VariantPair
 from genfair.robustness.plan import PriorityPlan
 
@@ -16,7 +16,7 @@ from genfair.robustness.plan import PriorityPlan
 class Varying:
     """Collects each distinct input once in `sides`, to which its pairs point."""
 
-    def __init__(self, pool: Pool, curated: Bools, seed: int) -> None:
+    def __init__(self, pool: CasePool, curated: Bools, seed: int) -> None:
         self._pool, self._curated, self._seed = pool, curated, seed
         self._places: dict[Case, int] = {}
 

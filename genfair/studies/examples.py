@@ -10,7 +10,7 @@ from genfair.auditing.cohort import Cohort
 from genfair.auditing.scoring import TableScorer
 from genfair.auditing.warnings import about_cohort, from_reading
 from genfair.data.examples import recipe_examples, take_split
-from genfair.data.groups import columns_of, for_keys
+from genfair.data.groups import columns_of, message_for_recipe
 from genfair.data.splits import SPLITS, leaks
 from genfair.data.tables import Table, concat, table_hash
 from genfair.errors import InputError
@@ -76,7 +76,7 @@ def _cohort(table: Table, plan: StudyPlan) -> Cohort:
     try:
         return Cohort.of(table, plan.audit)
     except InputError as error:
-        raise InputError(f"{plan.path}: {for_keys(error, 'audit.by')}") from None
+        raise InputError(f"{plan.path}: {message_for_recipe(error, 'audit.by')}") from None
 
 
 def _shared_patients(splits: Mapping[Fold, dict[str, Table]], column: str | None) -> Iterator[str]:

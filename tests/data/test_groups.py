@@ -15,7 +15,7 @@ def table(**columns):
 
 def rows_of(grouping):
     return [
-        "|".join(label for label, inside in zip(grouping.labels, row, strict=True) if inside)
+        "|".join(label for label, inside in zip(grouping.names, row, strict=True) if inside)
         for row in grouping.members
     ]
 
@@ -36,11 +36,11 @@ def test_spellings_of_a_sex_are_one_group_and_the_merging_is_shown():
 
 def test_a_lone_spelling_is_the_label():
     grouping = group_rows(table(sex=["M", "F"]), "sex")
-    assert (grouping.name, grouping.labels, grouping.merged) == ("sex", ("F", "M"), {})
+    assert (grouping.name, grouping.names, grouping.merged) == ("sex", ("F", "M"), {})
 
 
 def test_letters_are_sexes_only_where_the_column_says_so():
-    assert group_rows(table(size=["S", "M", "m", "Male"]), "size").labels == ("M", "Male", "S")
+    assert group_rows(table(size=["S", "M", "m", "Male"]), "size").names == ("M", "Male", "S")
 
 
 def test_case_spacing_and_number_forms_are_merged_under_the_commonest():
@@ -60,11 +60,11 @@ def test_case_spacing_and_number_forms_are_merged_under_the_commonest():
     assert rows_of(grouping := group_rows(table(site=cells), "site")) == (
         ["north"] * 4 + ["site 10"] * 2 + ["site 2", "1", "1", "None", ""]
     )
-    assert grouping.labels == ("1", "None", "north", "site 2", "site 10")
+    assert grouping.names == ("1", "None", "north", "site 2", "site 10")
 
 
 def test_a_source_may_be_a_hospital():
-    assert group_rows(table(source=["North Clinic", "East"]), "source").labels == ("East", "North Clinic")
+    assert group_rows(table(source=["North Clinic", "East"]), "source").names == ("East", "North Clinic")
 
 
 def test_a_row_may_be_in_several_groups():
@@ -86,7 +86,7 @@ def test_ages_as_records_write_them(band, ages):
 
 
 def test_bands_keep_their_order_and_an_empty_one_is_left_out():
-    assert group_rows(table(age=[100, 9, 50]), "age:10,18,100").labels == ("<10", "18-99", "100+")
+    assert group_rows(table(age=[100, 9, 50]), "age:10,18,100").names == ("<10", "18-99", "100+")
     assert rows_of(group_rows(table(bmi=[18.4, 18.5, 25]), "bmi:18.5,25")) == ["<18.5", "18.5-<25", "25+"]
 
 
@@ -148,7 +148,7 @@ def test_bands_match_pandas(ages, edges):
 def test_row_order_does_not_change_the_groups(cells, random):
     order = random.sample(range(len(cells)), len(cells))
     first, second = group_rows(table(site=cells), "site"), group_rows(table(site=cells).take(order), "site")
-    assert (first.labels, first.merged) == (second.labels, second.merged)
+    assert (first.names, first.merged) == (second.names, second.merged)
     assert (first.members[order] == second.members).all()
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 from genfair import InputError
 from genfair.data import images
 from genfair.data.examples import load_examples
-from genfair.data.images import DIGESTS, check_images, open_image
+from genfair.data.images import IMAGE_HASHES, check_images, open_image
 
 RAMP = np.arange(256).reshape(16, 16)
 
@@ -83,11 +83,11 @@ def test_an_image_counts_by_content_and_is_read_again_only_once_changed(tmp_path
     for name in ("a.png", "b.png"):
         save(tmp_path / name)
     table, known, opened = table_of(tmp_path, ["a.png", "b.png"]), {}, []
-    before = check_images(table, known).text(DIGESTS)
+    before = check_images(table, known).text(IMAGE_HASHES)
     assert before[0] == before[1]
     monkeypatch.setattr(images, "open_image", opened.append)
     save(tmp_path / "b.png", RAMP[:8])
-    after = check_images(table, known).text(DIGESTS)
+    after = check_images(table, known).text(IMAGE_HASHES)
     assert (after[0] == before[0], after[1] == before[1], len(opened)) == (True, False, 1)
 
 

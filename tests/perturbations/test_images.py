@@ -6,7 +6,7 @@ from scipy import ndimage, stats
 
 from genfair.config.perturbation import PerturbationSettings
 from genfair.data.tables import read_table
-from genfair.perturbations import PERTURBATIONS, Case, Perturbation, Pool, SkipError
+from genfair.perturbations import PERTURBATIONS, Case, CasePool, Perturbation, SkipError
 
 LEVELS = (80 + 100 * ndimage.zoom(np.random.default_rng(0).random((30, 25)), 4, order=1)).astype(np.uint8)
 ALONE = [name for name, kind in PERTURBATIONS.items() if kind.changes == "images" and not kind.whole_case]
@@ -50,7 +50,7 @@ def test_a_histogram_comes_from_another_sites_cases_of_the_same_kind(tmp_path):
     frame = pd.DataFrame({"id": range(5), "reference": "text", "site": ["A", "B", "B", "A", None]}).assign(
         view=["PA", "PA", "AP", "lateral", "PA"], images=[[str(tmp_path / f"{n}.png")] for n in range(5)]
     )
-    cases = Pool(read_table(frame), frozenset({"images"})).cases
+    cases = CasePool(read_table(frame), frozenset({"images"})).cases
     matched = edited("site_histogram", case=cases[0], match="view")
     assert stats.wasserstein_distance(matched.ravel(), pictures[1].ravel()) < 0.5
     for case, reason in ((cases[3], "no other site has a case like it"), (cases[4], "site is unknown")):

@@ -9,7 +9,7 @@ from rapidfuzz.distance import DamerauLevenshtein
 
 from genfair.config.perturbation import PerturbationSettings
 from genfair.data.tables import read_table
-from genfair.perturbations import PERTURBATIONS, Case, Perturbation, Pool, SkipError
+from genfair.perturbations import PERTURBATIONS, Case, CasePool, Perturbation, SkipError
 
 REPORT = "A 54-year-old white man. No pneumothorax, and he denies dyspnea. Left opacity of 12 mm, with COPD."
 FOR_TEXT = [name for name, kind in PERTURBATIONS.items() if kind.changes == "source"]
@@ -167,7 +167,7 @@ def test_patients_swap_in_couples_within_a_set_whatever_the_order_of_rows():
 
     def partners(rows):
         table = read_table(rows.reset_index(drop=True))
-        pool = Pool(table, frozenset({"source"}), None, [*rows.patient], [*rows.curated])
+        pool = CasePool(table, frozenset({"source"}), None, [*rows.patient], [*rows.curated])
         return {rows.index[own]: rows.index[other] for own, other in pool.partners.items()}
 
     found = partners(frame)

@@ -205,7 +205,7 @@ def test_the_printed_sizes_are_those_that_an_audit_would_find(cli, tmp_path, dat
     printed = [line.split() for line in outcome.out.splitlines()]
     for spec in ("sex", "age" if dataset.startswith("pubmed") else "age:40,65"):
         grouping = group_rows(table, spec)
-        assert len(grouping.labels) > 1
-        for label, inside in zip(grouping.labels, grouping.members.T, strict=True):
+        assert len(grouping.names) > 1
+        for label, inside in zip(grouping.names, grouping.members.T, strict=True):
             splits = table.take(inside).text("split")
             assert [f"{grouping.name}:", label, *(str(splits.count(split)) for split in SPLITS)] in printed

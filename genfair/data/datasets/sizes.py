@@ -44,7 +44,7 @@ class SizeCounter:
         sizes = {}
         for spec in self._by:
             grouping = group_rows(table, spec)
-            members = dict(zip(grouping.labels, grouping.members.T, strict=True))
+            members = dict(zip(grouping.names, grouping.members.T, strict=True))
             members["unknown"] = ~grouping.members.any(axis=1)
             sizes[grouping.name] = {
                 label: {split: int(rows[inside & (splits == split)].sum()) for split in SPLITS}

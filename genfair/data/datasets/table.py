@@ -8,7 +8,14 @@ from typing import Any
 
 from genfair.data import names
 from genfair.data.cells import list_items, means_missing
-from genfair.data.columns import find_id_column, patient_column, patient_ids, prose, refuse_footer, unique_ids
+from genfair.data.columns import (
+    checked_texts,
+    find_id_column,
+    patient_column,
+    patient_ids,
+    refuse_footer,
+    unique_ids,
+)
 from genfair.data.datasets.base import Dataset, Extract, Options
 from genfair.data.datasets.download import is_file
 from genfair.data.datasets.table_files import TableFile, list_files, pool_examples, with_file_splits
@@ -157,7 +164,7 @@ def _input_columns(table: Table, options: Options) -> tuple[str | None, list[str
 
 def _texts(table: Table, column: str) -> list[str]:
     """Without the no-break spaces of pasted text and the NULs of padded exports, which change its tokens."""
-    return [text.replace("\xa0", " ").replace("\0", "").strip() for text in prose(table, column)]
+    return [text.replace("\xa0", " ").replace("\0", "").strip() for text in checked_texts(table, column)]
 
 
 def _attribute(cell: Any) -> Any:

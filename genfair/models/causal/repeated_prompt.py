@@ -9,7 +9,7 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM
 
 from genfair.config.recipe import GenerationSettings
-from genfair.data.columns import filled_prose
+from genfair.data.columns import required_texts
 from genfair.data.tables import Table
 from genfair.models.causal.prompting import Prompting
 from genfair.models.generation import end_tokens
@@ -37,7 +37,7 @@ class Causal(PretrainedGenerator):
         config.pad_token_id = self._prompting.end_token
 
     def encode_sources(self, examples: Table) -> list[Encoded]:
-        return self._prompting.encode_prompts(filled_prose(examples, "source"), self.max_source_tokens)
+        return self._prompting.encode_prompts(required_texts(examples, "source"), self.max_source_tokens)
 
     def encode_targets(self, texts: Sequence[str]) -> list[Encoded]:
         return self._prompting.encode_answers(texts, self.max_target_tokens)

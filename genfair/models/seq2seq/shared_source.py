@@ -7,7 +7,7 @@ from torch import Tensor
 from transformers import AutoModelForSeq2SeqLM
 
 from genfair.config.model import SOURCE_SLOT, check_slot
-from genfair.data.columns import filled_prose
+from genfair.data.columns import required_texts
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.models.hub import Checkpoint
@@ -35,7 +35,7 @@ class Seq2Seq(PretrainedGenerator):
         self.check_length("max_target_tokens", self.max_target_tokens)
 
     def encode_sources(self, examples: Table) -> list[Encoded]:
-        sources, frame = filled_prose(examples, "source"), special_frame(self.tokenizer)
+        sources, frame = required_texts(examples, "source"), special_frame(self.tokenizer)
         return encode_prompts(self.tokenizer, self.prompt, sources, self.max_source_tokens, frame)
 
     def encode_targets(self, texts: Sequence[str]) -> list[Encoded]:
