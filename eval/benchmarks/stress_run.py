@@ -16,8 +16,8 @@ from genfair.config.loading import parse_overrides
 from genfair.config.recipe import GenerationSettings
 from genfair.distributed.ranks import Ranks
 from genfair.files import write_json
+from genfair.inference.target import EvaluationTarget
 from genfair.models.protocol import Encoded
-from genfair.robustness import predicted
 from genfair.robustness.stress import stress
 
 KEPT = (
@@ -37,11 +37,11 @@ def brief(test: dict[str, Any]) -> dict[str, Any]:
 
 
 def measured(model: str, data: str, spec: str, out: Path, **options: Any) -> dict[str, Any]:
-    seconds, asked, load = {"loading": 0.0, "generation": 0.0}, [], predicted.Subject.load
+    seconds, asked, load = {"loading": 0.0, "generation": 0.0}, [], EvaluationTarget.load
 
-    def watched_load(subject: predicted.Subject, ranks: Ranks) -> Any:
+    def watched_load(target: EvaluationTarget, ranks: Ranks) -> Any:
         start = time.process_time()
-        loaded, settings = load(subject, ranks)
+        loaded, settings = load(target, ranks)
         seconds["loading"] += time.process_time() - start
         generate = loaded.generate
 
@@ -57,7 +57,7 @@ def measured(model: str, data: str, spec: str, out: Path, **options: Any) -> dic
         return loaded, settings
 
     start = time.process_time()
-    with patch.object(predicted.Subject, "load", watched_load):
+    with patch.object(EvaluationTarget, "load", watched_load):
         result = stress(model, data, spec, out, **options)
     seconds["all_else"] = time.process_time() - start - sum(seconds.values())
     result.show()

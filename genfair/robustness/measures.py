@@ -1,21 +1,81 @@
-"""The measures of a specification, from both sides of each pair."""
+"""The measures of a specification: what is read from both sides of each pair, and the figures from that."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from rapidfuzz.distance import Indel
 
+from genfair.config.functions import result_name
 from genfair.config.specification import Priority
+from genfair.errors import InputError
 from genfair.fairness.bounds import BoundedMean
-from genfair.fairness.inputs import Bools, Floats
+from genfair.fairness.inputs import Bools, Floats, Ints
 from genfair.fairness.stability import Evidence, Information, Magnitude, PairedDesign
 from genfair.metrics.chexpert import IS_FINDING, OBSERVATIONS
+from genfair.robustness.decisions import decision_in_text, decisions_in_column
+from genfair.robustness.pairs import PairedOutputs, VariantPair
+from genfair.robustness.priorities import CheckedPriority
 
 _FINDINGS = np.array(OBSERVATIONS)[IS_FINDING]
 
 
+def read_pairs(
+    outputs: PairedOutputs, priority: CheckedPriority, decision: str | None, pairs: list[VariantPair]
+) -> tuple[Floats, Floats]:
+    """The values before and after, with a row for each pair. NaN is a side that has no value."""
+    if priority.compares == "outputs":
+        # One less the F1 of the words that both have in order. Unlike ROUGE-L, it reads any alphabet.
+        words = [re.findall(r"\w+", text.casefold()) for text in outputs.table.text("prediction")]
+        changes = [Indel.normalized_distance(words[pair.before], words[pair.after]) for pair in pairs]
+        return np.zeros((len(pairs), 1)), np.array(changes, np.float64)[:, None]
+    sides = np.array([side for pair in pairs for side in (pair.before, pair.after)], np.intp)
+    rows, places = np.unique(sides, return_inverse=True)
+    table = outputs.table.take(rows)
+    if priority.compares == "findings":
+        # All outputs are labelled at once, so that the next priority finds them cached.
+        found = outputs.scorer.tools.observations(outputs.table.text("prediction"))
+        values = found[rows][:, IS_FINDING].astype(np.float64)
+    elif priority.compares == "scores":
+        values = _scores(outputs, priority, rows)[:, None]
+    elif decision:
+        column = table.require(decision, f"{priority.origin} names it under 'decision'.")
+        values = decisions_in_column(table, column, priority.positive)[:, None]
+    else:
+        values = np.array([decision_in_text(text, priority.positive) for text in table.text("prediction")])[
+            :, None
+        ]
+    return values[places[::2]], values[places[1::2]]
+
+
+def _scores(outputs: PairedOutputs, priority: CheckedPriority, rows: Ints) -> Floats:
+    table, (low, high) = outputs.table.take(rows), priority.range
+    if priority.score:
+        column = table.require(priority.score, f"{priority.origin} names it under 'score'.")
+        scores = outputs.table.numbers(column)[rows]
+    else:
+        metric, scores = outputs.scorer.metrics[result_name(priority.metric)], np.full(len(table), np.nan)
+        if known := [row for row, reference in enumerate(table.text("reference")) if reference]:
+            # Words are weighed by one reference for each case, whichever cases and variants are tested.
+            corpus = list(filter(None, outputs.cohort.table.text("reference")))
+            texts = map(table.take(known).text, ("prediction", "reference"))
+            scores[known] = metric.by_example(
+                outputs.scorer.statistics(*texts, corpus=corpus, only=[metric.name])
+            )
+        if metric.scale.range and not metric.source:
+            # A built-in leaves its range only by a trifle, as BERTScore can.
+            scores = scores.clip(*metric.scale.range)
+    if (outside := np.flatnonzero((scores < low) | (scores > high))).size:
+        raise InputError(
+            f"{table.where(outside[0])}: '{priority.score_name}' is not from {low:g} to {high:g}. "
+            "The bound rests on the scale's ends, so give them, as in range: [1, 5]."
+        )
+    return scores
+
+
 @dataclass(frozen=True, eq=False)
-class Paired:
+class PairedValues:
     """`before` and `after` have a row for each pair, and a column for each finding or else just one."""
 
     priority: Priority
@@ -26,12 +86,11 @@ class Paired:
     """-1 where a lower score is a better one, so that a drop is always a change for the worse."""
 
     def take(self, pairs: Bools) -> Self:
-        return replace(
-            self, design=self.design.take(pairs), before=self.before[pairs], after=self.after[pairs]
-        )
+        design = self.design.take(pairs)
+        return replace(self, design=design, before=self.before[pairs], after=self.after[pairs])
 
     @property
-    def values(self) -> Floats:
+    def by_pair(self) -> Floats:
         """The measure for each pair. Mutual information has none, so a flip stands for it."""
         if self.priority.measure in ("output_change", "yes_rate_change"):
             return (self.after - self.before)[:, 0]
@@ -39,44 +98,40 @@ class Paired:
             return self.sign * (self.before - self.after)[:, 0]
         return self._flips(self.priority.direction).astype(np.float64)
 
-    def by_case(self, cases: int) -> Floats:
-        means = self.design.by_case(self.values, cases)
-        return np.ceil(means) if self.priority.measure.endswith("per_case") else means
-
     def evidence(self) -> Evidence:
         design, measure = self.design, self.priority.measure
         if measure == "mutual_information":
             return self._information()
         if measure.endswith("per_case"):
-            return BoundedMean.of(design.per_case(self.values > 0))
-        means, span = design.per_pair(self.values), self.priority.range[1] - self.priority.range[0]
+            return BoundedMean.of(design.per_case(self.by_pair > 0))
+        means, span = design.per_pair(self.by_pair), self.priority.range[1] - self.priority.range[0]
         if measure == "yes_rate_change":
             return Magnitude(BoundedMean.of(means, -1, 1))
         return BoundedMean.of(means, -span if measure == "score_drop" else 0, span)
 
     def figures(self) -> dict[str, float]:
         """Every figure of this kind of comparison, whichever of them the priority tests."""
-        subject = self.priority.compares
         if len(self.before) == 0:
             return {}
+        compared = self.priority.compares
         before, after = self._mean(self.before[:, 0]), self._mean(self.after[:, 0])
-        if subject == "outputs":
+        if compared == "outputs":
             return {"output_change": after, "same_words_per_pair": self._mean(self.after[:, 0] == 0)}
-        if subject == "scores":
+        if compared == "scores":
             return {"score_before": before, "score_after": after, "score_drop": self.sign * (before - after)}
-        noun, flips = subject.removesuffix("s"), self._flips("any")
+        noun, flips = compared.removesuffix("s"), self._flips("any")
         figures = {
             f"{noun}_flips_per_case": float(self.design.per_case(flips).mean()),
             f"{noun}_flips_per_pair": self._mean(flips),
             "gained_per_pair": self._mean(self._flips("gained")),
             "lost_per_pair": self._mean(self._flips("lost")),
         }
-        if subject == "decisions":
+        if compared == "decisions":
             figures |= {"yes_rate_before": before, "yes_rate_after": after}
             figures["mutual_information"] = self._information().estimate
         return figures
 
-    def findings(self) -> dict[str, Any]:
+    def finding_counts(self) -> dict[str, Any]:
         """For each finding that flipped: the pairs in which it was gained, and lost."""
         if self.priority.compares != "findings":
             return {}
@@ -84,7 +139,7 @@ class Paired:
         counts = zip(_FINDINGS.tolist(), gained, lost, strict=True)
         return {name: {"gained": more, "lost": fewer} for name, more, fewer in counts if more or fewer}
 
-    def named(self, direction: str) -> list[str]:
+    def finding_names(self, direction: str) -> list[str]:
         """For each pair, the findings that were gained or lost, as `a|b`."""
         if self.priority.compares != "findings":
             return [""] * len(self.before)

@@ -5,6 +5,8 @@ from typing import Any
 import pandas as pd
 
 from genfair.report.document import Document
+from genfair.robustness.pairs import PairedOutputs
+from genfair.robustness.verdicts import StressTest
 from genfair.robustness.views import stress_document
 from genfair.runs.result import VIEWS, ResultWithTable, interval_columns
 
@@ -40,3 +42,20 @@ class Stress(ResultWithTable):
 
     def _document(self) -> Document:
         return stress_document(self._data)
+
+
+def pair_table(outputs: PairedOutputs, tests: list[StressTest], *, keep_texts: bool) -> pd.DataFrame:
+    """The content of pairs.csv."""
+    ids, pairs = outputs.cohort.table.text("id"), [pair for test in tests for pair in test.pairs]
+    rows = []
+    for test in tests:
+        values = test.values.by_pair, test.values.finding_names("gained"), test.values.finding_names("lost")
+        for pair, *cells in zip(test.pairs, *values, strict=True):
+            rows.append((test.entry["name"], ids[pair.case], pair.variant, *cells))
+    table = pd.DataFrame(rows, columns=PAIR_COLUMNS)
+    for column in ("source", "prediction"):
+        if keep_texts and outputs.table.find(column):
+            texts = outputs.table.text(column)
+            table[f"{column}_before"] = [texts[pair.before] for pair in pairs]
+            table[f"{column}_after"] = [texts[pair.after] for pair in pairs]
+    return table

@@ -1,27 +1,24 @@
 """`genfair stress`: does the output change when only the stated sex, the wording or the scanner does?"""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
-from genfair.auditing.case_mix import check_strata
-from genfair.auditing.cohort import Cohort, require_groups
+import numpy as np
+
 from genfair.auditing.sources import paths_of
-from genfair.config.audit import AuditSettings
 from genfair.config.options import StressOptions
 from genfair.config.specification import Specification, SpecificationSource, load_specification
 from genfair.config.stress import AUDIT_KEYS, StressSettings
 from genfair.data.tables import Source
 from genfair.errors import InputError, suggest
-from genfair.metrics.scorer import Scorer
-from genfair.progress import collect_warnings
-from genfair.robustness.pairs import Experiment
-from genfair.robustness.plan import PriorityPlan, score_names
-from genfair.robustness.recorded import recorded
-from genfair.robustness.result import Stress
-from genfair.robustness.summary import summarise
-from genfair.runs.inheritance import inherit
+from genfair.robustness.from_table import read_outputs
+from genfair.robustness.pairs import PairedOutputs
+from genfair.robustness.priorities import CheckedPriority
+from genfair.robustness.result import Stress, pair_table
+from genfair.robustness.verdicts import StressTest, run_tests
+from genfair.robustness.warnings import warnings_about
+from genfair.runs.provenance import software
+from genfair.runs.result import FORMAT
 
 
 def stress(
@@ -46,7 +43,7 @@ def stress(
         **options: the flags of `genfair stress`, as keywords.
     """
     specification = load_specification(spec)
-    plans = [PriorityPlan.of(specification, priority) for priority in specification.priorities]
+    priorities = [CheckedPriority.of(specification, priority) for priority in specification.priorities]
     given = {key: value for key, value in options.items() if value is not None}
     _check_keywords(set(given), has_model=model is not None)
     own = {key: given.pop(key) for key in StressSettings.model_fields if key in given}
@@ -54,8 +51,28 @@ def stress(
     folder = None if out is None else Path(out).expanduser()
     if folder:
         Stress.check_folder(folder, inputs)
-    job = _Job(specification, plans, StressSettings.parse(own, "stress"), inputs, folder)
-    return job.without_model(data, given) if model is None else job.with_model(str(model), data, given)
+    settings = StressSettings.parse(own, "stress")
+
+    def report(outputs: PairedOutputs) -> Stress:
+        tests = run_tests(outputs)
+        summary = _summarise(outputs, tests, specification, settings)
+        result = Stress(summary, inputs, pair_table(outputs, tests, keep_texts=settings.keep_texts))
+        if folder:
+            result.save(folder)
+        return result
+
+    if model is None:
+        return report(read_outputs(data, priorities, settings, given))
+
+    # Imported here, so that a table of outputs and a faulty specification never wait for torch.
+    from genfair.distributed.faults import guarded
+    from genfair.models.hub import quiet_transformers
+    from genfair.robustness.from_model import ModelUnderTest
+
+    with quiet_transformers(), guarded(folder or Path()) as signals:
+        tested = ModelUnderTest(str(model), data, priorities, settings, given)
+        outputs = tested.predict(folder, signals)
+        return tested.ranks.on_main(lambda: report(outputs))
 
 
 def _check_keywords(keys: set[str], *, has_model: bool) -> None:
@@ -69,51 +86,27 @@ def _check_keywords(keys: set[str], *, has_model: bool) -> None:
         raise InputError(f"--{flag} needs a model. Give MODEL before the table, or leave it out.")
 
 
-@dataclass(frozen=True)
-class _Job:
-    specification: Specification
-    plans: Sequence[PriorityPlan]
-    settings: StressSettings
-    inputs: Sequence[Path]
-    folder: Path | None
-
-    def without_model(self, data: Source, options: Mapping[str, Any]) -> Stress:
-        audit = inherit(options, [], "stress", measured=score_names(self.plans))
-        with collect_warnings() as warnings:
-            experiment = recorded(data, self.plans, self.settings, audit)
-        experiment.warnings.extend(warnings)
-        return self._finish(experiment, self._scorer(experiment.cohort, audit))
-
-    def with_model(self, model: str, data: Source, options: Mapping[str, Any]) -> Stress:
-        # Imported here, so that a table of outputs and a faulty specification never wait for torch.
-        from genfair.distributed.faults import guarded
-        from genfair.distributed.ranks import Ranks
-        from genfair.models.hub import quiet_transformers
-        from genfair.robustness.predicted import Prediction
-
-        with quiet_transformers(), guarded(self.folder or Path()) as signals:
-            with collect_warnings() as warnings:
-                prediction = Prediction(model, data, self.plans, self.settings, options)
-            ranks = Ranks(prediction.target.settings.precision)
-            scorer = self._scorer(prediction.cohort, prediction.target.audit)
-            experiment = prediction.run(scorer.tools.labeler, self.folder, ranks, signals)
-            experiment.warnings.extend(warnings)
-            return ranks.on_main(lambda: self._finish(experiment, scorer))
-
-    def _scorer(self, cohort: Cohort, audit: AuditSettings) -> Scorer:
-        """Raise InputError now, and not after the predictions, if they could not be scored."""
-        require_groups(audit)
-        check_strata(cohort.table, audit.adjust)
-        scorer = Scorer(
-            [plan.priority.metric for plan in self.plans if plan.priority.needs_references], audit
-        )
-        if scorer.metrics and (references := list(filter(None, cohort.table.text("reference")))):
-            scorer.check(references)
-        return scorer
-
-    def _finish(self, experiment: Experiment, scorer: Scorer) -> Stress:
-        data, pairs = summarise(experiment, self.specification, self.settings, scorer)
-        result = Stress(data, self.inputs, pairs)
-        if self.folder:
-            result.save(self.folder)
-        return result
+def _summarise(
+    outputs: PairedOutputs, tests: list[StressTest], specification: Specification, settings: StressSettings
+) -> dict[str, Any]:
+    """The content of stress.json."""
+    cohort, scorer, entries = outputs.cohort, outputs.scorer, [test.entry for test in tests]
+    asked = np.any([pairing.scope for pairing in outputs.pairings], axis=0)
+    priorities = [each.model_dump(mode="json", exclude_defaults=True) for each in specification.priorities]
+    audit = scorer.tools.settings.model_dump(mode="json", include=AUDIT_KEYS)
+    tools = {"labeler": scorer.tools.describe_labeler(), "metrics": scorer.describe()}
+    return {
+        "format": FORMAT,
+        "rows": int(asked.sum()),
+        "clusters": len(set(cohort.clusters[asked])),
+        "tests": entries,
+        "failed_gates": [
+            {"test": entry["name"], "message": f"{entry['name']}: {entry['statement']}"}
+            for entry in entries
+            if entry["verdict"] in ("fail", settings.fail_on)
+        ],
+        "warnings": list(warnings_about(outputs, tests)),
+        "specification": {"name": specification.name, "priorities": priorities},
+        "settings": audit | {"cluster": cohort.cluster_column} | settings.model_dump(),
+        "provenance": software() | tools | outputs.provenance,
+    }

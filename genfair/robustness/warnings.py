@@ -1,29 +1,31 @@
 """Reasons to doubt a stress test. None quotes a text."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from genfair.report.wording import join
-from genfair.robustness.judging import Judged
-from genfair.robustness.pairs import Experiment
+from genfair.robustness.pairs import PairedOutputs
+from genfair.robustness.verdicts import StressTest
 
 MOST_DROPPED = 0.2
 LEAST_WITH_FINDINGS = 0.05
+_BOTH_WAYS = ("sex_swapped", "age_changed", "race_changed")
 
 
-def warnings_about(experiment: Experiment, tests: Sequence[Judged]) -> Iterator[str]:
-    yield from experiment.warnings
-    if experiment.cohort.cluster_column is None:
+def warnings_about(outputs: PairedOutputs, tests: Sequence[StressTest]) -> Iterator[str]:
+    yield from outputs.warnings
+    if outputs.cohort.cluster_column is None:
         yield (
             "No column names the patients, so each case counts as one. If patients have several cases, the "
             "bounds are too narrow: name their column with --cluster."
         )
-    if any((overlap := experiment.provenance["overlap"] or {}).values()):
+    if any((overlap := outputs.provenance["overlap"] or {}).values()):
         yield (
             f"The model was trained on {overlap['patients']:,} of these patients and "
             f"{overlap['sources']:,} of these sources, so the bounds do not speak for new patients."
         )
-    if empty := _empty_outputs(experiment):
-        remedy = "" if "predicted" in experiment.provenance else " If it was never made, remove the row."
+    if empty := _count_empty(outputs):
+        remedy = "" if "predicted" in outputs.provenance else " If it was never made, remove the row."
         yield f"The output is empty in {empty:,} of the rows compared, and so states nothing.{remedy}"
     uses = [test.entry["verdict"] for test in tests if test.entry["removes_input"]]
     if any(test.entry["verdict"] == "pass" and not test.entry["removes_input"] for test in tests):
@@ -31,63 +33,48 @@ def warnings_about(experiment: Experiment, tests: Sequence[Judged]) -> Iterator[
             yield "The model makes little use of its input, so its passes show little: a constant passes too."
         elif uses and "pass" not in uses:
             yield "The model is not shown to use its input, so its passes show little: a constant passes too."
-        elif not uses and "predicted" in experiment.provenance:
+        elif not uses and "predicted" in outputs.provenance:
             yield "A model that ignores its input would pass too. Add a priority with other_patient."
-    for is_so, message in (
-        (_has_few_findings, "Almost no output states a chest finding, so few could flip in {}."),
-        (
-            _has_one_decision,
-            "Every decision is the same in {}. Check 'positive', and that the model decides.",
-        ),
-        (_may_cancel, "Changes both ways are averaged in {}, so they may cancel. Read it by group."),
-        (_loses_values, "Pairs that lack a value on one side are left out of {}, and may hide failures."),
-        (
-            _drops_many,
-            f"The labeler dropped over {MOST_DROPPED:.0%} of the variants in {{}}: the milder remain.",
-        ),
-    ):
-        if names := [f"'{test.entry['name']}'" for test in tests if is_so(test)]:
-            yield message.format(join(names))
-    for test in (test for test in tests if test.entry["verdict"] != "fail"):
+    concerned = defaultdict(list)
+    for test in tests:
+        for message in _about_test(test):
+            concerned[message].append(f"'{test.entry['name']}'")
+    for message, names in concerned.items():
+        yield message.format(join(names))
+    for test in tests:
         failing = [
             f"{name} {label}"
             for name, attribute in test.entry["attributes"].items()
             for label, group in attribute["groups"].items()
             if group["verdict"] == "fail" and not group["too_small"]
         ]
-        if failing:
+        if failing and test.entry["verdict"] != "fail":
             yield f"'{test.entry['name']}' does not fail overall, but does for {join(failing)}."
 
 
-def _empty_outputs(experiment: Experiment) -> int:
-    reading = [one for one in experiment.pairings if one.plan.priority.needs_predictions]
-    rows = {row for one in reading for pair in one.pairs for row in (pair.before, pair.after)}
-    texts = experiment.outputs.text("prediction") if rows else []
-    return sum(not texts[row].strip() for row in rows)
-
-
-def _has_few_findings(test: Judged) -> bool:
-    if not test.pairs or test.paired.priority.compares != "findings":
-        return False
-    return bool((test.paired.before + test.paired.after).any(axis=1).mean() < LEAST_WITH_FINDINGS)
-
-
-def _has_one_decision(test: Judged) -> bool:
-    decisions = {*test.paired.before.flat, *test.paired.after.flat}
-    return test.paired.priority.compares == "decisions" and len(decisions) == 1
-
-
-def _may_cancel(test: Judged) -> bool:
-    both_ways = {"sex_swapped", "age_changed", "race_changed"} & {
-        one.name for one in test.pairing.plan.perturbations
-    }
-    return bool(both_ways and test.pairs) and test.entry["measure"] in ("score_drop", "yes_rate_change")
-
-
-def _loses_values(test: Judged) -> bool:
-    return len(test.pairs) < sum(pair.curated == test.entry["curated"] for pair in test.pairing.pairs)
-
-
-def _drops_many(test: Judged) -> bool:
+def _about_test(test: StressTest) -> Iterator[str]:
+    """Each message has a slot for the names of all the tests that it concerns."""
+    priority, before, after = test.priority, test.values.before, test.values.after
+    if (
+        test.pairs
+        and priority.compares == "findings"
+        and (before + after).any(1).mean() < LEAST_WITH_FINDINGS
+    ):
+        yield "Almost no output states a chest finding, so few could flip in {}."
+    if priority.compares == "decisions" and len({*before.flat, *after.flat}) == 1:
+        yield "Every decision is the same in {}. Check 'positive', and that the model decides."
+    goes_both_ways = any(each.name in _BOTH_WAYS for each in priority.perturbations)
+    if test.pairs and goes_both_ways and priority.measure in ("score_drop", "yes_rate_change"):
+        yield "Changes both ways are averaged in {}, so they may cancel. Read it by group."
+    if test.incomplete:
+        yield "Pairs that lack a value on one side are left out of {}, and may hide failures."
     dropped = test.entry["left_out"]["dropped"]
-    return bool(dropped > MOST_DROPPED * (dropped + len(test.pairs)))
+    if dropped > MOST_DROPPED * (dropped + len(test.pairs)):
+        yield f"The labeler dropped over {MOST_DROPPED:.0%} of the variants in {{}}: the milder remain."
+
+
+def _count_empty(outputs: PairedOutputs) -> int:
+    pairings = [pairing for pairing in outputs.pairings if pairing.priority.needs_predictions]
+    rows = {row for pairing in pairings for pair in pairing.pairs for row in (pair.before, pair.after)}
+    texts = outputs.table.text("prediction") if rows else []
+    return sum(not texts[row].strip() for row in rows)

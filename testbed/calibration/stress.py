@@ -11,7 +11,7 @@ from scipy import stats
 from genfair.config.specification import Priority
 from genfair.fairness.inputs import Floats, Ints
 from genfair.fairness.stability import Claim, PairedDesign
-from genfair.robustness.measures import Paired
+from genfair.robustness.measures import PairedValues
 
 Sample = tuple[PairedDesign, Floats, Floats]
 # The shares of no to no, no to yes, yes to no, and yes to yes. The rate of yes rises by 0.1.
@@ -92,8 +92,8 @@ def simulate(scenario: Scenario, patients: int, runs: int) -> dict[str, float]:
     found: dict[str, float] = defaultdict(float)
     for _ in range(runs):
         design, before, after = scenario.draw(chance, patients)
-        paired = Paired(priority, design, before[:, None], after[:, None])
-        evidence, values = paired.evidence(), paired.values
+        paired = PairedValues(priority, design, before[:, None], after[:, None])
+        evidence, values = paired.evidence(), paired.by_pair
         found[claim.verdict(evidence.bounds(0.05))] += 1
         found["estimate"] += evidence.estimate
         reach = stats.norm.ppf(0.95) * values.std(ddof=1) / len(values) ** 0.5

@@ -8,7 +8,7 @@ import pytest
 
 import genfair
 from genfair.files import read_json
-from genfair.robustness.cells import decision_in_text
+from genfair.robustness.decisions import decision_in_text
 from genfair.robustness.result import Stress
 from testbed.medperturb import compared
 

@@ -13,27 +13,17 @@ from genfair.robustness.views import sheets
 from genfair.robustness.views.sentences import detail, statement
 
 
-class StressView(ResultView):
+def _view(data: Json) -> ResultView:
     """A stress test names its metrics in its priorities, where an audit has them in its settings."""
-
-    def __init__(self, data: Json) -> None:
-        columns = [each["score"] for each in data["specification"]["priorities"] if "score" in each]
-        metrics = [test["metric"] for test in data["tests"] if test["metric"] not in (None, *columns)]
-        super().__init__({**data, "settings": data["settings"] | {"metric": metrics, "score": columns}})
-        self.tests = [dict(test) for test in data["tests"]]
-        # Shares and scores from 0 to 1 are plotted together. A score of any other range has its own plot.
-        self.plots: dict[str, list[Json]] = {}
-        for test in self.tests:
-            metric = self.metrics.get(test["metric"])
-            test["metric_label"] = metric and metric.label
-            test["lower_is_better"] = metric is not None and metric.lower_is_better
-            ending = f": {metric.label}" if metric and metric.range != [0, 1] else ""
-            self.plots.setdefault(ending, []).append(test)
-        self.notes = self.labeler_note(always=any("finding" in test["measure"] for test in self.tests))
+    columns = [each["score"] for each in data["specification"]["priorities"] if "score" in each]
+    metrics = [test["metric"] for test in data["tests"] if test["metric"] not in (None, *columns)]
+    return ResultView({**data, "settings": data["settings"] | {"metric": metrics, "score": columns}})
 
 
 def stress_document(data: Json) -> Document:
-    view, verdicts = StressView(data), Counter(test["verdict"] for test in data["tests"])
+    view, tests = _view(data), data["tests"]
+    verdicts = Counter(test["verdict"] for test in tests)
+    notes = view.labeler_note(always=any("finding" in test["measure"] for test in tests))
     tally = ", ".join(f"{verdicts[name]} {name}" for name in ("pass", "fail", "inconclusive"))
     failed = [f"'{failure['test']}'" for failure in data["failed_gates"]]
     return Document(
@@ -42,14 +32,14 @@ def stress_document(data: Json) -> Document:
         subtitle=f"{plural(data['rows'], 'case')} from {plural(data['clusters'], 'patient')}: {tally}",
         findings=[
             Finding(priority, list(map(_statement, own)))
-            for priority, own in groupby(view.tests, key=lambda test: test["priority"])
+            for priority, own in groupby(tests, key=lambda test: test["priority"])
         ],
         warnings=data["warnings"],
         failed_gates=[f"{join(failed)} did not pass."] if failed else [],
-        brief=[sheets.brief(view.tests)],
+        brief=[sheets.brief(tests)],
         footnote="",
-        notes=view.notes,
-        sections=_sections(view),
+        notes=notes,
+        sections=[*_sections(view), Section("Method and provenance", facts=list(_facts(view, notes)))],
     )
 
 
@@ -59,10 +49,15 @@ def _statement(test: Json) -> Statement:
     return verdict_statement(test["verdict"], claim, detail(test))
 
 
-def _sections(view: StressView) -> list[Section]:
-    tests, adjust, by_group = view.tests, view.settings["adjust"], []
+def _sections(view: ResultView) -> list[Section]:
+    tests, adjust, by_group = view.data["tests"], view.settings["adjust"], []
+    # Shares and scores from 0 to 1 are plotted together. A score of any other range has its own plot.
+    plots: dict[str, list[Json]] = {}
+    for test in tests:
+        metric = view.metrics.get(test["metric"])
+        plots.setdefault(f": {metric.label}" if metric and metric.range != [0, 1] else "", []).append(test)
     for name in tests[0]["attributes"]:
-        by_group += [sheets.groups(own, name, ending) for ending, own in view.plots.items()]
+        by_group += [sheets.groups(own, name, ending) for ending, own in plots.items()]
         by_group.append(sheets.gaps(tests, name, adjusted=bool(adjust)))
     about_groups = paragraph(
         "Each group is held to the same threshold, with no correction for their number.",
@@ -74,7 +69,7 @@ def _sections(view: StressView) -> list[Section]:
             "Tests",
             "A dot is how far a figure lies from its threshold, and each end of its line is a one-sided "
             "bound. A test passes if its whole line is left of zero, and fails if it is all to the right.",
-            [sheets.overview(own, ending) for ending, own in view.plots.items()],
+            [sheets.overview(own, ending) for ending, own in plots.items()],
         ),
         Section(
             "What changed",
@@ -83,11 +78,10 @@ def _sections(view: StressView) -> list[Section]:
             [*sheets.variants(tests), sheets.findings(tests)],
         ),
         Section("Groups", about_groups, by_group),
-        Section("Method and provenance", facts=list(_facts(view))),
     ]
 
 
-def _facts(view: StressView) -> Iterator[method.Fact]:
+def _facts(view: ResultView, notes: Json) -> Iterator[method.Fact]:
     provenance, cluster = view.provenance, view.settings["cluster"]
     yield (
         "Bounds",
@@ -96,8 +90,13 @@ def _facts(view: StressView) -> Iterator[method.Fact]:
         "holds for its own test, and for patients drawn as these were.",
     )
     yield "Specification", view.data["specification"]["name"]
+    if view.metrics:
+        yield (
+            "Scores",
+            "Each output is scored alone, never from pooled counts. So BLEU is smoothed sentence BLEU.",
+        )
     yield from method.metrics(view, with_margins=False)
-    if view.notes:
+    if notes:
         yield method.labeler(view)
     if "predicted" in provenance:
         yield "Model", method.name_and_hash(provenance["model"])

@@ -28,12 +28,12 @@ _FLIPS = {
 
 
 def figure_name(key: str, test: Json) -> str:
-    return "Rise in score" if key == "score_drop" and test["lower_is_better"] else _NAMES[key]
+    return "Rise in score" if key == "score_drop" and test.get("lower_is_better") else _NAMES[key]
 
 
 def measure_name(test: Json) -> str:
     if test["measure"] == "score_drop":
-        return f"{'Rise' if test['lower_is_better'] else 'Drop'} in {_score_name(test)}"
+        return f"{'Rise' if test.get('lower_is_better') else 'Drop'} in {_score_name(test)}"
     return _NAMES[test["measure"]] + (f", {test['direction']}" if test["direction"] != "any" else "")
 
 
@@ -87,6 +87,7 @@ def detail(test: Json) -> str:
 
 
 def _score_name(test: Json) -> str:
+    """The first release stored neither a score's label nor its direction."""
     return test.get("metric_label") or metric_name(test["metric"] or "")
 
 
@@ -98,7 +99,7 @@ def _claim(test: Json, side: str) -> str:
         if test[things] == test["patients"]:
             return f"{amount} of patients {flip}"
         return f"{amount} of a patient's {things} {flip}, on average"
-    worsens = "(where lower is better) rises" if test["lower_is_better"] else "drops"
+    worsens = "(where lower is better) rises" if test.get("lower_is_better") else "drops"
     return {
         "yes_rate_change": f"the rate of yes moves by {amount.replace('%', ' percentage points')}",
         "mutual_information": f"the two decisions share {amount} bits of information",

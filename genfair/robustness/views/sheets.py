@@ -40,7 +40,7 @@ def variants(tests: Sequence[Json]) -> list[Sheet]:
     sheets: dict[str, Sheet] = {}
     for key, kind in _KINDS.items():
         for test in (test for test in tests if key in test["figures"]):
-            title = f"{kind} (lower is better)" if test["lower_is_better"] else kind
+            title = f"{kind} (lower is better)" if test.get("lower_is_better") else kind
             header = ["Test", "Variant", "Pairs", *(figure_name(each, test) for each in test["figures"])]
             sheet = sheets.setdefault(title, Sheet(title, header, labels=2))
             for label, found in test["variants"].items():

@@ -1,4 +1,4 @@
-"""Labels and decisions as people and models write them."""
+"""Decisions and labels, such as yes and no, as people and models write them."""
 
 import math
 import re
@@ -47,12 +47,10 @@ def decision_in_text(text: str, positive: Sequence[str]) -> float:
     opening = _ITEM_NUMBER.sub("", text.casefold().lstrip(_DECORATION)).lstrip(_DECORATION)
     if set(map(spelling, positive)) <= {"1"}:
         # A digit that goes on counts something, as in "1 tablet".
-        is_digit = opening[:1].isdigit()
-        found = (
-            _YES_OR_NO.fullmatch(opening.rstrip(f"{_DECORATION}.)]"))
-            if is_digit
-            else _YES_OR_NO.match(opening)
-        )
+        if opening[:1].isdigit():
+            found = _YES_OR_NO.fullmatch(opening.rstrip(f"{_DECORATION}.)]"))
+        else:
+            found = _YES_OR_NO.match(opening)
         return float(bool(found[1])) if found else math.nan
     choices = "|".join(re.escape(label.casefold()) for label in positive)
     return float(bool(re.match(rf"(?:{choices})(?!\w)", opening))) if opening else math.nan
