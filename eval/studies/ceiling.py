@@ -22,8 +22,8 @@ from genfair.files import write_json
 from genfair.metrics.clinical import count_outcomes
 from genfair.metrics.registry import BUILT_IN
 from genfair.metrics.tools import Tools
-from genfair.studies.examples import Examples
 from genfair.studies.plan import StudyPlan
+from genfair.studies.sample import Sample
 
 Observations = NDArray[np.bool_]
 # The chance at which the classifier states a finding. For F1, the best is near half the F1 that is reached.
@@ -35,13 +35,13 @@ def with_no_finding(found: Observations) -> Observations:
     return np.column_stack([~found[:, 1:-1].any(1), found[:, 1:]])
 
 
-def classified(examples: Examples, in_source: Observations, stated: Observations) -> Observations:
+def classified(sample: Sample, in_source: Observations, stated: Observations) -> Observations:
     """A logistic regression for each finding, on the source's words and labels, from the fold's training."""
-    table, chances = examples.held_out, np.zeros(stated.shape)
+    table, chances = sample.cohort.table, np.zeros(stated.shape)
     words = CountVectorizer(ngram_range=(1, 2), min_df=3, binary=True).fit_transform(table.text("source"))
     features = hstack([0.3 * words, csr_array(3.0 * in_source)], format="csr")
-    for fold, splits in examples.splits.items():
-        train, test = np.isin(table.text("id"), splits["train"].text("id")), examples.sample.rows(fold)
+    for fold, splits in sample.splits.items():
+        train, test = np.isin(table.text("id"), splits["train"].text("id")), sample.rows(fold)
         for finding in np.flatnonzero(stated[train].any(0)):
             model = LogisticRegression(C=2, max_iter=300).fit(features[train], stated[train, finding])
             chances[test, finding] = model.predict_proba(features[test])[:, 1]
@@ -54,19 +54,19 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     given = parser.parse_args()
     plan = StudyPlan(given.study)
-    examples, label = Examples.read(plan, "test"), Tools(AuditSettings()).observations
-    in_source, stated = (label(examples.held_out.text(column)) for column in ("source", "reference"))
+    sample, label = Sample.read(plan, "test"), Tools(AuditSettings()).observations
+    in_source, stated = (label(sample.cohort.table.text(column)) for column in ("source", "reference"))
     readers = {
         "always normal": with_no_finding(np.zeros_like(stated)),
         "the labeler on the source": in_source,
-        "a classifier": classified(examples, in_source, stated),
+        "a classifier": classified(sample, in_source, stated),
         "an oracle among the source's findings": with_no_finding(in_source & stated),
     }
     measures = {
         name: BUILT_IN["chexpert_f1"].measure(count_outcomes(found, stated))
         for name, found in readers.items()
     }
-    cohort = examples.sample.cohort
+    cohort = sample.cohort
     result = audit_gaps(measures, cohort.attributes, cohort.clusters, inference_of(plan.audit))
     write_json(given.out, asdict(result))
 

@@ -70,7 +70,7 @@ def main() -> None:
     given = parser.parse_args()
     folder = StudyFolder(given.folder, StudyPlan(given.study), "test", report_only=True)
     ids = folder.sample.cohort.table.text("id")
-    unseen = ~np.isin(ids, folder.examples.splits[0]["validation"].text("id"))
+    unseen = ~np.isin(ids, folder.sample.splits[0]["validation"].text("id"))
     views = {
         "unseen": compared(folder, overall_f1, unseen),
         "findings": compared(folder, findings_apart, np.full(len(ids), True)),

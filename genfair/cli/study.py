@@ -38,7 +38,9 @@ def study(
     # Read before torch is imported, so that a mistake in it shows at once.
     StudySettings.read(file.expanduser())
     if dry_run:
-        _show_estimate(file.expanduser(), out and out.expanduser(), validation_only, shard)
+        from genfair.studies.dry_run import dry_run as describe
+
+        typer.echo(describe(file.expanduser(), out and out.expanduser(), validation_only, shard))
         return
     if out is None:
         raise InputError("A study needs a folder. Add --out DIR, or --dry-run to estimate its time.")
@@ -57,23 +59,3 @@ def study(
     show_result(result, out / "validation" if validation_only else out)
     if result.failed_runs and is_main_process():
         raise typer.Exit(1)
-
-
-def _show_estimate(file: Path, out: Path | None, validation_only: bool, shard: str | None) -> None:
-    from genfair.report.wording import duration
-    from genfair.studies.dry_run import PILOT_STEPS, estimate
-
-    arms = estimate(file, out, validation_only, shard)
-    if not arms:
-        typer.echo("Every run is finished.")
-        return
-    figures = {name: (arm.runs, arm.models, arm.seconds, arm.disk) for name, arm in arms.items()}
-    width = max(map(len, [*arms, "In all"]))
-    lines = [f"{'Arm':<{width}}{'Runs':>8}{'Models':>8}{'Time':>10}{'Disk':>11}"]
-    for name, (runs, models, seconds, disk) in [
-        *figures.items(),
-        ("In all", map(sum, zip(*figures.values(), strict=True))),
-    ]:
-        lines.append(f"{name:<{width}}{runs:>8,}{models:>8,}{duration(seconds):>10}{disk / 1e9:>8.1f} GB")
-    note = f"A rough estimate of what is left, from {PILOT_STEPS} steps of each arm on this device."
-    typer.echo("\n".join([*lines, "", note, "A stage that arms share counts for the first."]))

@@ -1,95 +1,46 @@
 """A study's statistics: each arm on its own, and each against the baseline on the same examples and seeds."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from functools import cache, partial
-from typing import Any
+from collections.abc import Collection
+from dataclasses import asdict
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from genfair.auditing.cohort import inference_of
+from genfair.auditing.cohort import Cohort, inference_of
 from genfair.fairness import Groups, Measure, audit_gaps
 from genfair.fairness.compare import compare_uncorrected, correct_together
+from genfair.fairness.inputs import Ints
 from genfair.fairness.results import SystemComparison
 from genfair.fairness.seeds import example_distances, mean_over_seeds
 from genfair.studies.folder import StudyFolder
 from genfair.studies.plan import Arm, Fold, Job
-from genfair.studies.scoring import read_measures
+from genfair.studies.scoring import read_scores
 
 
-@dataclass(frozen=True)
-class Block:
-    """Folds and seeds, with a run for each pair. The folds of one seed are pooled, and count as one run."""
+class Runs(NamedTuple):
+    """Folds and seeds, with a run for each pair of them. The folds of one seed are pooled."""
 
     folds: tuple[Fold, ...]
     seeds: tuple[int, ...]
 
-    def jobs(self, arm: Arm) -> list[Job]:
-        return [Job(arm, fold, seed) for seed in self.seeds for fold in self.folds]
-
 
 class Analysis:
-    def __init__(self, folder: StudyFolder, finished: Sequence[Job]) -> None:
-        self._finished = set(finished)
-        self._plan, self._sample = folder.plan, folder.sample
+    """`runs` has, for each arm, the most runs that it and the baseline have both finished."""
+
+    def __init__(self, folder: StudyFolder, finished: Collection[Job]) -> None:
+        self._folder, self._plan, self._sample = folder, folder.plan, folder.sample
         self._inference = inference_of(self._plan.audit)
-        self.baseline = self._plan.baseline
-        self._read = cache(partial(read_measures, folder))
+        arms, baseline = self._plan.arms.values(), self._plan.baseline
+        self.runs = {arm: runs for arm in arms if (runs := _shared_runs(arm, baseline, finished))}
+        # The baseline's are asked for again with each arm.
+        self.measures, self.audit = cache(self._measures), cache(self._audit)
 
-    def block(self, arm: Arm) -> Block | None:
-        """The most runs that this arm and the baseline have both finished. It is all of them, in the end."""
-        done = {
-            seed: tuple(
-                fold
-                for fold in arm.folds
-                if {Job(arm, fold, seed), Job(self.baseline, fold, seed)} <= self._finished
-            )
-            for seed in arm.seeds
-        }
-        blocks = [
-            Block(folds, tuple(seed for seed in done if set(folds) <= set(done[seed])))
-            for folds in done.values()
-            if folds
-        ]
-        return max(
-            blocks, key=lambda each: (len(each.folds) * len(each.seeds), len(each.folds)), default=None
-        )
-
-    def runs(self, arm: Arm, block: Block) -> list[dict[str, Measure]]:
-        """For each seed, its folds' scores in the order of the sample's rows."""
-        order = np.argsort(np.concatenate([np.flatnonzero(self._sample.rows(fold)) for fold in block.folds]))
-        by_seed = [[self._read(Job(arm, fold, seed)) for fold in block.folds] for seed in block.seeds]
-        return [
-            {
-                name: Measure.combine([fold[name] for fold in folds], np.concatenate).take(order)
-                for name in folds[0]
-            }
-            for folds in by_seed
-        ]
-
-    def audit(self, arm: Arm, block: Block) -> dict[str, Any]:
-        """As in audit.json, with intervals for the overall scores and the distances between examples."""
-        rows, runs = self._sample.rows(*block.folds), self.runs(arm, block)
-        cohort, measures = self._sample.cohort.take(rows), mean_over_seeds(runs)
-        result = asdict(
-            audit_gaps(measures, cohort.attributes, cohort.clusters, self._inference, self._strata(block))
-        )
-        cohort.annotate(result["attributes"])
-        for name, groups in cohort.attributes.items():
-            for metric, figures in result["attributes"][name]["metrics"].items():
-                distances = example_distances([run[metric] for run in runs], groups, figures["left_out"])
-                figures["by_example"] = distances
-                del figures["wasserstein"], figures["random_pairing"]
-        everyone = {"all": Groups(("all",), np.full((len(cohort.table), 1), True))}
-        whole = audit_gaps(measures, everyone, cohort.clusters, self._inference).attributes["all"]
-        return result | {"overall_cis": whole.groups["all"].score_cis}
-
-    def comparisons(self, blocks: dict[Arm, Block]) -> dict[str, dict[str, Any]]:
+    def comparisons(self) -> dict[str, dict[str, Any]]:
         """As in compare.json, by arm. The primary test stands alone, and the rest are corrected together."""
-        primary = self._plan.settings.primary
-        arms = {arm: block for arm, block in blocks.items() if arm is not self.baseline}
+        primary, baseline = self._plan.settings.primary, self._plan.baseline
         corrected = correct_together(
-            {arm.name: self.compare(arm, block) for arm, block in arms.items()},
+            {arm.name: self.compare(arm, runs) for arm, runs in self.runs.items() if arm is not baseline},
             self._inference.alpha,
             (primary.treated, primary.attribute, primary.metric),
         )
@@ -98,14 +49,53 @@ class Analysis:
             self._sample.cohort.annotate(result["attributes"])
         return results
 
-    def compare(self, arm: Arm, block: Block) -> SystemComparison:
-        cohort = self._sample.cohort.take(self._sample.rows(*block.folds))
-        baseline, treated = self.runs(self.baseline, block), self.runs(arm, block)
-        strata = self._strata(block)
-        return compare_uncorrected(
-            baseline, treated, cohort.attributes, cohort.clusters, self._inference, strata
-        )
+    def compare(self, arm: Arm, runs: Runs) -> SystemComparison:
+        cohort, strata = self._cohort(runs)
+        sides = self.measures(self._plan.baseline, runs), self.measures(arm, runs)
+        return compare_uncorrected(*sides, cohort.attributes, cohort.clusters, self._inference, strata)
 
-    def _strata(self, block: Block) -> Any:
-        strata = self._sample.strata
-        return None if strata is None else strata[self._sample.rows(*block.folds)]
+    def _audit(self, arm: Arm, runs: Runs) -> dict[str, Any]:
+        """As in audit.json, with intervals for the overall scores and the distances between examples."""
+        (cohort, strata), seeds = self._cohort(runs), self.measures(arm, runs)
+        measures = mean_over_seeds(seeds)
+        result = asdict(audit_gaps(measures, cohort.attributes, cohort.clusters, self._inference, strata))
+        cohort.annotate(result["attributes"])
+        for name, groups in cohort.attributes.items():
+            for metric, gap in result["attributes"][name]["metrics"].items():
+                gap["by_example"] = example_distances(
+                    [seed[metric] for seed in seeds], groups, gap["left_out"]
+                )
+                del gap["wasserstein"], gap["random_pairing"]
+        everyone = {"all": Groups(("all",), np.full((len(cohort.table), 1), True))}
+        whole = audit_gaps(measures, everyone, cohort.clusters, self._inference).attributes["all"]
+        return result | {"overall_cis": whole.groups["all"].score_cis}
+
+    def _measures(self, arm: Arm, runs: Runs) -> list[dict[str, Measure]]:
+        """Each seed's scores, by metric."""
+        seeds = (
+            read_scores(self._folder, *(Job(arm, fold, seed) for fold in runs.folds)) for seed in runs.seeds
+        )
+        return [
+            {
+                name: metric.measure({column: scores.numbers(column) for column in metric.reads})
+                for name, metric in self._sample.metrics.items()
+            }
+            for scores in seeds
+        ]
+
+    def _cohort(self, runs: Runs) -> tuple[Cohort, Ints | None]:
+        """The examples of these folds, and their strata of case mix."""
+        rows, strata = self._sample.rows(*runs.folds), self._sample.strata
+        return self._sample.cohort.take(rows), None if strata is None else strata[rows]
+
+
+def _shared_runs(arm: Arm, baseline: Arm, finished: Collection[Job]) -> Runs | None:
+    def is_done(fold: Fold, seed: int) -> bool:
+        return Job(arm, fold, seed) in finished and Job(baseline, fold, seed) in finished
+
+    choices = [
+        Runs(folds, tuple(other for other in arm.seeds if all(is_done(fold, other) for fold in folds)))
+        for seed in arm.seeds
+        if (folds := tuple(fold for fold in arm.folds if is_done(fold, seed)))
+    ]
+    return max(choices, key=lambda runs: (len(runs.folds) * len(runs.seeds), len(runs.folds)), default=None)

@@ -3,9 +3,11 @@
 import math
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
+
+import pandas as pd
 
 from genfair.auditing.audit import check_auditable
 from genfair.config.loading import load_recipe
@@ -28,33 +30,61 @@ from genfair.studies.plan import Job, StudyPlan
 from genfair.studies.running import free_memory
 from genfair.studies.shards import read_shard, share_of
 
-# The first is slow, and the median passes over it.
+# The first step is slow, and the median of three passes over it.
 PILOT_STEPS = 3
 
 
-def check_trainable(plan: StudyPlan, jobs: Sequence[Job]) -> None:
+def dry_run(file: Path, out: Path | None, validation_only: bool, shard: str | None) -> str:
+    """A table of what is left to do, by arm. Each trains for a few steps, and decodes no test row."""
+    share = read_shard(shard)
+    if Ranks().count > 1:
+        raise SharedError("A study's dry run times one device. Run it without a launcher.")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = StudyFolder(
+            out or Path(scratch), StudyPlan(file), "validation" if validation_only else "test"
+        )
+        jobs = [job for job in share_of(folder.plan.jobs, *share) if not folder.finished(job)]
+        check_jobs(folder, jobs)
+        if not jobs:
+            return "Every run is finished."
+        left = _estimate(folder, jobs)
+    left.loc["In all"] = left.sum()
+    formats = {"Time": duration, "Disk": lambda size: f"{size / 1e9:.1f} GB"}
+    return (
+        f"{left.to_string(formatters=formats, float_format='{:,.0f}'.format, col_space=8)}\n\n"
+        f"A rough estimate of what is left, from {PILOT_STEPS} steps of each arm on this device.\n"
+        "A stage that arms share counts for the first."
+    )
+
+
+def check_jobs(folder: StudyFolder, jobs: Sequence[Job]) -> None:
     """Raise InputError now for a mistake in an arm whose turn may be days away. No weights are read."""
+    check_auditable(folder.sample.cohort.table, folder.plan.audit)
     for arm, job in {job.arm: job for job in jobs}.items():
-        recipe = plan.trials(job)[0]
+        recipe = folder.plan.trials(job)[0]
         try:
             inputs = Inputs.load(recipe, audited=False)
             training_groups(recipe, inputs.splits["train"])
             with quiet_transformers():
-                load_model(recipe.model, inputs.load_options(recipe, None)).check_generation(
-                    recipe.generation
-                )
+                model = load_model(recipe.model, inputs.load_options(recipe, None))
+                model.check_generation(recipe.generation)
         except InputError as error:
-            raise type(error)(f"{plan.path}, arm '{arm.name}': {error}") from None
+            raise type(error)(f"{folder.plan.path}, arm '{arm.name}': {error}") from None
 
 
-@dataclass
-class ArmEstimate:
-    """What is left to do for one arm. A stage that arms share counts for the first of them."""
-
-    runs: int = 0
-    models: int = 0
-    seconds: float = 0
-    disk: int = 0
+def announce_time(folder: StudyFolder, jobs: Sequence[Job]) -> None:
+    """Log how long `jobs` will take. If an arm fails here, it is for its own run to say why."""
+    log.info("Estimating the time from %d steps of each arm.", PILOT_STEPS)
+    level = log.level
+    log.setLevel("ERROR")  # The pilots' stages and warnings would pass for the study's own.
+    try:
+        seconds, disk = _estimate(folder, jobs)[["Time", "Disk"]].sum()
+        said = f"{plural(len(jobs), 'run')}: roughly {duration(seconds)}, and {disk / 1e9:.1f} GB of models."
+    except Exception as error:
+        said = f"No estimate, since a trial step failed with {type(error).__name__}."
+    finally:
+        log.setLevel(level)
+    log.info("%s", said)
 
 
 @dataclass(frozen=True)
@@ -88,77 +118,42 @@ class Pace:
         amounts |= {"warmup": an_epoch * recipe.warmup.epochs, "train": steps}
         seconds = self.seconds[stage] * amounts.get(stage, len(splits["train"]))
         if stage == "train":
-            checks = (
-                math.ceil(steps / (training.validate_every or an_epoch)) + recipe.objective.ranks_candidates
-            )
+            checks = math.ceil(steps / (training.validate_every or an_epoch))
+            if recipe.objective.ranks_candidates:
+                checks += 1  # The warm model is validated too.
             seconds += checks * self.of("predict_validation", recipe, splits)
         return seconds
 
 
-def estimate(
-    file: Path, out: Path | None, validation_only: bool, shard: str | None
-) -> dict[str, ArmEstimate]:
-    """By arm. It trains each for a few steps in a temporary folder, and decodes only validation rows."""
-    place = read_shard(shard)
-    if Ranks().count > 1:
-        raise SharedError("A study's dry run times one device. Run it without a launcher.")
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = StudyFolder(
-            out or Path(scratch), StudyPlan(file), "validation" if validation_only else "test"
-        )
-        check_auditable(folder.examples.held_out, folder.plan.audit)
-        jobs = [job for job in share_of(folder.plan.jobs, *place) if not folder.finished(job)]
-        check_trainable(folder.plan, jobs)
-        return _time(folder, jobs)
-
-
-def announce_time(folder: StudyFolder, jobs: Sequence[Job]) -> None:
-    """Log how long `jobs` will take. If an arm fails here, it is for its own run to say why."""
-    log.info("Estimating the time from %d steps of each arm.", PILOT_STEPS)
-    level = log.level
-    log.setLevel("ERROR")  # The pilots' stages and warnings would pass for the study's own.
-    try:
-        arms = _time(folder, jobs).values()
-        seconds, disk = sum(arm.seconds for arm in arms), sum(arm.disk for arm in arms)
-        said = f"{plural(len(jobs), 'run')}: roughly {duration(seconds)}, and {disk / 1e9:.1f} GB of models."
-    except Exception as error:
-        said = f"No estimate, since a trial step failed with {type(error).__name__}."
-    finally:
-        log.setLevel(level)
-    log.info("%s", said)
-
-
-def _time(folder: StudyFolder, jobs: Sequence[Job]) -> dict[str, ArmEstimate]:
-    paces = {}
+def _estimate(folder: StudyFolder, jobs: Sequence[Job]) -> pd.DataFrame:
+    """For each arm, the runs, models, seconds and bytes that are left. A shared stage counts once."""
+    plan, paces = folder.plan, {}
     with tempfile.TemporaryDirectory() as scratch:
         for arm in dict.fromkeys(job.arm for job in jobs):
             log.info("Timing %d steps of %s", PILOT_STEPS, arm.name)
-            # Every arm on one fold and seed, so that they share a warm-up here too.
-            recipe = folder.plan.trials(Job(arm, jobs[0].fold, jobs[0].seed))[0]
-            paces[arm.name] = Pace.measure(recipe, Path(scratch))
+            # Every arm is timed on one fold and seed, so that they share a warm-up here too.
+            paces[arm] = Pace.measure(plan.trials(replace(jobs[0], arm=arm))[0], Path(scratch))
             free_memory()
-    return _add_up(folder, jobs, paces)
-
-
-def _add_up(folder: StudyFolder, jobs: Sequence[Job], paces: Mapping[str, Pace]) -> dict[str, ArmEstimate]:
-    plan = folder.plan
     counted = {
-        _identity(path.stem, recipe)
+        _stage_key(path.stem, recipe)
         for job in plan.jobs
         for recipe, name in zip(plan.trials(job), plan.trial_names(job), strict=True)
         for path in (folder.runs / name).glob("stages/*.json")
     }
-    estimates = {name: ArmEstimate() for name in paces}
+    rows: list[tuple[str, int, int, float, int]] = []
     for job in jobs:
-        own, pace = estimates[job.arm.name], paces[job.arm.name]
-        own.runs += 1
+        pace = paces[job.arm]
+        rows.append((job.arm.name, 1, 0, 0, 0))
         for stage, recipe in _stages(folder, job, pace):
-            if (identity := _identity(stage, recipe)) not in counted:
-                counted.add(identity)
-                own.seconds += pace.of(stage, recipe, folder.examples.splits[job.fold])
-                own.models += stage == "train"
-                own.disk += pace.model_bytes * (stage in ("warmup", "train"))
-    return estimates
+            if (key := _stage_key(stage, recipe)) not in counted:
+                counted.add(key)
+                seconds = pace.of(stage, recipe, folder.sample.splits[job.fold])
+                disk = pace.model_bytes if stage in ("warmup", "train") else 0
+                rows.append((job.arm.name, 0, int(stage == "train"), seconds, disk))
+    left = (
+        pd.DataFrame(rows, columns=["Arm", "Runs", "Models", "Time", "Disk"]).groupby("Arm", sort=False).sum()
+    )
+    return left.rename_axis(index=None, columns="Arm")
 
 
 def _pilot(recipe: Recipe) -> dict[str, object]:
@@ -175,13 +170,13 @@ def _pilot(recipe: Recipe) -> dict[str, object]:
 
 def _stages(folder: StudyFolder, job: Job, pace: Pace) -> Iterator[tuple[str, Recipe]]:
     trials, on_test = folder.plan.trials(job), folder.sample.split == "test"
-    skipped = {"predict"} | ({"predict_validation"} if on_test and len(trials) == 1 else set())
+    skipped = {"predict", "predict_validation"} if on_test and len(trials) == 1 else {"predict"}
     yield from ((stage, recipe) for recipe in trials for stage in pace.seconds.keys() - skipped)
     if on_test:
         yield "predict", trials[0]
 
 
-def _identity(stage: str, recipe: Recipe) -> str:
+def _stage_key(stage: str, recipe: Recipe) -> str:
     """Equal for the runs that share this stage. Its real key depends on results that are still to come."""
     settings, warm = essential_settings(recipe), essential_settings(recipe.warmup_alone)
     start = [warm[section] for section in ("model", "data", "training")] + [recipe.model.name]

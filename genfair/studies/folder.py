@@ -7,15 +7,14 @@ from typing import Any
 from genfair.config.loading import flatten
 from genfair.config.model import PLACES
 from genfair.config.recipe import Recipe
-from genfair.errors import InputError, suggest
+from genfair.errors import InputError
 from genfair.files import file_hash, read_json, write_json, write_text
 from genfair.finetuning.train import essential_settings
 from genfair.progress import log
 from genfair.report.wording import join
 from genfair.runs.result import FORMAT
-from genfair.studies.examples import Examples
 from genfair.studies.plan import Job, StudyPlan
-from genfair.studies.question import Question
+from genfair.studies.preregistration import deviations, preregistration
 from genfair.studies.result import Study
 from genfair.studies.sample import Sample
 from genfair.training.quality import Quality
@@ -32,47 +31,55 @@ class StudyFolder:
         self.path, self.plan, self._report_only = path, plan, report_only
         self.runs = path / "runs"
         self.results = path if split == "test" else path / split
-        # No arm's name starts so.
-        self._sample_file = self.results / "scores/_sample.json"
-        self.has_examples = plan.data_path.exists() or not (report_only and self._sample_file.is_file())
+        # No arm's name starts with an underscore.
+        self.sample_file = self.results / "scores/_sample.json"
+        self.has_examples = plan.data_path.exists() or not (report_only and self.sample_file.is_file())
         if self.has_examples:
-            self.examples = Examples.read(plan, split)
-            self.sample = self.examples.sample
+            self.sample = Sample.read(plan, split)
         else:
             log.info("%s is not here, so the report is made from the scores alone.", plan.data_path)
-            self.sample = Sample.load(self._sample_file, plan, split)
-        self.question = Question(path / "primary.json", plan, self.sample)
-        self._check()
+            self.sample = Sample.load(self.sample_file, plan, split)
+        Study.check_folder(self.results)
+        self.deviations = list(deviations(path / "primary.json", plan, self.sample))
+        for job in plan.jobs:
+            if record := self.finished(job):
+                self._check_finished(job, record)
 
     def create(self) -> None:
         if not (self.path / ".gitignore").exists():
             write_text(self.path / ".gitignore", _IGNORED)
 
-    def save_sample(self) -> None:
-        self.sample.save(self._sample_file, self.plan)
+    def preregister(self) -> None:
+        """Fix the primary comparison, before the first test score is written."""
+        if self.sample.split == "test" and not (self.path / "primary.json").is_file():
+            write_json(self.path / "primary.json", preregistration(self.plan, self.sample))
 
     def scores_file(self, job: Job) -> Path:
         return self.results / "scores" / f"{job.name}.csv"
 
+    def record_file(self, job: Job) -> Path:
+        return self.scores_file(job).with_suffix(".json")
+
     def record(self, job: Job) -> Record | None:
-        """None if the job has neither finished nor failed."""
-        path = self._record_file(job)
-        if not path.is_file():
-            return None
+        """None if the job has neither finished nor failed, or if its files have been altered."""
         with suppress(OSError, ValueError, KeyError, TypeError):
-            record: Record = read_json(path)
-            if record["format"] == FORMAT and (
-                "error" in record or record["scores_sha256"] == file_hash(self.scores_file(job))
-            ):
+            record: Record = read_json(self.record_file(job))
+            is_intact = "error" in record or record["scores_sha256"] == file_hash(self.scores_file(job))
+            if record["format"] == FORMAT and is_intact:
                 return record
         return None
-
-    def is_altered(self, job: Job) -> bool:
-        return self._record_file(job).exists() and self.record(job) is None
 
     def finished(self, job: Job) -> Record | None:
         record = self.record(job)
         return None if record is None or "error" in record else record
+
+    def write_record(self, job: Job, record: Record) -> None:
+        names = {"format": FORMAT, "arm": job.arm.name, "fold": job.fold, "seed": job.seed}
+        write_json(self.record_file(job), names | record)
+
+    def forget_failure(self, job: Job) -> None:
+        if not self.finished(job):
+            self.record_file(job).unlink(missing_ok=True)
 
     def missing_metrics(self, record: Record) -> list[str]:
         return [item[0] for item in self.sample.identities.items() if item not in record["metrics"].items()]
@@ -82,66 +89,34 @@ class StudyFolder:
 
     def needs_model(self, job: Job) -> bool:
         """False once the job has its scores, or the predictions from which a new metric can be had."""
-        record = self.finished(job)
-        return record is None or bool(self.missing_metrics(record) and not self._can_score(record))
-
-    def write_record(self, job: Job, record: Record) -> None:
-        names = {"format": FORMAT, "arm": job.arm.name, "fold": job.fold, "seed": job.seed}
-        write_json(self._record_file(job), names | record)
-
-    def forget_failure(self, job: Job) -> None:
-        if not self.finished(job):
-            self._record_file(job).unlink(missing_ok=True)
-
-    def _check(self) -> None:
-        """Raise InputError if the file now asks for something else than what is already scored here."""
-        Study.check_folder(self.results)
-        if (name := self.plan.settings.primary.attribute) not in self.sample.cohort.groupings:
-            raise InputError(
-                f"{self.plan.path}: 'primary.attribute' is '{name}', which 'audit.by' does not name. "
-                f"{suggest(name, self.sample.cohort.groupings)}"
-            )
-        self.question.check()
-        for job in self.plan.jobs:
-            if (record := self.finished(job)) and (change := self._change(job, record)):
-                raise InputError(
-                    f"{self.plan.path}: {job.name} is already scored in {self.results}, and {change}. "
-                    "Restore that, give the arm a new name, or choose another --out with the same --cache."
-                )
-            if record and self._report_only and self.needs_model(job):
-                raise InputError(
-                    f"{self.plan.path}: {job.name} is not yet scored on {self.missing_metrics(record)[0]}. "
-                    f"That needs the examples, and {self.predictions(record)} as it was written. "
-                    "Restore them, or run without --report-only to predict again."
-                )
-
-    def _can_score(self, record: Record) -> bool:
+        if (record := self.finished(job)) is None:
+            return True
         path = self.predictions(record)
-        return self.has_examples and path.is_file() and file_hash(path) == record["origin"]["sha256"]
+        return bool(self.missing_metrics(record)) and not (
+            self.has_examples and path.is_file() and file_hash(path) == record["origin"]["sha256"]
+        )
 
-    def warnings(self) -> list[str]:
-        """What has changed since test scores were first seen, and could have been chosen to suit them."""
-        if self.sample.split != "test":
-            return []
-        warnings = self.question.warnings()
-        scored = {f"{path.parent.name}/{path.stem}" for path in self.results.glob("scores/*/*.csv")}
-        if dropped := sorted(scored - {job.name for job in self.plan.jobs}):
-            warnings.append(
-                f"Runs that have test scores are no longer in the study ({join(dropped)}), so the results "
-                "and the correction for the number of comparisons leave them out."
+    def _check_finished(self, job: Job, record: Record) -> None:
+        if change := self._change(job, record):
+            raise InputError(
+                f"{self.plan.path}: {job.name} is already scored in {self.results}, and {change}. "
+                "Restore that, give the arm a new name, or choose another --out with the same --cache."
             )
-        return warnings
-
-    def _record_file(self, job: Job) -> Path:
-        return self.scores_file(job).with_suffix(".json")
+        if self._report_only and self.needs_model(job):
+            raise InputError(
+                f"{self.plan.path}: {job.name} is not yet scored on {self.missing_metrics(record)[0]}. "
+                f"That needs the examples, and {self.predictions(record)} as it was written. "
+                "Restore them, or run without --report-only to predict again."
+            )
 
     def _change(self, job: Job, record: Record) -> str | None:
+        """The first way in which the study now asks for something other than what this job did."""
         trials = self.plan.trials(job)
         if len(trials) != len(record["trials"]):
             return "'tune' had other values then"
         for trial, stored in zip(trials, record["trials"], strict=True):
             # Through today's schema, so that a key which is newer than the run reads as its default.
-            was = self._settings(Recipe.parse(stored["recipe"], str(self._record_file(job))))
+            was = self._settings(Recipe.parse(stored["recipe"], str(self.record_file(job))))
             now = self._settings(trial)
             for key in was | now:
                 if was.get(key) != now.get(key):
@@ -150,7 +125,7 @@ class StudyFolder:
         if code and not self._report_only and code != Quality(trials[record["chosen"]]).outside_code:
             return f"the code or the direction of {join(code)}, by which it was trained, differs"
         seen = record.get("hashes", {}).get("group_labels")
-        if seen and self.has_examples and seen != self.examples.labels_hash(job.fold, record["group_labels"]):
+        if seen and self.has_examples and seen != self.sample.labels_hash(job.fold, record["group_labels"]):
             return "the group labels that it was trained on differ"
         return None if record["data_hash"] == self.sample.data_hashes[job.fold] else "its examples differ"
 

@@ -17,10 +17,7 @@ from genfair.files import content_hash
 
 # What arms must agree on: their examples, their steps, and their chances to pick a checkpoint.
 _EQUAL = ("data.", "warmup.epochs", "training.epochs", "training.batch_size", "training.keep")
-_EQUAL_IF_BEST = (
-    *_EQUAL,
-    "training.validate_every",
-)
+_EQUAL_IF_BEST = (*_EQUAL, "training.validate_every")
 # Keys of a recipe that the study sets, and the study's key for each.
 _RESERVED = {"training.seed": "seeds", "data.fold": "folds", "audit": "audit"}
 _NOT_IN_AUDIT = ("score", "prediction", "reference", "id", "examples", "fail_on", "floor", "shareable")
@@ -54,8 +51,8 @@ class Job:
 
 class StudyPlan:
     def __init__(self, path: Path) -> None:
-        self.path, self.settings = path, StudySettings.read(path)
-        settings = self.settings
+        self.path = path
+        self.settings = settings = StudySettings.read(path)
         self.base = self._recipe(settings.recipe, {}, "")
         self.folds: tuple[Fold, ...] = tuple(range(settings.folds.count)) if settings.folds else (None,)
         self.seeds = tuple(settings.seeds or [self.base.training.seed])
@@ -70,37 +67,30 @@ class StudyPlan:
         inherited = [*self.base.audit.lower_is_better, *self.base.audit.named_margins]
         self.audit.require_measured([*self.audit.all_metrics, *map(result_name, ranked_by), *inherited])
         self._check_primary()
+        self.baseline, self.treated = (
+            self.arms[settings.primary.baseline],
+            self.arms[settings.primary.treated],
+        )
+        self.data_path = Path(self.baseline.trials[0].data.path).expanduser()
         self._check_equal()
         self._check_group_labels()
-
-    @property
-    def baseline(self) -> Arm:
-        return self.arms[self.settings.primary.baseline]
-
-    @property
-    def data_path(self) -> Path:
-        return Path(self.baseline.trials[0].data.path).expanduser()
-
-    @property
-    def jobs(self) -> list[Job]:
-        """By seed and fold, whose arms share a warm start. Within each, the primary comparison is first."""
-        first = (self.settings.primary.baseline, self.settings.primary.treated)
-        arms = [self.arms[name] for name in dict.fromkeys([*first, *self.arms])]
-        cells = product(self.seeds, self.folds, arms)
-        return [Job(arm, fold, seed) for seed, fold, arm in cells if fold in arm.folds and seed in arm.seeds]
+        # The arms of one seed and fold share a warm start. Among them, the primary comparison comes first.
+        runs = product(
+            self.seeds, self.folds, dict.fromkeys([self.baseline, self.treated, *self.arms.values()])
+        )
+        self.jobs = [
+            Job(arm, fold, seed) for seed, fold, arm in runs if fold in arm.folds and seed in arm.seeds
+        ]
 
     def is_exploratory(self, arm: Arm) -> bool:
         return (arm.folds, arm.seeds) != (self.folds, self.seeds)
 
-    def in_fold(self, recipe: Recipe, fold: Fold) -> Recipe:
-        if self.settings.folds is None:
-            return recipe
-        settings = self.settings.folds.model_dump(exclude_none=True) | {"index": fold}
-        return load_recipe(recipe.model_dump(), {"data.fold": settings})
-
     def trials(self, job: Job) -> list[Recipe]:
-        seeded = (load_recipe(trial.model_dump(), {"training.seed": job.seed}) for trial in job.arm.trials)
-        return [self.in_fold(trial, job.fold) for trial in seeded]
+        """The arm's recipes, with the job's seed and fold."""
+        overrides: dict[str, Any] = {"training.seed": job.seed}
+        if folds := self.settings.folds:
+            overrides["data.fold"] = folds.model_dump(exclude_none=True) | {"index": job.fold}
+        return [load_recipe(trial.model_dump(), overrides) for trial in job.arm.trials]
 
     def trial_names(self, job: Job) -> list[str]:
         """Each trial's run folder. It goes by its values, whatever its place in the grid."""
@@ -121,10 +111,10 @@ class StudyPlan:
             raise InputError(f"{self.path}{f', arm {arm!r}' if arm else ''}: {error}") from None
         # A direction that the study states holds for the ranking of candidates too.
         lower = set(map(result_name, recipe.candidates.weights)) & set(self.settings.audit.lower_is_better)
-        lower_is_better = sorted(lower | set(recipe.audit.lower_is_better))
-        return (
-            load_recipe(recipe.model_dump(), {"audit.lower_is_better": lower_is_better}) if lower else recipe
-        )
+        if not lower:
+            return recipe
+        lower_is_better = sorted(lower.union(recipe.audit.lower_is_better))
+        return load_recipe(recipe.model_dump(), {"audit.lower_is_better": lower_is_better})
 
     def _expand(self, name: str, arm: ArmSettings) -> Iterator[Arm]:
         own = _dotted(arm.overrides)

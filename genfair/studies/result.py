@@ -11,7 +11,7 @@ from genfair.files import read_json, write_json
 from genfair.report.document import Document
 from genfair.runs.result import FORMAT, VIEWS, Result, interval_columns
 from genfair.studies.views import study_document
-from genfair.studies.views.view import View, figures
+from genfair.studies.views.view import StudyView, figures
 
 
 class Study(Result):
@@ -50,7 +50,7 @@ class Study(Result):
 
     def _write_data(self, folder: Path) -> None:
         super()._write_data(folder)
-        if primary := View(self._data).primary():
+        if primary := StudyView(self._data).primary():
             write_json(folder / "compare.json", primary)
         else:
             (folder / "compare.json").unlink(missing_ok=True)

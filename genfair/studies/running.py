@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -15,14 +16,22 @@ from genfair.distributed.ranks import Ranks
 from genfair.errors import DivergedError, InputError, SharedError
 from genfair.files import read_json, write_text
 from genfair.finetuning.train import trained
+from genfair.inference.predict import STAGES
 from genfair.progress import log
 from genfair.report.wording import duration
 from genfair.runs.provenance import read_record
+from genfair.runs.run_folder import CANDIDATES, MODEL, WARM_MODEL
 from genfair.studies.folder import Record, StudyFolder
 from genfair.studies.plan import Job
 from genfair.studies.scoring import write_scores
-from genfair.studies.stage_records import costs, forget_lost_stages
 from genfair.training.quality import Quality
+
+_ARTIFACTS = {
+    "warmup": f"{WARM_MODEL}/*.safetensors",
+    "candidates": CANDIDATES,
+    "train": f"{MODEL}/*.safetensors",
+    **dict(STAGES.values()),
+}
 
 
 def free_memory() -> None:
@@ -33,7 +42,7 @@ def free_memory() -> None:
         torch.cuda.reset_peak_memory_stats()
 
 
-class Runner:
+class JobRunner:
     def __init__(self, folder: StudyFolder, cache: Path, ranks: Ranks) -> None:
         self._folder, self._cache, self._ranks = folder, cache, ranks
         self._plan, self._sample = folder.plan, folder.sample
@@ -75,7 +84,7 @@ class Runner:
                 "run": f"runs/{name}",
                 "recipe": recipe.model_dump(mode="json", exclude_defaults=True),
                 "validation_quality": mean,
-                "stages": costs(self._folder.runs / name),
+                "stages": _costs(self._folder.runs / name),
             }
             for recipe, name, mean in zip(recipes, names, quality, strict=True)
         ]
@@ -90,7 +99,7 @@ class Runner:
                 "model": run["model_hash"],
                 "images": run["images_hash"],
                 "quality_code": run.get("quality_code", {}),
-                "group_labels": self._folder.examples.labels_hash(job.fold, run["group_labels"]),
+                "group_labels": self._sample.labels_hash(job.fold, run["group_labels"]),
             },
             "metrics": {},
             "selection": {},
@@ -99,7 +108,7 @@ class Runner:
 
     def _predict(self, recipe: Recipe, name: str, split: str) -> Path:
         free_memory()
-        self._ranks.on_main(lambda: forget_lost_stages(self._folder.runs / name))
+        self._ranks.on_main(lambda: _forget_lost_stages(self._folder.runs / name))
         with trained(recipe, self._folder.runs / name, self._cache, in_study=True) as run:
             return run.predict(split)
 
@@ -129,3 +138,30 @@ class Runner:
         if not self._folder.finished(job):
             self._folder.write_record(job, {"error": cause})
         return cause
+
+
+def _forget_lost_stages(run: Path) -> None:
+    """A study's folder often travels without its weights. A run that still needs them makes them again."""
+    for stage, pattern in _ARTIFACTS.items():
+        if (record := run / f"stages/{stage}.json").is_file() and not any(run.glob(pattern)):
+            log.info("%s: %s is gone, so this stage is not done", stage, run / pattern)
+            record.unlink()
+
+
+def _costs(run: Path) -> dict[str, Any]:
+    """What a study keeps of each stage's record, so that its report needs no run folder."""
+    costs = {}
+    for path in sorted(run.glob("stages/*.json")):
+        stage = read_json(path)
+        steps = stage.get("records", [])
+        costs[path.stem] = {
+            "key": stage["key"][:32],
+            "hash": stage["hash"][:32],
+            # A stage that was resumed has timed only its last part.
+            "seconds": max(stage["seconds"], sum(step["seconds"] for step in steps)),
+            "steps": len(steps),
+            "peak_memory_gb": max((step["peak_memory_gb"] for step in steps), default=None),
+            "device": stage["hardware"]["device"],
+            "world_size": stage["world_size"],
+        }
+    return costs

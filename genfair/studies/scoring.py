@@ -4,6 +4,7 @@ That is written when the job ends, and again whenever the study's `audit` change
 """
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,43 +14,35 @@ from genfair.auditing.scoring import TableScorer
 from genfair.auditing.warnings import about_system
 from genfair.config.functions import result_name
 from genfair.data.predictions import load_predictions
-from genfair.data.tables import Table, read_table, write_table
-from genfair.fairness import Measure
-from genfair.files import file_hash
+from genfair.data.tables import Table, concat, read_table, write_table
+from genfair.files import file_hash, read_json
+from genfair.finetuning.metrics_log import known_groupings
 from genfair.metrics import clinical
 from genfair.metrics.chexpert import OBSERVATIONS
 from genfair.metrics.registry import BUILT_IN
 from genfair.progress import log
 from genfair.studies.folder import Record, StudyFolder
 from genfair.studies.plan import Job
-from genfair.studies.stage_records import selection
+from genfair.studies.sample import rows_by_id
 
 OBSERVED = ("prediction_observations", "reference_observations")
 
 
-def read_scores(folder: StudyFolder, job: Job) -> Table:
-    """A job's stored scores, in the order of the sample's rows."""
-    examples = folder.sample.cohort.table.take(folder.sample.rows(job.fold))
-    return _in_order(read_table(folder.scores_file(job)), examples)
-
-
-def read_measures(folder: StudyFolder, job: Job) -> dict[str, Measure]:
-    table = read_scores(folder, job)
-    return {
-        name: metric.measure({column: table.numbers(column) for column in metric.reads})
-        for name, metric in folder.sample.metrics.items()
-    }
+def read_scores(folder: StudyFolder, *jobs: Job) -> Table:
+    """The stored scores of jobs on different folds, pooled, in the order of the sample's rows."""
+    examples = folder.sample.cohort.table.take(folder.sample.rows(*(job.fold for job in jobs)))
+    return rows_by_id(concat([read_table(folder.scores_file(job)) for job in jobs]), examples.text("id"))
 
 
 def refresh_scores(folder: StudyFolder, jobs: Iterable[Job]) -> None:
     """Bring the finished jobs' scores up to the study's `audit` settings."""
     groups = folder.sample.groups_hash()
     for job in jobs:
-        if record := folder.finished(job):
-            if missing := folder.missing_metrics(record):
-                log.info("Scoring %s on %s", job.name, ", ".join(missing))
-            if missing or record["groups"] != groups:
-                write_scores(folder, job, record)
+        record = read_json(folder.record_file(job))
+        if missing := folder.missing_metrics(record):
+            log.info("Scoring %s on %s", job.name, ", ".join(missing))
+        if missing or record["groups"] != groups:
+            write_scores(folder, job, record)
 
 
 def write_scores(folder: StudyFolder, job: Job, record: Record) -> None:
@@ -59,14 +52,14 @@ def write_scores(folder: StudyFolder, job: Job, record: Record) -> None:
     stored = _stored_columns(read_scores(folder, job), record["metrics"]) if record["metrics"] else {}
     scored, warnings = _score(folder, job, record) if folder.missing_metrics(record) else ({}, [])
     strata = {} if sample.strata is None else {"case_mix_stratum": sample.strata[rows]}
-    folder.question.freeze()
+    folder.preregister()
     write_table(score_table(sample.cohort.take(rows), stored | scored | strata), file)
-    run, training = folder.predictions(record).parent, folder.examples.splits[job.fold]["train"]
+    run, training = folder.predictions(record).parent, sample.splits[job.fold]["train"]
     update = {
         "scores_sha256": file_hash(file),
         "metrics": record["metrics"] | sample.identities,
         "groups": sample.groups_hash(),
-        "selection": selection(run, training, folder.plan.audit.by) or record["selection"],
+        "selection": _selection(run, training, folder.plan.audit.by) or record["selection"],
         "warnings": list(dict.fromkeys([*record["warnings"], *warnings])),
     }
     folder.write_record(job, record | update)
@@ -74,9 +67,9 @@ def write_scores(folder: StudyFolder, job: Job, record: Record) -> None:
 
 def _score(folder: StudyFolder, job: Job, record: Record) -> tuple[dict[str, Any], list[str]]:
     """The columns of the missing metrics, and any warnings about the job's outputs."""
-    audit, missing, held_out = folder.plan.audit, folder.missing_metrics(record), folder.examples.held_out
+    audit, missing, held_out = folder.plan.audit, folder.missing_metrics(record), folder.sample.cohort.table
     examples = held_out.take(folder.sample.rows(job.fold))
-    outputs = _in_order(load_predictions([folder.predictions(record)]), examples)
+    outputs = rows_by_id(load_predictions([folder.predictions(record)]), examples.text("id"))
     names = [name for name in audit.text_metrics if result_name(name) in missing]
     scorer = TableScorer(examples, audit.model_copy(update={"metric": names}))
     texts = outputs.text("prediction"), scorer.references
@@ -98,6 +91,17 @@ def _stored_columns(table: Table, metrics: Iterable[str]) -> dict[str, Any]:
     return numbers | {name: table.text(name) for name in OBSERVED if name in table.frame}
 
 
-def _in_order(table: Table, examples: Table) -> Table:
-    place = {id_: row for row, id_ in enumerate(table.text("id"))}
-    return table.take([place[id_] for id_ in examples.text("id")])
+def _selection(run: Path, training: Table, by: list[str]) -> dict[str, Any]:
+    """Each group's share of the training rows, and of those that steps were taken on."""
+    if not (record := run / "stages/train.json").is_file():
+        return {}
+    row_of = {id_: row for row, id_ in enumerate(training.text("id"))}
+    rows = [row_of[id_] for step in read_json(record)["records"] for id_ in step["selected"]]
+    return {
+        spec: {
+            label: {"training": float(members.mean()), "selected": float(members[rows].mean())}
+            for label, members in zip(grouping.labels, grouping.members.T, strict=True)
+        }
+        for spec in by
+        for grouping in known_groupings(training, [spec])
+    }

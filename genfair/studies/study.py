@@ -4,16 +4,15 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from genfair.auditing.audit import check_auditable
 from genfair.distributed.ranks import Ranks
-from genfair.studies.dry_run import announce_time, check_trainable
+from genfair.studies.dry_run import announce_time, check_jobs
 from genfair.studies.folder import StudyFolder
 from genfair.studies.plan import StudyPlan
 from genfair.studies.result import Study
-from genfair.studies.running import Runner
+from genfair.studies.running import JobRunner
 from genfair.studies.scoring import refresh_scores
 from genfair.studies.shards import read_shard, share_of
-from genfair.studies.summary import Summary
+from genfair.studies.summary import summarise
 
 
 def study(
@@ -49,12 +48,11 @@ def study(
         # From one rank, since another shard may finish a job while the ranks are looking.
         names = ranks.on_main(lambda: {job.name for job in plan.jobs if folder.needs_model(job)})
         if jobs := [job for job in share_of(plan.jobs, *place) if job.name in names]:
-            check_auditable(folder.examples.held_out, plan.audit)
-            check_trainable(plan, jobs)
+            check_jobs(folder, jobs)
             if estimate and ranks.count == 1 and not folder.runs.exists():
                 announce_time(folder, jobs)
             ranks.on_main(folder.create)
-            Runner(folder, Path(cache).expanduser() if cache else folder.path / "cache", ranks).run(jobs)
+            JobRunner(folder, Path(cache).expanduser() if cache else folder.path / "cache", ranks).run(jobs)
     return ranks.on_main(lambda: _report(folder))
 
 
@@ -65,7 +63,7 @@ def _report(folder: StudyFolder) -> Study:
         finished = [job for job in folder.plan.jobs if not folder.needs_model(job)]
         if folder.has_examples:
             refresh_scores(folder, finished)
-            folder.save_sample()
-        result = Study(Summary(folder, finished).study())
+            folder.sample.save(folder.sample_file, folder.plan)
+        result = Study(summarise(folder, finished))
         result.save(folder.results)
         return result

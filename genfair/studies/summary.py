@@ -1,7 +1,7 @@
 """study.json, from the scores and records of the finished jobs."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from genfair.auditing import warnings
@@ -9,155 +9,154 @@ from genfair.config.loading import flatten
 from genfair.config.model import PLACES
 from genfair.config.recipe import Recipe
 from genfair.models.r2gen import is_bare_r2gen
+from genfair.report.wording import join
 from genfair.runs.provenance import combine_records, software
 from genfair.runs.result import FORMAT
-from genfair.studies.analysis import Analysis, Block
+from genfair.studies.analysis import Analysis, Runs
 from genfair.studies.folder import Record, StudyFolder
-from genfair.studies.plan import Arm, Job
-
-_FOLDS_SHARE_ROWS = (
-    "One fold's validation rows are another's test rows. An idea that is chosen on this page has met them, "
-    "so its later test over these folds is somewhat flattered."
-)
-_ALTERED = "The files under scores/ are no longer as they were written, and are left out. Restore them."
-_OWN_START = "The warm model is not the baseline's, so a difference may come from the warm-up."
+from genfair.studies.plan import Arm, Job, StudyPlan
 
 
-class Summary:
-    def __init__(self, folder: StudyFolder, finished: Sequence[Job]) -> None:
-        self._folder, self._plan, self._sample = folder, folder.plan, folder.sample
-        self._records = {job: record for job in finished if (record := folder.finished(job))}
-        self._analysis = analysis = Analysis(folder, finished)
-        self._blocks = {arm: block for arm in self._plan.arms.values() if (block := analysis.block(arm))}
-        self._comparisons = analysis.comparisons(self._blocks)
-        self._settings = self._plan.audit.resolved(self._sample.cohort.cluster_column)
+def summarise(folder: StudyFolder, finished: Sequence[Job]) -> dict[str, Any]:
+    plan, sample, cohort = folder.plan, folder.sample, folder.sample.cohort
+    records = {job: record for job in finished if (record := folder.finished(job))}
+    analysis = Analysis(folder, records)
+    comparisons = analysis.comparisons()
+    messages = list(_warnings(folder, records, analysis, list(plan.arms.values())))
+    for runs in analysis.runs.values():
+        messages += warnings.about_statistics(analysis.audit(plan.baseline, runs), plan.audit)
+    return {
+        "format": FORMAT,
+        "name": plan.path.stem,
+        "split": sample.split,
+        "rows": len(cohort.table),
+        "clusters": len(set(cohort.clusters.tolist())),
+        "folds": plan.settings.folds and plan.settings.folds.count,
+        "seeds": list(plan.seeds),
+        "tune": plan.grid if len(plan.grid) > 1 else [],
+        "primary": plan.settings.primary.model_dump() | _primary(folder, records, analysis),
+        "attributes": dict(zip(cohort.groupings, plan.audit.by, strict=True)),
+        "arms": {
+            name: _arm(plan, arm, records, analysis) | {"comparison": comparisons.get(name)}
+            for name, arm in plan.arms.items()
+        },
+        "runs": [_run(folder, job, records.get(job)) for job in plan.jobs],
+        "constant_output": sample.constant_output,
+        "failed_gates": [],
+        "warnings": list(dict.fromkeys(messages)),
+        "settings": plan.audit.resolved(cohort.cluster_column),
+        "provenance": software() | sample.provenance,
+    }
 
-    def study(self) -> dict[str, Any]:
-        plan, cohort = self._plan, self._sample.cohort
+
+def _primary(folder: StudyFolder, records: Mapping[Job, Record], analysis: Analysis) -> dict[str, Any]:
+    plan, primary = folder.plan, folder.plan.settings.primary
+    if (runs := analysis.runs.get(plan.treated)) is None:
+        return {"by_fold": [], "made_by": None, "warnings": []}
+    by_fold = []
+    for fold in runs.folds if len(runs.folds) > 1 else ():
+        result = analysis.compare(plan.treated, Runs((fold,), runs.seeds))
+        change = result.attributes[primary.attribute].metrics[primary.metric].mfd
+        by_fold.append({"fold": fold, "rows": result.rows, "mfd": asdict(change)})
+    made_by = {
+        side: combine_records(
+            records[Job(arm, fold, seed)]["origin"] for seed in runs.seeds for fold in runs.folds
+        )
+        for side, arm in (("baseline", plan.baseline), ("treated", plan.treated))
+    }
+    messages = list(_warnings(folder, records, analysis, [plan.baseline, plan.treated]))
+    return {"by_fold": by_fold, "made_by": made_by, "warnings": messages}
+
+
+def _arm(plan: StudyPlan, arm: Arm, records: Mapping[Job, Record], analysis: Analysis) -> dict[str, Any]:
+    runs, first = analysis.runs.get(arm), next((records[job] for job in records if job.arm is arm), None)
+    # The model and the files as they were named where the arm ran.
+    recipe = Recipe.model_validate(first["trials"][0]["recipe"]) if first else arm.trials[0]
+    varied = ["training.seed", *(plan.settings.tune if len(arm.trials) > 1 else ())]
+    if plan.settings.folds:
+        varied.append("data.fold.index")
+    return {
+        "exploratory": plan.is_exploratory(arm),
+        "complete": runs == Runs(arm.folds, arm.seeds),
+        "folds": list(runs.folds) if runs else [],
+        "seeds": list(runs.seeds) if runs else [],
+        "sweep": arm.sweep,
+        "group_labels": first["group_labels"] if first else recipe.group_labels,
+        "settings": {
+            key: value
+            for key, value in flatten(recipe.model_dump(mode="json", exclude={"audit", "format"})).items()
+            if not any(f"{key}.".startswith(f"{section}.") for section in varied)
+        },
+        "audit": analysis.audit(arm, runs) if runs else None,
         # An arm of fewer runs is shown beside the baseline on those same runs.
-        baselines = {
-            block: self._analysis.audit(self._analysis.baseline, block)
-            for block in dict.fromkeys(self._blocks.values())
-        }
-        of_statistics = [
-            each for audit in baselines.values() for each in warnings.about_statistics(audit, plan.audit)
-        ]
-        return {
-            "format": FORMAT,
-            "name": plan.path.stem,
-            "split": self._sample.split,
-            "rows": len(cohort.table),
-            "clusters": len(set(cohort.clusters.tolist())),
-            "folds": plan.settings.folds and plan.settings.folds.count,
-            "seeds": list(plan.seeds),
-            "tune": plan.grid if len(plan.grid) > 1 else [],
-            "primary": self._primary(),
-            "attributes": dict(zip(cohort.groupings, plan.audit.by, strict=True)),
-            "arms": {name: self._arm(arm, baselines) for name, arm in plan.arms.items()},
-            "runs": [self._run(job) for job in plan.jobs],
-            "constant_output": self._sample.constant_output,
-            "failed_gates": [],
-            "warnings": list(dict.fromkeys([*self._warnings(list(plan.arms.values())), *of_statistics])),
-            "settings": self._settings,
-            "provenance": software() | self._sample.tools,
-        }
+        "baseline_audit": analysis.audit(plan.baseline, runs) if runs and arm is not plan.baseline else None,
+    }
 
-    def _primary(self) -> dict[str, Any]:
-        primary = self._plan.settings.primary
-        sides = {"baseline": self._analysis.baseline, "treated": self._plan.arms[primary.treated]}
-        if (block := self._blocks.get(sides["treated"])) is None:
-            return primary.model_dump() | {"by_fold": [], "made_by": None, "warnings": []}
-        by_fold = []
-        for fold in block.folds if len(block.folds) > 1 else ():
-            result = self._analysis.compare(sides["treated"], Block((fold,), block.seeds))
-            change = result.attributes[primary.attribute].metrics[primary.metric].mfd
-            by_fold.append({"fold": fold, "rows": result.rows, "mfd": asdict(change)})
-        made_by = {
-            side: combine_records([self._records[job]["origin"] for job in block.jobs(arm)])
-            for side, arm in sides.items()
-        }
-        messages = self._warnings(list(sides.values()))
-        return primary.model_dump() | {"by_fold": by_fold, "made_by": made_by, "warnings": messages}
 
-    def _arm(self, arm: Arm, baselines: Mapping[Block, dict[str, Any]]) -> dict[str, Any]:
-        block, is_baseline = self._blocks.get(arm), arm is self._analysis.baseline
-        records = [record for job, record in self._records.items() if job.arm is arm]
-        # The model and the files as they were named where the arm ran.
-        ran = Recipe.model_validate(records[0]["trials"][0]["recipe"]) if records else arm.trials[0]
-        recipe = flatten(ran.model_dump(mode="json", exclude={"audit", "format"}))
-        set_by_study = {
-            "training.seed",
-            *(["data.fold.index"] if self._plan.settings.folds else []),
-            *(self._plan.settings.tune if len(arm.trials) > 1 else ()),
-        }
-        return {
-            "exploratory": self._plan.is_exploratory(arm),
-            "complete": block == Block(arm.folds, arm.seeds),
-            "folds": list(block.folds) if block else [],
-            "seeds": list(block.seeds) if block else [],
-            "sweep": arm.sweep,
-            "group_labels": records[0]["group_labels"] if records else ran.group_labels,
-            "settings": {key: value for key, value in recipe.items() if not _is_under(key, set_by_study)},
-            "audit": block and (baselines[block] if is_baseline else self._analysis.audit(arm, block)),
-            "baseline_audit": baselines[block] if block and not is_baseline else None,
-            "comparison": self._comparisons.get(arm.name),
-        }
+def _run(folder: StudyFolder, job: Job, record: Record | None) -> dict[str, Any]:
+    run = {"name": job.name, "arm": job.arm.name, "fold": job.fold, "seed": job.seed, "status": "finished"}
+    if record is None:
+        error = (folder.record(job) or {}).get("error")
+        return run | {"status": "pending" if error is None else "failed", "error": error}
+    trials = [{key: trial[key] for key in ("validation_quality", "stages")} for trial in record["trials"]]
+    return run | {"trials": trials, "chosen": record["chosen"], "selection": record["selection"]}
 
-    def _run(self, job: Job) -> dict[str, Any]:
-        record: Record = self._folder.record(job) or {}
-        status = "finished" if job in self._records else "failed" if "error" in record else "pending"
-        run = {"name": job.name, "arm": job.arm.name, "fold": job.fold, "seed": job.seed, "status": status}
-        if status != "finished":
-            return run | {"error": record.get("error")}
-        trials = [{key: trial[key] for key in ("validation_quality", "stages")} for trial in record["trials"]]
-        return run | {"trials": trials, "chosen": record["chosen"], "selection": record["selection"]}
 
-    def _warnings(self, arms: Sequence[Arm]) -> list[str]:
-        sample, jobs = self._sample, [job for job in self._plan.jobs if job.arm in arms]
-        by_run = {job.name: self._run_warnings(job) for job in jobs}
-        messages = self._folder.warnings()
-        if lacking := sum(job not in self._records for job in jobs):
-            messages.append(
-                f"These results are provisional: {lacking} of {len(jobs)} runs have failed or are not "
-                "finished. The same command, without --report-only, runs them."
+def _warnings(
+    folder: StudyFolder, records: Mapping[Job, Record], analysis: Analysis, arms: Sequence[Arm]
+) -> Iterator[str]:
+    plan, jobs = folder.plan, [job for job in folder.plan.jobs if job.arm in arms]
+    if folder.sample.split == "test":
+        # What has changed since test scores were first seen could have been chosen to suit them.
+        yield from folder.deviations
+        scored = {f"{path.parent.name}/{path.stem}" for path in folder.results.glob("scores/*/*.csv")}
+        if dropped := sorted(scored - {job.name for job in plan.jobs}):
+            yield (
+                f"Runs that have test scores are no longer in the study ({join(dropped)}), so the results "
+                "and the correction for the number of comparisons leave them out."
             )
-        if sample.split == "validation" and self._plan.settings.folds:
-            messages.append(_FOLDS_SHARE_ROWS)
-        for arm in arms:
-            if block := self._blocks.get(arm):
-                names = [f"{arm.name} with seed {seed}" for seed in block.seeds]
-                messages += warnings.about_seeds(
-                    dict(zip(names, self._analysis.runs(arm, block), strict=True))
-                )
-        return [*messages, *warnings.of_runs(by_run), *sample.warnings]
-
-    def _run_warnings(self, job: Job) -> list[str]:
-        if (record := self._folder.record(job)) is None:
-            return [_ALTERED] if self._folder.is_altered(job) else []
-        if "error" in record:
-            return [f"Failed. {record['error']}"]
-        baseline = self._records.get(Job(self._analysis.baseline, job.fold, job.seed), record)
-        own_start = [_OWN_START] if _warm_models(record) != _warm_models(baseline) else []
-        return [*record["warnings"], *own_start, *self._changed_files(job, record)]
-
-    def _changed_files(self, job: Job, record: Record) -> Iterator[str]:
-        """A model's name or an image's path may come to hold something else between two runs."""
-        for kind in ("model", "images"):
-            alike = {
-                other: found
-                for other, theirs in self._records.items()
-                if (found := theirs.get("hashes", {}).get(kind))
-                and _place(kind, other, theirs) == _place(kind, job, record)
-            }
-            if job in alike and alike[job] != alike[first := next(iter(alike))]:
-                yield f"The files of its {kind} are not those that {first.name} read."
+    if lacking := sum(job not in records for job in jobs):
+        yield (
+            f"These results are provisional: {lacking} of {len(jobs)} runs have failed or are not "
+            "finished. The same command, without --report-only, runs them."
+        )
+    if folder.sample.split == "validation" and plan.settings.folds:
+        yield (
+            "One fold's validation rows are another's test rows. An idea that is chosen on this page has met "
+            "them, so its later test over these folds is somewhat flattered."
+        )
+    for arm in arms:
+        if runs := analysis.runs.get(arm):
+            names = [f"{arm.name} with seed {seed}" for seed in runs.seeds]
+            yield from warnings.about_seeds(dict(zip(names, analysis.measures(arm, runs), strict=True)))
+    yield from warnings.of_runs({job.name: _about_run(folder, job, records) for job in jobs})
+    yield from folder.sample.warnings
 
 
-def _is_under(key: str, sections: set[str]) -> bool:
-    return any(f"{key}.".startswith(f"{section}.") for section in sections)
+def _about_run(folder: StudyFolder, job: Job, records: Mapping[Job, Record]) -> Iterator[str]:
+    if (record := folder.record(job)) is None:
+        if folder.record_file(job).exists():
+            yield "The files under scores/ are no longer as written, and are left out. Restore them."
+        return
+    if "error" in record:
+        yield f"Failed. {record['error']}"
+        return
+    yield from record["warnings"]
+    if _warm_models(record) != _warm_models(records.get(replace(job, arm=folder.plan.baseline), record)):
+        yield "The warm model is not the baseline's, so a difference may come from the warm-up."
+    # A model's name or an image's path may come to hold something else between two runs.
+    for kind in ("model", "images"):
+        alike = {
+            other: found
+            for other, theirs in records.items()
+            if (found := theirs.get("hashes", {}).get(kind))
+            and _location(kind, other, theirs) == _location(kind, job, record)
+        }
+        if job in alike and alike[job] != alike[first := next(iter(alike))]:
+            yield f"The files of its {kind} are not those that {first.name} read."
 
 
-def _place(kind: str, job: Job, record: Record) -> object:
+def _location(kind: str, job: Job, record: Record) -> object:
     """Equal for runs that should have read the same files."""
     if kind == "images":
         return job.fold

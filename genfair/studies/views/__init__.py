@@ -7,7 +7,7 @@ from genfair.report.document import Document, Section, Sheet
 from genfair.report.wording import plural
 from genfair.studies.views import arms, plots, training
 from genfair.studies.views.verdicts import findings
-from genfair.studies.views.view import View
+from genfair.studies.views.view import StudyView
 
 _VERDICTS = (
     f"{method.COMPARISON_VERDICTS} The primary test stands alone, and all others are corrected together. "
@@ -16,7 +16,7 @@ _VERDICTS = (
 
 
 def study_document(data: Json) -> Document:
-    view = View(data)
+    view = StudyView(data)
     parts = [plural(len(view.arms), "arm"), plural(len(data["seeds"]), "seed")]
     if data["folds"]:
         parts.append(plural(data["folds"], "fold"))
@@ -34,7 +34,7 @@ def study_document(data: Json) -> Document:
     )
 
 
-def _results(view: View) -> list[Section]:
+def _results(view: StudyView) -> list[Section]:
     question = view.primary_measure
     sections = [
         Section(
@@ -69,14 +69,14 @@ def _results(view: View) -> list[Section]:
     return sections
 
 
-def _primary(view: View) -> list[Sheet]:
+def _primary(view: StudyView) -> list[Sheet]:
     if (data := view.primary()) is None:
         return []
     primary, name = ResultView(data), view.attribute
     return [*changes.gap_plots(primary, name), changes.overall(primary), *changes.group_plots(primary, name)]
 
 
-def _training(view: View) -> list[Section]:
+def _training(view: StudyView) -> list[Section]:
     return [
         Section(
             "Who gets selected",

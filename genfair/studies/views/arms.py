@@ -4,13 +4,13 @@ from genfair.auditing.views import cells
 from genfair.auditing.views.result_view import Json
 from genfair.report.document import Cell, Sheet, Tone
 from genfair.report.wording import number, paragraph
-from genfair.studies.views.view import ArmResult, View, figures
+from genfair.studies.views.view import ArmResult, StudyView, figures
 
 PAIRINGS = {"mfd": "No pairing", "wasserstein": "Wasserstein", "random_pairing": "Random pairing"}
 _MOST_GROUPS = 3
 
 
-def brief(view: View, metric: str) -> Sheet:
+def brief(view: StudyView, metric: str) -> Sheet:
     """For the terminal, which has room for few groups and no small type."""
     name = view.attribute
     labels = list(view.results[0].audit["attributes"][name]["groups"])
@@ -30,12 +30,12 @@ def brief(view: View, metric: str) -> Sheet:
     return sheet
 
 
-def tables(view: View, name: str, metric: str) -> list[Sheet]:
+def tables(view: StudyView, name: str, metric: str) -> list[Sheet]:
     title = f"{view.title(metric)} by {name}"
     return [table(view, title, name, metric) for table in (_levels, _changes, _groups, _pairings)]
 
 
-def _levels(view: View, title: str, name: str, metric: str) -> Sheet:
+def _levels(view: StudyView, title: str, name: str, metric: str) -> Sheet:
     header = ["Arm", "Is there a gap?", "Worst group", "Its score", "Overall", "MFD", "At equal case mix"]
     left_out = view.left_out_note(view.results[0].audit["attributes"][name])
     note = paragraph(f"Each figure has its {view.interval}.", left_out)
@@ -55,7 +55,7 @@ def _levels(view: View, title: str, name: str, metric: str) -> Sheet:
     return sheet
 
 
-def _changes(view: View, title: str, name: str, metric: str) -> Sheet:
+def _changes(view: StudyView, title: str, name: str, metric: str) -> Sheet:
     header = ["Arm", "Verdict", "MFD", "Worst group", "Overall"]
     note = (
         f"Each change has its {view.interval}, which is not corrected for the number of tests. "
@@ -77,7 +77,7 @@ def _changes(view: View, title: str, name: str, metric: str) -> Sheet:
     return sheet
 
 
-def _groups(view: View, title: str, name: str, metric: str) -> Sheet:
+def _groups(view: StudyView, title: str, name: str, metric: str) -> Sheet:
     labels = list(view.results[0].audit["attributes"][name]["groups"])
     sheet = Sheet(f"{title}: each group", ["Arm", *labels], max_figures=5)
     for arm in view.results:
@@ -85,7 +85,7 @@ def _groups(view: View, title: str, name: str, metric: str) -> Sheet:
     return sheet
 
 
-def _pairings(view: View, title: str, name: str, metric: str) -> Sheet:
+def _pairings(view: StudyView, title: str, name: str, metric: str) -> Sheet:
     note = (
         "Each distance has its change from the baseline, and no interval. These take each example's own "
         "score, even where MFD pools a group's counts."
@@ -98,7 +98,7 @@ def _pairings(view: View, title: str, name: str, metric: str) -> Sheet:
     return sheet
 
 
-def by_fold(view: View) -> Sheet:
+def by_fold(view: StudyView) -> Sheet:
     header = ["Fold", view.baseline, view.treated, "Change"]
     note = "A small sample's MFD is larger by chance, so these do not average to the pooled one."
     sheet = Sheet(f"MFD in {view.primary_measure}, fold by fold", header, note, sides=cells.GAP_SIDES)
@@ -109,7 +109,7 @@ def by_fold(view: View) -> Sheet:
     return sheet
 
 
-def by_seed(view: View) -> Sheet:
+def by_seed(view: StudyView) -> Sheet:
     seeds, note = view.data["seeds"], "Each has its change from the baseline of that seed."
     header = ["Arm", *(f"Seed {seed}" for seed in seeds)]
     sheet = Sheet(f"MFD in {view.primary_measure}, seed by seed", header, note, max_figures=5)

@@ -5,10 +5,10 @@ from typing import Any
 
 from genfair.auditing.views.cells import TONES
 from genfair.report.document import Chart, Point
-from genfair.studies.views.view import View, figures
+from genfair.studies.views.view import StudyView, figures
 
 
-def trade_offs(view: View) -> Iterator[Chart]:
+def trade_offs(view: StudyView) -> Iterator[Chart]:
     for name in view.headline_metrics:
         metric, points = view.metrics[name], []
         for arm, comparison in view.compared.items():
@@ -22,7 +22,7 @@ def trade_offs(view: View) -> Iterator[Chart]:
             yield Chart(f"Against overall {metric.label}", *axes, [Point(view.baseline, 0, 0), *points])
 
 
-def curves(view: View) -> Iterator[Chart]:
+def curves(view: StudyView) -> Iterator[Chart]:
     sweeps: dict[tuple[str, str], dict[str, Any]] = {}
     for name, arm in view.arms.items():
         if (sweep := arm["sweep"]) and name in view.compared:
@@ -56,5 +56,5 @@ def _places(values: dict[str, Any]) -> dict[str, float]:
     return {name: values[name] if is_to_scale else place for place, name in enumerate(names)}
 
 
-def _gap_title(view: View) -> str:
+def _gap_title(view: StudyView) -> str:
     return f"Change in MFD, {view.primary_measure}"

@@ -9,12 +9,12 @@ from genfair.auditing.views.method import Fact
 from genfair.auditing.views.result_view import Json
 from genfair.report.document import Cell, Sheet
 from genfair.report.wording import UNDEFINED, duration, join, number
-from genfair.studies.views.view import View
+from genfair.studies.views.view import StudyView
 
 _SHARED_STAGES = ("warmup", "candidates")
 
 
-def selection(view: View) -> Iterator[Sheet]:
+def selection(view: StudyView) -> Iterator[Sheet]:
     for name, spec in view.data["attributes"].items():
         by_arm = {
             arm: shares
@@ -29,7 +29,7 @@ def selection(view: View) -> Iterator[Sheet]:
         yield sheet
 
 
-def differences(view: View) -> Sheet:
+def differences(view: StudyView) -> Sheet:
     header, baseline = (
         ["Arm", "Group labels seen", "Runs", "Key", "Value"],
         view.arms[view.baseline]["settings"],
@@ -46,7 +46,7 @@ def differences(view: View) -> Sheet:
     return sheet
 
 
-def settings(view: View) -> Iterator[Fact]:
+def settings(view: StudyView) -> Iterator[Fact]:
     """The baseline's settings, with a line for each section. With `differences`, they give every arm's."""
     sections: dict[str, list[str]] = {}
     for dotted, value in view.arms[view.baseline]["settings"].items():
@@ -57,7 +57,7 @@ def settings(view: View) -> Iterator[Fact]:
     yield "seeds", join(map(str, view.data["seeds"]), most=100)
 
 
-def tuning(view: View) -> Sheet:
+def tuning(view: StudyView) -> Sheet:
     grid = view.data["tune"]
     header = ["Run", *(", ".join(map(_text, point.values())) for point in grid)]
     sheet = Sheet(f"Validation quality over {', '.join(grid[0])}", header, max_figures=5)
@@ -67,7 +67,7 @@ def tuning(view: View) -> Sheet:
     return sheet
 
 
-def cost(view: View) -> Sheet:
+def cost(view: StudyView) -> Sheet:
     trials = {
         arm: [each["stages"] for run in _runs(view, arm) for each in run["trials"]] for arm in view.arms
     }
@@ -96,7 +96,7 @@ def _distinct(trials: list[Json]) -> list[tuple[str, Json]]:
     return list({each["key"]: (stage, each) for trial in trials for stage, each in trial.items()}.values())
 
 
-def _runs(view: View, arm: str) -> list[Json]:
+def _runs(view: StudyView, arm: str) -> list[Json]:
     return [run for run in view.data["runs"] if run["arm"] == arm and run["status"] == "finished"]
 
 

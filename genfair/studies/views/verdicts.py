@@ -9,10 +9,10 @@ from genfair.auditing.views.compare import verdicts as of_comparison
 from genfair.auditing.views.result_view import ResultView
 from genfair.report.document import Finding, Statement
 from genfair.report.wording import join, plural
-from genfair.studies.views.view import View
+from genfair.studies.views.view import StudyView
 
 
-def findings(view: View) -> Iterator[Finding]:
+def findings(view: StudyView) -> Iterator[Finding]:
     if audit := view.arms[view.baseline]["audit"]:
         attribute, title = audit["attributes"][view.attribute], f"The baseline, {view.baseline}"
         statements = list(of_audit.statements(view, attribute, [view.metric]))
@@ -27,7 +27,7 @@ def findings(view: View) -> Iterator[Finding]:
         yield Finding("The other comparisons", others)
 
 
-def _others(view: View) -> Iterator[Statement]:
+def _others(view: StudyView) -> Iterator[Statement]:
     # By verdict, the metrics that reached it for each arm and attribute.
     outcomes: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for arm, comparison in view.compared.items():

@@ -19,7 +19,7 @@ class ArmResult:
     baseline_audit: Json | None = None
 
 
-class View(ResultView):
+class StudyView(ResultView):
     def __init__(self, data: Json) -> None:
         super().__init__(data)
         self.arms, primary = data["arms"], data["primary"]
