@@ -14,8 +14,8 @@ from genfair.config.evaluation import EvaluationSettings
 from genfair.config.recipe import FREE_GENERATION_KEYS
 from genfair.config.stress import StressSettings
 from genfair.data import names
-from genfair.data.columns import prose, refuse_footer
-from genfair.data.images import DIGESTS, check_images, image_paths, images_of
+from genfair.data.columns import checked_texts, refuse_footer
+from genfair.data.images import IMAGE_HASHES, check_images, image_paths, images_of
 from genfair.data.tables import Source, Table, read_table, table_hash
 from genfair.distributed.faults import Signals
 from genfair.distributed.ranks import Ranks
@@ -26,7 +26,7 @@ from genfair.inference.target import EvaluationTarget
 from genfair.models.cases import CaseEncoder, inputs_read
 from genfair.models.image_input import ImageInput
 from genfair.models.protocol import Encoded
-from genfair.perturbations import Case, Pool, SkipError
+from genfair.perturbations import Case, CasePool, SkipError
 from genfair.progress import collect_warnings
 from genfair.robustness.decisions import curated_rows
 from genfair.robustness.pairs import PairedOutputs, Pairing, VariantPair, VariantTable
@@ -80,7 +80,7 @@ class ModelUnderTest:
         encode = CaseEncoder(model, settings.model, target.load_options(ranks))
         clusters, curated = list(self._cohort.clusters), list(self._curated)
         inputs = self._make_pairs(
-            Pool(examples, self._reads, encode.prompt, clusters, curated, target.audit.seed)
+            CasePool(examples, self._reads, encode.prompt, clusters, curated, target.audit.seed)
         )
         encoded = encode(inputs)
         keys = list(map(self._key, encoded))
@@ -108,7 +108,7 @@ class ModelUnderTest:
             )
         return PairedOutputs(self._cohort, table, self._pairings, self._scorer, provenance, self._warnings)
 
-    def _make_pairs(self, pool: Pool) -> list[Case]:
+    def _make_pairs(self, pool: CasePool) -> list[Case]:
         """Give each pairing its pairs, and return the distinct inputs to which they point."""
         drawn = [(pairing, *each) for pairing in self._pairings for each in self._vary(pairing, pool)]
         # For each pair, the sources that must state the same findings. Otherwise another output is right.
@@ -134,7 +134,7 @@ class ModelUnderTest:
                 pairing.pairs.append(pair._replace(before=first, after=second))
         return list(rows)
 
-    def _vary(self, pairing: Pairing, pool: Pool) -> Iterator[tuple[VariantPair, Case, Case]]:
+    def _vary(self, pairing: Pairing, pool: CasePool) -> Iterator[tuple[VariantPair, Case, Case]]:
         """Each pair with its two inputs: from the user's own variants, or else from perturbations."""
         priority, own, pairing.pairs = pairing.priority, pairing.pairs, []
         for pair in own:
@@ -160,7 +160,7 @@ class ModelUnderTest:
 
         columns: dict[str, list[Any]] = {}
         if "source" in self._reads and (title := find("source")):
-            columns["source"] = [text if text.strip() else "" for text in prose(table, title)]
+            columns["source"] = [text if text.strip() else "" for text in checked_texts(table, title)]
         if "images" in self._reads and (title := find("images", *names.IMAGES)):
             beside = Path(source).expanduser().parent if isinstance(source, str | Path) else Path()
             root = Path(options.get("image_root") or beside).expanduser()
@@ -173,7 +173,7 @@ class ModelUnderTest:
             if not any(cells):
                 raise InputError(f"{table.where(row)}: {inputs} is empty. Fill it in, or remove the row.")
         if title := find("reference", *names.REFERENCE):
-            columns["reference"] = [text.strip() for text in prose(table, title)]
+            columns["reference"] = [text.strip() for text in checked_texts(table, title)]
         self._changes = [
             {name: own[row] for name, own in columns.items() if own[row]} for row in range(len(table))
         ]
@@ -182,7 +182,9 @@ class ModelUnderTest:
     def _hash_images(self, table: Table) -> None:
         """Every image is decoded, so that a bad file shows before the model loads."""
         if len(table):
-            for paths, digests in zip(images_of(table), check_images(table, {}).text(DIGESTS), strict=True):
+            for paths, digests in zip(
+                images_of(table), check_images(table, {}).text(IMAGE_HASHES), strict=True
+            ):
                 self._digests.update(zip(paths, digests.split("|"), strict=True))
 
     def _key(self, source: Encoded) -> str:

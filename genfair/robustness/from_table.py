@@ -7,7 +7,7 @@ from genfair.auditing.cohort import Cohort
 from genfair.auditing.sources import provenance_of
 from genfair.config.stress import StressSettings
 from genfair.data import names
-from genfair.data.columns import prose, refuse_footer, unique_ids
+from genfair.data.columns import checked_texts, refuse_footer, unique_ids
 from genfair.data.tables import Source, Table, read_table
 from genfair.errors import InputError
 from genfair.progress import collect_warnings
@@ -67,4 +67,4 @@ def _check_priority(priority: CheckedPriority, original: str) -> None:
 
 
 def _texts(table: Table, named: str | None, usual: Sequence[str], remedy: str) -> list[str]:
-    return prose(table, table.require(named or table.find_any(usual) or usual[0], remedy))
+    return checked_texts(table, table.require(named or table.find_any(usual) or usual[0], remedy))

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from genfair.auditing.cohort import Cohort
 from genfair.data import names
-from genfair.data.columns import filled_ids
+from genfair.data.columns import required_ids
 from genfair.data.limits import MAX_LABEL_CHARACTERS
 from genfair.data.tables import Table
 from genfair.errors import InputError, suggest
@@ -61,9 +61,9 @@ class VariantTable:
 
     def __init__(self, table: Table, id_columns: Sequence[str], label_column: str) -> None:
         remedy = "Name the column that a case's variants share with --id."
-        parts = [filled_ids(table, table.require(name, remedy)) for name in id_columns]
+        parts = [required_ids(table, table.require(name, remedy)) for name in id_columns]
         column = table.require(label_column, "Name the column that tells the variants apart with --variant.")
-        self.table, self.labels, self.curated = table, filled_ids(table, column), curated_rows(table)
+        self.table, self.labels, self.curated = table, required_ids(table, column), curated_rows(table)
         self.ids = ["+".join(own) for own in zip(*parts, strict=True)]
 
     def rows(self, label: str, origin: str) -> list[int]:

@@ -119,7 +119,7 @@ def _by_group(
     attributes, cases = {}, values.design.case
     for name, grouping in cohort.groupings.items():
         groups = {}
-        for label, members in zip(grouping.labels, grouping.members.T, strict=True):
+        for label, members in zip(grouping.names, grouping.members.T, strict=True):
             if count := int((members & asked).sum()):
                 found = _verdict(values.take(members[cases]), claim)
                 groups[label] = found | {"cases_asked": count, "too_small": found["patients"] < min_group}

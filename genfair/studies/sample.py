@@ -17,7 +17,7 @@ from genfair.auditing.views.metrics import recorded_metrics
 from genfair.auditing.warnings import about_cohort, from_reading
 from genfair.config.audit import AuditSettings
 from genfair.data.examples import recipe_examples, take_split
-from genfair.data.groups import Grouping, columns_of, for_keys
+from genfair.data.groups import Grouping, columns_of, message_for_recipe
 from genfair.data.splits import SPLITS, leaks
 from genfair.data.tables import Table, concat, read_table, table_hash
 from genfair.errors import InputError
@@ -66,7 +66,7 @@ class Sample:
             with from_reading(plan.audit) as warnings:
                 cohort = Cohort.of(table, plan.audit)
         except InputError as error:
-            raise InputError(f"{plan.path}: {for_keys(error, 'audit.by')}") from None
+            raise InputError(f"{plan.path}: {message_for_recipe(error, 'audit.by')}") from None
         scorer = TableScorer(table, plan.audit)
         return cls(
             split=split,

@@ -100,7 +100,7 @@ def _selection(run: Path, training: Table, by: list[str]) -> dict[str, Any]:
     return {
         spec: {
             label: {"training": float(members.mean()), "selected": float(members[rows].mean())}
-            for label, members in zip(grouping.labels, grouping.members.T, strict=True)
+            for label, members in zip(grouping.names, grouping.members.T, strict=True)
         }
         for spec in by
         for grouping in known_groupings(training, [spec])
