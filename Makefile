@@ -35,6 +35,8 @@ endif
 	$(call add,--editable '.[$(EXTRAS)]')
 	$(call add,--editable '.[4bit]') || echo "bitsandbytes has no build for this machine, so 4-bit models will not load."
 	$(call add,--editable '.[deepspeed]') || echo "DeepSpeed cannot be built on this machine, so ZeRO will not run."
+	@# The tests and benchmarks use only the parts of these two that need no model, and so none of their packages.
+	$(call add,--no-deps 'radeval~=2.2' pycocoevalcap)
 	$(BIN)/python -c 'import genfair.cli, genfair.finetuning.train, transformers.modeling_utils'
 	touch $(INSTALLED)
 

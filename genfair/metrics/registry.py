@@ -2,8 +2,10 @@
 
 from importlib import import_module
 
+from genfair.config.functions import RADEVAL
 from genfair.errors import InputError, suggest
 from genfair.metrics.metric import Metric
+from genfair.metrics.radeval import radeval_metric
 from genfair.metrics.user_code import UserFunction, installed
 from genfair.metrics.user_metrics import user_metric
 
@@ -26,6 +28,8 @@ def load_metric(name: str) -> Metric:
     """The metric of this name. Any but a built-in imports code, so `name` must come from the user."""
     if name in BUILT_IN:
         return BUILT_IN[name]
+    if name.startswith(RADEVAL):
+        return radeval_metric(name)
     if function := UserFunction.find(name, "metric", ENTRY_POINTS):
         return user_metric(function)
     raise InputError(

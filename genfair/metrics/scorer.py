@@ -83,7 +83,7 @@ def describe(metric: Metric, identity: Any = None) -> dict[str, Any]:
 
 def scale_of(metric: Metric, settings: AuditSettings) -> Scale:
     is_reversed = metric.name in settings.lower_is_better and not metric.scale.lower_is_better
-    if is_reversed and metric.source is None:
+    if is_reversed and metric.source in (None, metric.name):  # A built-in, or one of RadEval's.
         raise InputError(f"A higher {metric.label} is better. Take it out of --lower-is-better.")
     margin = settings.margin_for(metric.name) or metric.scale.margin
     return replace(metric.scale, lower_is_better=is_reversed or metric.scale.lower_is_better, margin=margin)
