@@ -6,8 +6,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from genfair.fairness import Groups, Inference, Measure, Pair, audit_gaps, compare_systems
+from genfair.fairness import Groups, Inference, Measure, audit_gaps, compare_systems
 from genfair.fairness.inputs import Floats
+from genfair.fairness.results import Pair
 from testbed.calibration.cases import (
     CENTRE,
     COMPARE_CASES,
