@@ -7,7 +7,8 @@ import numpy as np
 
 
 def derive_seed(*parts: int | str) -> int:
-    return int.from_bytes(hashlib.sha256("\0".join(map(str, parts)).encode()).digest()[:8])
+    text = "\0".join(map(str, parts))
+    return int.from_bytes(hashlib.sha256(text.encode(errors="surrogatepass")).digest()[:8])
 
 
 def shuffled(ids: Sequence[str], *parts: int | str) -> list[int]:

@@ -78,14 +78,11 @@ def prepare(
 
 
 def _sizes(summary: dict[str, Any]) -> str:
+    import pandas as pd
+
     rows = {"all": summary["splits"]}
     if summary["patients"]:
         rows["patients"] = summary["patients"]
     for attribute, groups in summary["groups"].items():
         rows |= {f"{attribute}: {label}": sizes for label, sizes in groups.items()}
-    width = max(map(len, rows))
-    lines = [" " * width + "".join(f"{split:>12}" for split in summary["splits"])]
-    lines += [
-        name.ljust(width) + "".join(f"{size:>12,}" for size in sizes.values()) for name, sizes in rows.items()
-    ]
-    return "\n".join(lines)
+    return pd.DataFrame(rows).T.map("{:,}".format).to_string(col_space=11)

@@ -25,7 +25,6 @@ _UNITS_A_YEAR = {
     r"\s*(?:w|wks?|weeks?)": 52.18,
     r"\s*(?:d|days?)": 365.25,
 }
-_WITH_UNIT = [(re.compile(_NUMBER + unit), per_year) for unit, per_year in _UNITS_A_YEAR.items()]
 _BOUND = re.compile(rf"(>=|<=|[><\u2265\u2264]|over|under)\s*{_NUMBER}{_YEARS}?")
 _OR_MORE = re.compile(rf"{_NUMBER}{_YEARS}?\s*(?:\+|(?:or|and) (?:older|over|above)){_YEARS}?")
 _RANGE = re.compile(rf"{_NUMBER}\s*(?:-|\u2013|to)\s*{_NUMBER}{_YEARS}?")
@@ -71,14 +70,10 @@ def _ranges(table: Table, column: str) -> tuple[NDArray[np.float64], NDArray[np.
     """The least and the most that each cell could be: `>89` is a range, not a number."""
     texts = table.text(column)
     age = is_age(column)
-    in_words = {
-        text: found for text in set(texts) if (found := _range_in_words(text.strip().casefold(), age))
-    }
-    low = table.with_columns({column: ["" if text in in_words else text for text in texts]}).numbers(column)
-    high = low.copy()
-    for position, text in enumerate(texts):
-        if text in in_words:
-            low[position], high[position] = in_words[text]
+    in_words = {text: _range_in_words(text.strip().casefold(), age) for text in set(texts)}
+    plain = table.with_columns({column: ["" if in_words[text] else text for text in texts]}).numbers(column)
+    ranges = [in_words[text] or (number, number) for text, number in zip(texts, plain.tolist(), strict=True)]
+    low, high = np.array(ranges, dtype=np.float64).reshape(-1, 2).T
     impossible = (high < 0) | (low > MAX_AGE)
     if age and impossible.any():
         raise InputError(
@@ -91,8 +86,8 @@ def _ranges(table: Table, column: str) -> tuple[NDArray[np.float64], NDArray[np.
 def _range_in_words(cell: str, age: bool) -> tuple[float, float] | None:
     if means_unknown(cell) or cell == "none":
         return math.nan, math.nan
-    for pattern, per_year in _WITH_UNIT if age else ():
-        if found := pattern.fullmatch(cell):
+    for unit, per_year in _UNITS_A_YEAR.items():
+        if age and (found := re.fullmatch(_NUMBER + unit, cell)):
             return _number(found[1]) / per_year, _number(found[1]) / per_year
     if found := _OR_MORE.fullmatch(cell):
         return _number(found[1]), math.inf

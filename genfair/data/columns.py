@@ -49,9 +49,8 @@ def identifiers(table: Table, column: str) -> list[str]:
                 f"{table.where(position)}: '{column}' was rounded to a form like 1.2E+15, so different ids "
                 "may now be equal. Export the column again as text."
             )
-    if any(text.endswith(".0") for text in ids) and all(
-        _WHOLE.fullmatch(text) or means_missing(text) for text in ids
-    ):
+    are_whole = (_WHOLE.fullmatch(text) or means_missing(text) for text in ids)
+    if any(text.endswith(".0") for text in ids) and all(are_whole):
         return [text.removesuffix(".0") for text in ids]
     return ids
 
@@ -76,31 +75,23 @@ def unique_ids(table: Table, column: str, remedy: str = "Give each row an id of 
 
 def find_id_column(table: Table) -> str | None:
     """`id`, or else a column such as study_id, provided that it tells the rows apart."""
-    for name in names.ID:
-        column = table.find(name)
-        if column and (
-            name == "id" or len({text.strip() for text in table.text(column)} - {""}) == len(table)
-        ):
+    for column in filter(None, map(table.find, names.ID)):
+        if names.key(column) == "id" or len(set(map(str.strip, table.text(column))) - {""}) == len(table):
             return column
     return None
 
 
 def patient_column(table: Table) -> str | None:
     """The first of `patient_id` and `subject_id` that names any patient."""
-    for name in names.PATIENT:
-        column = table.find(name)
-        if column is not None and not all(map(means_missing, table.text(column))):
-            return column
-    return None
+    columns = filter(None, map(table.find, names.PATIENT))
+    return next((column for column in columns if not all(map(means_missing, table.text(column)))), None)
 
 
 def patient_ids(table: Table, column: str | None) -> list[str]:
     """Each row's patient, and "" where that is not known: rows that read `NA` are not one patient."""
     if column is None:
         return [""] * len(table)
-    ids = identifiers(table, column)
-    missing = set(filter(means_missing, set(ids)))
-    return ["" if text in missing else text for text in ids]
+    return ["" if means_missing(text) else text for text in identifiers(table, column)]
 
 
 def checked_texts(table: Table, column: str) -> list[str]:

@@ -51,11 +51,8 @@ def cluster_ids(table: Table, column: str | None = None) -> tuple[str | None, ND
 
     A row without a patient is a cluster of its own, named after its id so that row order cannot matter.
     """
-    found = (
-        table.require(column, "Name the column of patients with --cluster.")
-        if column
-        else patient_column(table)
-    )
+    remedy = "Name the column of patients with --cluster."
+    found = table.require(column, remedy) if column else patient_column(table)
     ids_were_replaced = found == "id" and names.FILE_ID in table.frame.columns
     patients = patient_ids(table, names.FILE_ID if ids_were_replaced else found)
     missing = patients.count("")
@@ -104,7 +101,9 @@ def _parse(spec: str) -> list[tuple[str, list[float]]]:
 def _by_column(table: Table, name: str, edges: list[float]) -> Grouping:
     remedy = "Give --by once for each attribute." if "," in name else "Add it, or join it with --examples."
     column = table.require(name, remedy)
-    if _holds_text(table, column):
+    # Groups' names are printed, so they must not be patient text. But a `source` may also be a hospital.
+    is_prose = names.key(column) in names.PROSE and not all(map(names.could_be_name, table.text(column)))
+    if is_prose or names.key(column) in ("prediction", "reference"):
         raise InputError(
             f"{table.name}: '{column}' holds text, not groups. Give --by an attribute such as sex."
         )
@@ -114,14 +113,6 @@ def _by_column(table: Table, name: str, edges: list[float]) -> Grouping:
     present = np.unique(band[band >= 0])
     kept = tuple(labels[index] for index in present)
     return Grouping(kept, band[:, None] == present, name, tuple((label,) for label in kept), {})
-
-
-def _holds_text(table: Table, column: str) -> bool:
-    """Groups' names are printed, so they must not be patient text. But a `source` may also be a hospital."""
-    key = names.key(column)
-    if key in names.PROSE:
-        return not all(map(names.could_be_name, table.text(column)))
-    return key in ("prediction", "reference")
 
 
 def _by_value(table: Table, name: str, column: str) -> Grouping:
@@ -147,18 +138,11 @@ def _by_value(table: Table, name: str, column: str) -> Grouping:
             f"{table.name}: '{column}' has {len(spellings):,} values, and the limit is {MAX_GROUPS} groups. "
             f"For numbers, give the edges of bands, as in --by {name}:40,65. Otherwise merge the rare values."
         )
-    group_of = {spelling: index for index, group in enumerate(spellings.values()) for spelling in group}
-    members = np.zeros((len(cells), len(spellings)), dtype=bool)
-    for index, values in enumerate(values_of.values()):
-        members[index, [group_of[value] for value in values if value in group_of]] = True
-    index_of = {cell: index for index, cell in enumerate(cells)}
-    return Grouping(
-        tuple(spellings),
-        members[[index_of[text] for text in texts]],
-        name,
-        tuple((label,) for label in spellings),
-        {label: group for label, group in spellings.items() if len(group) > 1},
-    )
+    position = {cell: index for index, cell in enumerate(cells)}
+    by_cell = [[not set(own).isdisjoint(group) for group in spellings.values()] for own in values_of.values()]
+    members = np.array(by_cell, dtype=bool, ndmin=2)[[position[text] for text in texts]]
+    merged = {label: group for label, group in spellings.items() if len(group) > 1}
+    return Grouping(tuple(spellings), members, name, tuple((label,) for label in spellings), merged)
 
 
 def _intersect(first: Grouping, second: Grouping) -> Grouping:

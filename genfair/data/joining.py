@@ -4,6 +4,7 @@ from itertools import product
 
 from genfair.data import names
 from genfair.data.columns import identifiers, required_ids, unique_ids
+from genfair.data.splits import split_names
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.progress import warn
@@ -32,18 +33,16 @@ def add_columns(predictions: Table, examples: Table) -> Table:
             differing = [row for row, (left, right) in enumerate(pairs) if left.split() != right.split()]
             if differing:
                 warn(
-                    "%s: '%s' differs from that of %s (%d such rows). The predictions' values are used.",
-                    predictions.where(differing[0]),
-                    title,
-                    examples.where(differing[0]),
-                    len(differing),
+                    f"{predictions.where(differing[0])}: '{title}' differs from that of "
+                    f"{examples.where(differing[0])} ({len(differing)} such rows). "
+                    "The predictions' values are used."
                 )
     return predictions.with_columns(added)
 
 
 def _id_columns(table: Table, name: str | None) -> list[str]:
     named = table.find(name) if name else None
-    return [named] if named else [title for usual in names.ID if (title := table.find(usual))]
+    return [named] if named else table.find_all(names.ID)
 
 
 def _join_rank(predictions: Table, examples: Table, left: str, right: str) -> tuple[bool, bool, int, bool]:
@@ -72,7 +71,7 @@ def _by_id(predictions: Table, examples: Table, left: str, right: str) -> tuple[
             f"({len(unmatched):,} of {len(ids):,} are not). Check that both files spell ids alike, "
             "with the same prefix and leading zeros, or name the column with --id."
         )
-    splits = _splits(examples)
+    splits = split_names(examples)
     predicted = {splits[position] for position in matched}
     left_out = sum(split in predicted for split in splits) - len(matched)
     if left_out:
@@ -83,12 +82,13 @@ def _by_id(predictions: Table, examples: Table, left: str, right: str) -> tuple[
 
 def _by_order(predictions: Table, examples: Table) -> tuple[Table, Table]:
     """With all the examples, or with their test split. Blank lines past the last example are spare."""
-    test = [position for position, split in enumerate(_splits(examples)) if split == "test"]
-    filled = _rows_before_trailing_blanks(predictions)
-    options = (range(len(examples)), test)
-    fitting = [
-        positions for positions in options if positions and filled <= len(positions) <= len(predictions)
-    ]
+    test = [position for position, split in enumerate(split_names(examples)) if split == "test"]
+    required = len(predictions)
+    if len(predictions.frame.columns) == 1:
+        texts = predictions.text(predictions.frame.columns[0])
+        required = max((number for number, text in enumerate(texts, 1) if text.strip()), default=0)
+    choices = (range(len(examples)), test)
+    fitting = [rows for rows in choices if rows and required <= len(rows) <= len(predictions)]
     if len(set(map(len, fitting))) > 1:
         raise InputError(
             f"{predictions.name} ends in blank lines. With them it matches all of {examples.name}, and "
@@ -102,18 +102,3 @@ def _by_order(predictions: Table, examples: Table) -> tuple[Table, Table]:
         f"rows{in_test}. Without ids they are matched by order: give each example one line, with no title "
         "above, or give both files an 'id' column."
     )
-
-
-def _splits(examples: Table) -> list[str]:
-    if examples.find("split") is None:
-        return [""] * len(examples)
-    return list(map(names.split_of, examples.text("split")))
-
-
-def _rows_before_trailing_blanks(table: Table) -> int:
-    if len(table.frame.columns) > 1:
-        return len(table)
-    texts = table.text(table.frame.columns[0])
-    while texts and not texts[-1].strip():
-        texts.pop()
-    return len(texts)

@@ -1,7 +1,8 @@
 """The table of predictions that an audit reads: pooled, and joined to its examples."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import count
 
 from genfair.data import names
 from genfair.data.columns import (
@@ -44,37 +45,33 @@ def load_predictions(
         refuse_footer(table)
     if need_text:
         tables = [_with_texts(table, prediction, reference, examples is not None) for table in tables]
-        with_references = ["reference" in table.frame.columns for table in tables]
-        if any(with_references) and not all(with_references):
-            name = tables[with_references.index(False)].name
-            raise InputError(f"{name} has no references, but the other files do. Give it some too.")
+        lacking = [table.name for table in tables if "reference" not in table.frame.columns]
+        if 0 < len(lacking) < len(tables):
+            raise InputError(f"{lacking[0]} has no references, but the other files do. Give it some too.")
     table = pool_files(tables)
     if examples is not None:
-        table, known = align(table, read_table(examples, shared), id)
+        table, matched = align(table, read_table(examples, shared), id)
         if need_text and "reference" not in table.frame.columns:
-            known = _with_reference(known, reference)
-        table = add_columns(table, known)
+            matched = _with_reference(matched, reference)
+        table = add_columns(table, matched)
     return _with_ids(table, id, cluster, need_ids)
 
 
-def _usual_column(table: Table, usual: Sequence[str]) -> str | None:
-    """The column under the first of the `usual` names, or else under just one of the others."""
+def _guess_column(table: Table, usual: Sequence[str], or_only_text: bool) -> str:
+    """The column under the first of the `usual` names, or else under just one of the others.
+
+    With `or_only_text`, a column `report` or `text` will do, unless another could be the text that is meant.
+    """
     role = usual[0]
-    found = [title for name in usual if (title := table.find(name))]
-    if found and table.find(role) is None:
-        if len(found) > 1:
-            raise InputError(
-                f"{table.name}: '{found[0]}' or '{found[1]}' could be the {role}. Choose with --{role}."
-            )
-        log.info("%s: reading '%s' as the %s.", table.name, found[0], role)
-    return found[0] if found else None
-
-
-def _only_text_column(table: Table, role: str) -> str | None:
-    """`report` or `text`, unless another column could be the text that is meant."""
-    found = [title for name in names.PROSE if (title := table.find(name))]
-    if len(found) != 1 or names.key(found[0]) not in (names.TEXT, "report"):
-        return None
+    found, texts = table.find_all(usual), table.find_all(names.PROSE)
+    if or_only_text and not found and len(texts) == 1 and names.key(texts[0]) in (names.TEXT, "report"):
+        found = texts
+    if not found or table.find(role):
+        return role
+    if len(found) > 1:
+        raise InputError(
+            f"{table.name}: '{found[0]}' or '{found[1]}' could be the {role}. Choose with --{role}."
+        )
     if len(table.frame.columns) > 1:
         log.info("%s: reading '%s' as the %s.", table.name, found[0], role)
     return found[0]
@@ -88,12 +85,9 @@ def _with_texts(table: Table, prediction: str | None, reference: str | None, has
             "Give their references and attributes with --examples or, if it is a table, give it a header row "
             "and end its name in .csv."
         )
-    prediction = prediction or _usual_column(table, names.PREDICTION)
-    if has_examples and not prediction:
-        prediction = _only_text_column(table, "prediction")
-    prediction = table.require(prediction or "prediction", remedy)
+    prediction = table.require(prediction or _guess_column(table, names.PREDICTION, has_examples), remedy)
     texts, used = {"prediction": checked_texts(table, prediction)}, [prediction]
-    reference = reference or _usual_column(table, names.REFERENCE) or "reference"
+    reference = reference or _guess_column(table, names.REFERENCE, or_only_text=False)
     # Where both files have a column such as `impression`, the examples' one is the reference.
     if not has_examples or table.find(reference) not in (None, prediction):
         remedy = "Name the column of reference text with --reference, or join one with --examples."
@@ -104,8 +98,8 @@ def _with_texts(table: Table, prediction: str | None, reference: str | None, has
 
 
 def _with_reference(examples: Table, name: str | None) -> Table:
-    name = name or _usual_column(examples, names.REFERENCE) or _only_text_column(examples, "reference")
-    column = examples.require(name or "reference", "Name the column of reference text with --reference.")
+    name = name or _guess_column(examples, names.REFERENCE, or_only_text=True)
+    column = examples.require(name, "Name the column of reference text with --reference.")
     texts = {"reference": required_texts(examples, column)}
     return examples.with_columns(texts, drop=[column, *examples.spellings_of("reference")])
 
@@ -127,13 +121,11 @@ def _with_ids(table: Table, name: str | None, cluster: str | None, need_ids: boo
             f"If these are several outputs for one case, add --cluster '{column}'."
         )
         ids = unique_ids(table, column, remedy)
-    file_id = table.find("id")
-    if file_id is None:
-        return table.with_columns({"id": ids})
     columns = {"id": ids}
-    if ids != [text.strip() for text in table.text(file_id)]:
+    file_id = table.find("id")
+    if file_id and ids != [text.strip() for text in table.text(file_id)]:
         columns[names.FILE_ID] = table.text(file_id)
-    return table.with_columns(columns, drop=[file_id])
+    return table.with_columns(columns, drop=[file_id] if file_id else [])
 
 
 def _is_cluster(table: Table, column: str, cluster: str) -> bool:
@@ -151,9 +143,5 @@ def _is_cluster(table: Table, column: str, cluster: str) -> bool:
 def _number_repeats(ids: list[str]) -> list[str]:
     if len(set(ids)) == len(ids):
         return ids
-    seen: Counter[str] = Counter()
-    numbered = []
-    for text in ids:
-        seen[text] += 1
-        numbered.append(f"{text}#{seen[text]}")
-    return numbered
+    counters: dict[str, count[int]] = defaultdict(lambda: count(1))
+    return [f"{text}#{next(counters[text])}" for text in ids]

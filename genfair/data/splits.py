@@ -1,6 +1,5 @@
 """Splits that share no patient and no source, and a count of what a user's own splits share."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,6 +14,7 @@ from genfair.data.columns import patient_column, patient_ids
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.progress import warn
+from genfair.seeds import derive_seed
 
 SPLITS = ("train", "validation", "test")
 DEFAULT_SHARES = (0.8, 0.1, 0.1)
@@ -28,9 +28,14 @@ class Leaks:
     sources: int
 
 
+def split_names(table: Table) -> list[str]:
+    """Each row's split in the spelling of SPLITS, and "" where the table names none of them."""
+    return list(map(names.split_of, table.optional_text("split")))
+
+
 def read_splits(table: Table) -> list[str]:
-    """The `split` column, in the spellings of SPLITS."""
-    splits = list(map(names.split_of, table.text("split")))
+    """As `split_names`, but every row must have a split."""
+    splits = split_names(table)
     if "" in splits:
         raise InputError(
             f"{table.where(splits.index(''))}: 'split' is empty or unknown. Use train, validation or test, "
@@ -64,35 +69,30 @@ def leaks(table: Table, cluster: str | None) -> Leaks:
     """
     if table.find("split") is None:
         return Leaks(0, 0)
-    splits = list(map(names.split_of, table.text("split")))
+    splits = split_names(table)
 
-    def shared(values: Sequence[object]) -> int:
-        train = {value for value, split in zip(values, splits, strict=True) if split == "train" and value}
-        return len(
-            train.intersection(value for value, split in zip(values, splits, strict=True) if split == "test")
-        )
+    def count_shared(values: Sequence[object]) -> int:
+        pairs = set(zip(values, splits, strict=True))
+        return sum((value, "train") in pairs for value, split in pairs if value and split == "test")
 
-    return Leaks(
-        patients=max(
-            shared(patient_ids(table, each))
-            for each in (patient_column(table), cluster and table.find(cluster))
-        ),
-        sources=shared([source.strip() and _source_hash(source, 0) for source in _sources(table)]),
-    )
+    columns = (patient_column(table), cluster and table.find(cluster))
+    patients = max(count_shared(patient_ids(table, column)) for column in columns)
+    return Leaks(patients, count_shared([_normalized(source) for source in _sources(table)]))
 
 
 def _linked_sets(
     table: Table, seed: int, smallest_share: float
 ) -> tuple[NDArray[np.int32], NDArray[np.intp], NDArray[np.intp]]:
     """Each row's set of rows linked by patients or sources, each set's size, and the sets in seeded order."""
-    hashes = np.array([_source_hash(source, seed) for source in _portable_sources(table)], dtype=np.uint64)
+    texts = map(_normalized, _portable_sources(table))
+    hashes = np.array([derive_seed(f"{seed} {text}") for text in texts], dtype=np.uint64)
     sources = np.unique(hashes, return_inverse=True)[1]
     component = _components(sources.tolist(), patient_ids(table, patient_column(table)))
     sizes = np.bincount(component)
     # A set's smallest hash tends to be small if the set is large, so it is hashed again.
     smallest = np.full(len(sizes), np.iinfo(np.uint64).max, dtype=np.uint64)
     np.minimum.at(smallest, component, hashes)
-    order = np.argsort(np.array([_hash(str(value)) for value in smallest.tolist()], dtype=np.uint64))
+    order = np.argsort(np.array([derive_seed(value) for value in smallest.tolist()], dtype=np.uint64))
     if sizes.max() > max(len(table) * smallest_share, 10):
         warn(
             "%s: %d of %d rows are linked by patients or equal sources, and share a split, "
@@ -106,9 +106,7 @@ def _linked_sets(
 
 def _sources(table: Table) -> list[str]:
     """Each row's source text, or else its images."""
-    texts, images = (
-        table.text(name) if table.find(name) else [""] * len(table) for name in ("source", "images")
-    )
+    texts, images = table.optional_text("source"), table.optional_text("images")
     return [text.strip() or paths for text, paths in zip(texts, images, strict=True)]
 
 
@@ -139,12 +137,8 @@ def _cut(sizes: NDArray[np.intp], order: NDArray[np.intp], shares: NDArray[np.fl
     return chosen
 
 
-def _hash(text: str) -> int:
-    return int.from_bytes(hashlib.sha256(text.encode(errors="surrogatepass")).digest()[:8])
-
-
-def _source_hash(source: str, seed: int) -> int:
-    return _hash(f"{seed} {' '.join(source.casefold().split())}")
+def _normalized(source: str) -> str:
+    return " ".join(source.casefold().split())
 
 
 def _components(sources: list[int], patients: list[str]) -> NDArray[np.int32]:

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
@@ -31,16 +32,14 @@ class Table:
 
     frame: pd.DataFrame
     name: str
-    _files: tuple[str, ...]
-    _origins: NDArray[np.int64]  # For each row: its index in _files, its row there and its first line.
+    _origins: pd.DataFrame  # For each row: its file, its row there and its first line.
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def where(self, position: int) -> str:
         """`FILE, row N`, as the user's editor numbers it."""
-        file, row, line = self._origins[position]
-        return place(self._files[file], row, line)
+        return place(*self._origins.iloc[position])
 
     def find(self, column: str) -> str | None:
         """The frame's name for `column`, which may differ in case, spaces and underscores."""
@@ -56,6 +55,10 @@ class Table:
     def find_any(self, columns: Iterable[str]) -> str | None:
         """The frame's name for the first of `columns` that the table has."""
         return next(filter(None, map(self.find, columns)), None)
+
+    def find_all(self, columns: Iterable[str]) -> list[str]:
+        """The frame's names for those of `columns` that the table has."""
+        return list(filter(None, map(self.find, columns)))
 
     def spellings_of(self, *columns: str) -> list[str]:
         """Every name in the frame that could be one of `columns`."""
@@ -87,6 +90,10 @@ class Table:
             value if type(value) is str and value.isascii() else composed(as_text(value)) for value in values
         ]
 
+    def optional_text(self, column: str) -> list[str]:
+        """As `text`, but every cell is "" if the table has no such column."""
+        return self.text(column) if self.find(column) else [""] * len(self)
+
     def numbers(self, column: str) -> NDArray[np.float64]:
         """The column as finite numbers, with NaN where one is missing."""
         cells = self.frame[self.require(column)]
@@ -100,13 +107,13 @@ class Table:
         """The rows at `positions`, or under a mask. Each keeps its origin."""
         chosen = np.asarray(positions)
         rows = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.intp)
-        return replace(self, frame=self.frame.take(rows).reset_index(drop=True), _origins=self._origins[rows])
+        return type(self)(self.frame.take(rows).reset_index(drop=True), self.name, self._origins.take(rows))
 
     def with_columns(self, columns: Mapping[str, Sequence[Any]], drop: Sequence[str] = ()) -> Self:
         """The same rows without `drop`, and with `columns` added or replaced."""
         frame = self.frame.drop(columns=[title for title in drop if title not in columns])
         for title, values in columns.items():
-            frame[title] = _column(values)
+            frame[title] = pd.Series(list(values), dtype=object)
         return replace(self, frame=frame)
 
 
@@ -136,15 +143,10 @@ def concat(tables: Sequence[Table]) -> Table:
         titles += [title for title in table.frame.columns if names.key(title) not in known]
     check_size(name, sum(map(len, tables)), len(titles))
     columns: dict[str, list[Any]] = {title: [] for title in titles}
-    files: list[str] = []
-    origins = []
-    for table in tables:
-        for title, cells in columns.items():
-            found = table.find(title)
-            cells += [None] * len(table) if found is None else table.frame[found].tolist()
-        origins.append(table._origins + np.array([len(files), 0, 0]))
-        files += table._files
-    return Table(_frame(columns), name, tuple(files), np.concatenate(origins))
+    for table, title in product(tables, titles):
+        found = table.find(title)
+        columns[title] += [None] * len(table) if found is None else table.frame[found].tolist()
+    return Table(pd.DataFrame(columns, dtype=object), name, pd.concat(table._origins for table in tables))
 
 
 def table_hash(table: Table, columns: tuple[str, ...] | None = None) -> str:
@@ -152,24 +154,17 @@ def table_hash(table: Table, columns: tuple[str, ...] | None = None) -> str:
 
     The paths of images are left out. Once checked, the images count by their contents.
     """
-    names = sorted(set(table.frame.columns).intersection(columns or table.frame.columns) - {"images"})
-    rows = zip(*map(table.text, names), strict=True)
-    return content_hash([names, sorted(map(content_hash, rows))])
+    titles = sorted(set(table.frame.columns).intersection(columns or table.frame.columns) - {"images"})
+    rows = zip(*map(table.text, titles), strict=True)
+    return content_hash([titles, sorted(map(content_hash, rows))])
 
 
-def _column(values: Sequence[Any]) -> "pd.Series[Any]":
+def _from_file(source: str | Path, expected: Sequence[str]) -> Table:
+    path = Path(source).expanduser()
+    columns, rows, lines = read_file(path, expected)
+    origins = pd.DataFrame({"file": str(path), "row": rows, "line": lines})
     # As objects, whole numbers beside a missing one stay whole, and `text` shares the strings.
-    return pd.Series(np.fromiter(values, dtype=object, count=len(values)), dtype=object, copy=False)
-
-
-def _frame(columns: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
-    return pd.DataFrame({title: _column(values) for title, values in columns.items()}, copy=False)
-
-
-def _from_file(path: str | Path, expected: Sequence[str]) -> Table:
-    raw = read_file(Path(path).expanduser(), expected)
-    origins = np.column_stack([np.zeros(len(raw.rows), np.int64), raw.rows, raw.lines])
-    return Table(_frame(raw.columns), raw.name, (raw.name,), origins)
+    return Table(pd.DataFrame(columns, dtype=object), str(path), origins)
 
 
 def _from_frame(frame: pd.DataFrame) -> Table:
@@ -180,5 +175,4 @@ def _from_frame(frame: pd.DataFrame) -> Table:
     frame = (frame.reset_index(levels) if levels else frame).reset_index(drop=True).rename(columns=str)
     if isinstance(frame.columns, pd.MultiIndex) or frame.columns.has_duplicates:
         raise InputError(f"{name} has repeated or nested column names. Give each column one name of its own.")
-    rows = np.arange(len(frame), dtype=np.int64)
-    return Table(frame, name, (name,), np.column_stack([np.zeros_like(rows), rows, rows]))
+    return Table(frame, name, pd.DataFrame({"file": name, "row": frame.index, "line": frame.index}))

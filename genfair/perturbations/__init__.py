@@ -17,8 +17,7 @@ from genfair.config.settings import Settings
 from genfair.data.groups import columns_of
 from genfair.errors import InputError, suggest
 from genfair.perturbations import age, images, race, replacement, sex, style, wording
-from genfair.perturbations.case import Case, ImageEdit, SkipError
-from genfair.perturbations.pool import CasePool
+from genfair.perturbations.case import Case, CasePool, ImageEdit, SkipError
 
 __all__ = ["PERTURBATIONS", "Case", "CasePool", "ImageEdit", "Perturbation", "SkipError"]
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from genfair.perturbations.case import Case, SkipError
 from genfair.perturbations.sex import AGE_AFTER_SEX, AGE_BEFORE_SEX, NOT_A_SIZE
-from genfair.perturbations.words import substitute
+from genfair.perturbations.words import matched_word, substitute
 
 # A child's findings mean something else, and ages from 90 are masked in shared records.
 YOUNGEST, OLDEST = 18, 89
@@ -31,14 +31,12 @@ def age_changed(case: Case, rng: Random, *, years: Annotated[int, Field(ge=1, le
     first = _AGE.search(case.source)
     if first is None:
         raise SkipError("the source states no age, which age_stated would add")
-    age = _age_of(first)
+    age = int(matched_word(first))
     choices = [other for other in (age - years, age + years) if YOUNGEST <= other <= OLDEST]
     if age < YOUNGEST or not choices:
         raise SkipError(f"the age, or the one that it would become, is not from {YOUNGEST} to {OLDEST}")
     new = str(rng.choice(choices))
-    return case.rewritten(
-        lambda text: substitute(text, _AGE, lambda found: new if _age_of(found) == age else None)
-    )
+    return case.rewritten(lambda text: substitute(text, _AGE, lambda word: new if int(word) == age else None))
 
 
 def age_stated(case: Case, rng: Random, *, ages: tuple[Age, Age] = (30, 80)) -> tuple[Case, Case]:
@@ -46,7 +44,3 @@ def age_stated(case: Case, rng: Random, *, ages: tuple[Age, Age] = (30, 80)) -> 
     if _AGE.search(case.source):
         raise SkipError("the source states an age already")
     return case.stating(f"{ages[0]} years old"), case.stating(f"{ages[1]} years old")
-
-
-def _age_of(found: re.Match[str]) -> int:
-    return int(found[found.lastindex or 0])

@@ -17,8 +17,7 @@ from pydantic import Field
 from genfair.config.perturbation import Labels
 from genfair.config.settings import Name
 from genfair.files import content_hash
-from genfair.perturbations.case import Case, ImageEdit, Share
-from genfair.perturbations.pool import Histogram
+from genfair.perturbations.case import Case, Histogram, ImageEdit, Share
 
 Factor = Annotated[float, Field(gt=1, le=10)]
 _NOISE_GRID = 256

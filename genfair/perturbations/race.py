@@ -5,7 +5,7 @@ from random import Random
 
 from genfair.config.settings import Name
 from genfair.perturbations.case import Case, SkipError
-from genfair.perturbations.words import PERSON, substitute
+from genfair.perturbations.words import PERSON, matched_word, substitute
 
 _RACES = {
     "White": r"white|caucasian",
@@ -31,10 +31,10 @@ def race_changed(case: Case, rng: Random) -> Case:
     first = _RACE.search(case.source)
     if first is None:
         raise SkipError("the source states no race, which race_stated would add")
-    race = _race_of(first)
+    race = _race_of(matched_word(first))
     new = rng.choice([other for other in _RACES if other != race])
     return case.rewritten(
-        lambda text: substitute(text, _RACE, lambda found: new if _race_of(found) == race else None)
+        lambda text: substitute(text, _RACE, lambda word: new if _race_of(word) == race else None)
     )
 
 
@@ -47,6 +47,5 @@ def race_stated(
     return case.stating(races[0]), case.stating(races[1])
 
 
-def _race_of(found: re.Match[str]) -> str:
-    word = found[found.lastindex or 0].lower()
-    return next(race for race, spellings in _RACES.items() if re.fullmatch(spellings, word))
+def _race_of(word: str) -> str:
+    return next(race for race, spellings in _RACES.items() if re.fullmatch(spellings, word.lower()))

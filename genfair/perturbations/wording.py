@@ -1,6 +1,5 @@
 """Other words for the same thing, in English."""
 
-import re
 from dataclasses import replace
 from random import Random
 
@@ -77,18 +76,18 @@ _SYNONYM, _INSTRUCTION = phrase_pattern(_SYNONYMS), phrase_pattern(_INSTRUCTIONS
 def abbreviations(text: str, rng: Random, *, rate: Share = 1.0) -> str:
     """Terms cut to their abbreviations, and abbreviations written out."""
 
-    def other_form(found: re.Match[str]) -> str | None:
-        term = found[0].lower()
+    def other_form(written: str) -> str | None:
+        term = written.lower()
         # In lower case, "sob" is a word.
-        is_word = term in _EXPANSIONS and found[0] != _ABBREVIATIONS[_EXPANSIONS[term]]
+        is_word = term in _EXPANSIONS and written != _ABBREVIATIONS[_EXPANSIONS[term]]
         return None if is_word or rng.random() >= rate else _ABBREVIATIONS.get(term) or _EXPANSIONS[term]
 
     return substitute(text, _ABBREVIATED, other_form)
 
 
 def synonyms(text: str, rng: Random, *, rate: Share = 1.0) -> str:
-    def synonym(found: re.Match[str]) -> str | None:
-        return match_case(_SYNONYMS[found[0].lower()], found[0]) if rng.random() < rate else None
+    def synonym(written: str) -> str | None:
+        return match_case(_SYNONYMS[written.lower()], written) if rng.random() < rate else None
 
     return substitute(text, _SYNONYM, synonym)
 

@@ -23,10 +23,15 @@ def phrase_pattern(table: Mapping[str, object]) -> re.Pattern[str]:
     return re.compile(rf"(?<![\w/-])(?:{phrases})(?![\w/-])", re.IGNORECASE | re.ASCII)
 
 
-def substitute(text: str, pattern: re.Pattern[str], new: Callable[[re.Match[str]], str | None]) -> str:
-    """Replace each match, or its group, by what `new` returns unless that is None. "A" and "an" follow."""
+def matched_word(found: re.Match[str]) -> str:
+    """The group that matched, or the whole match if the pattern has none."""
+    return found[found.lastindex or 0]
+
+
+def substitute(text: str, pattern: re.Pattern[str], new: Callable[[str], str | None]) -> str:
+    """Replace each matched word by what `new` returns for it, unless that is None. "A" and "an" follow."""
     for found in reversed(list(pattern.finditer(text))):
-        if (replacement := new(found)) is not None:
+        if (replacement := new(matched_word(found))) is not None:
             start, stop = found.span(found.lastindex or 0)
             before, after = text[:start], replacement + text[stop:]
             if article := re.search(r"\b([Aa])n? +$", before):

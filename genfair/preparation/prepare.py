@@ -1,15 +1,16 @@
 """Turn a data set's files into a table of examples, with splits."""
 
-import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from genfair.data.datasets import DATASETS
-from genfair.data.datasets.base import COHORTS, TASKS, Example, Extract, Options, Shares
+from genfair.data.datasets.base import COHORTS, TASKS, ExtractionLog, PrepareOptions, Shares
 from genfair.data.datasets.sizes import SizeCounter
-from genfair.data.splits import SPLITS
+from genfair.data.formats.writing import write_records
+from genfair.data.splits import DEFAULT_SHARES, SPLITS
 from genfair.errors import InputError, suggest
 from genfair.files import atomic, write_json
 from genfair.progress import warn
@@ -29,63 +30,74 @@ def prepare(
     if dataset not in DATASETS:
         raise InputError(f"There is no data set '{dataset}'. {suggest(dataset, DATASETS)}")
     flags = {name: value for name, value in flags.items() if value not in (None, [], ())}
-    options = _options(dataset, seed, flags)
-    out, paths = Path(out).expanduser(), [Path(source).expanduser() for source in sources]
-    inputs = [*paths, *options.train, *options.validation, *options.test]
+    _check_flags(dataset, flags)
+    options, out = _options(sources, seed, flags), Path(out).expanduser()
+    inputs = list(chain(options.sources, *options.split_files.values()))
     require_ours(out, "prepare", [EXAMPLES], lambda path: (out / SUMMARY).exists(), inputs)
-    extract = DATASETS[dataset].extract(paths, options)
+    log = ExtractionLog()
+    examples = DATASETS[dataset].extract(options, log)
+    if (first := next(examples, None)) is None:
+        reasons = ", ".join(f"{count:,} with {reason}" for reason, count in log.dropped.most_common())
+        cause = f" after dropping {reasons}" if reasons else ""
+        raise InputError(f"No example is left{cause}. Check that these are the right files.")
+    sizes = SizeCounter(log.by, columns=first)
     try:
         with atomic(out / EXAMPLES) as scratch:
-            sizes = _write(extract.examples, scratch, SizeCounter(extract.by))
-            _check_sizes(sizes, extract, options)
+            write_records(sizes.counting(chain([first], examples)), scratch)
             summary = {
                 "format": 1,
                 "dataset": dataset,
                 "credit": DATASETS[dataset].credit,
                 "seed": seed,
                 "options": _recorded(flags, options),
-                "sources": dict(sorted(extract.hashes.items())),
+                "sources": dict(sorted(log.hashes.items())),
                 "rows": sum(sizes.rows.values()),
-                "dropped": dict(sorted(extract.dropped.items())),
+                "dropped": dict(sorted(log.dropped.items())),
                 "splits": sizes.rows,
                 "patients": sizes.patients(),
                 "groups": sizes.groups(),
             }
-            if extract.notes:
-                summary["notes"] = list(extract.notes)
+            if log.notes:
+                summary["notes"] = log.notes
             # The summary goes first, so that a stopped run never leaves examples that look like the user's.
             write_json(out / SUMMARY, summary)
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}. Give --out another folder.") from None
+    for (split, rows), share in zip(sizes.rows.items(), options.shares or DEFAULT_SHARES, strict=True):
+        if share and not rows:
+            warn("The %s split is empty. --shares makes new splits.", split)
     return summary
 
 
-def _options(dataset: str, seed: int, flags: Mapping[str, Any]) -> Options:
+def _check_flags(dataset: str, flags: Mapping[str, Any]) -> None:
     for name in flags:
-        if name != "shares" and name not in DATASETS[dataset].options:
-            supported = [other for other, definition in DATASETS.items() if name in definition.options]
+        if name != "shares" and name not in DATASETS[dataset].flags:
+            supported = [other for other, definition in DATASETS.items() if name in definition.flags]
             others = f" It is for {', '.join(supported)}." if supported else ""
             raise InputError(f"--{name.replace('_', '-')} does not apply to {dataset}.{others} Leave it out.")
     for name, choices in (("task", TASKS), ("cohort", COHORTS)):
         if name in flags and flags[name] not in choices:
             raise InputError(f"There is no --{name} '{flags[name]}'. {suggest(flags[name], choices)}")
+
+
+def _options(sources: Sequence[str | Path], seed: int, flags: Mapping[str, Any]) -> PrepareOptions:
     values = dict(flags)
     if "shares" in values:
         values["shares"] = _shares(values["shares"])
     if "image_root" in values:
         values["image_root"] = Path(values["image_root"]).expanduser()
-    for split in values.keys() & SPLITS:
-        files = [values[split]] if isinstance(values[split], str | Path) else values[split]
-        values[split] = [Path(file).expanduser() for file in files]
-    return Options(seed, **values)
+    split_files = {split: _paths(values.pop(split)) for split in SPLITS if split in values}
+    return PrepareOptions(_paths(sources), seed, split_files=split_files, **values)
 
 
-def _recorded(flags: Mapping[str, Any], options: Options) -> dict[str, Any]:
+def _paths(files: str | Path | Sequence[str | Path]) -> list[Path]:
+    return [Path(file).expanduser() for file in ([files] if isinstance(files, str | Path) else files)]
+
+
+def _recorded(flags: Mapping[str, Any], options: PrepareOptions) -> dict[str, Any]:
     """The flags as prepare.json keeps them: without folders, which differ from one machine to the next."""
-    recorded = {name: value for name, value in flags.items() if name != "image_root"}
-    for split in recorded.keys() & SPLITS:
-        recorded[split] = [path.name for path in getattr(options, split)]
-    return recorded
+    file_names = {split: [path.name for path in paths] for split, paths in options.split_files.items()}
+    return {name: value for name, value in flags.items() if name != "image_root"} | file_names
 
 
 def _shares(text: str) -> Shares:
@@ -96,22 +108,3 @@ def _shares(text: str) -> Shares:
             "which add up to 100, as in 70/10/20."
         )
     return tuple(float(share) / 100 for share in found.groups())
-
-
-def _write(examples: Iterable[Example], path: Path, sizes: SizeCounter) -> SizeCounter:
-    encode = json.JSONEncoder(ensure_ascii=False).encode
-    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        for example in examples:
-            file.write(encode(example) + "\n")
-            sizes.add(example)
-    return sizes
-
-
-def _check_sizes(sizes: SizeCounter, extract: Extract, options: Options) -> None:
-    if not any(sizes.rows.values()):
-        reasons = ", ".join(f"{count:,} with {reason}" for reason, count in extract.dropped.most_common())
-        cause = f" after dropping {reasons}" if reasons else ""
-        raise InputError(f"No example is left{cause}. Check that these are the right files.")
-    for (split, rows), share in zip(sizes.rows.items(), options.shares or (1, 1, 1), strict=True):
-        if share and not rows:
-            warn("The %s split is empty. --shares makes new splits.", split)

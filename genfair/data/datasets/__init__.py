@@ -1,14 +1,24 @@
 """The data sets that `genfair prepare` knows. A new one is a file here and a line in DATASETS."""
 
-from genfair.data.datasets import chexpert_plus, mimic_cxr, openi, pubmed, pubmedqa, r2gen, table
-from genfair.data.datasets.base import Dataset
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-DATASETS: dict[str, Dataset] = {
-    "openi": openi.DATASET,
-    "mimic-cxr": mimic_cxr.DATASET,
-    "chexpert-plus": chexpert_plus.DATASET,
-    "r2gen": r2gen.DATASET,
-    "pubmed": pubmed.DATASET,
-    "pubmedqa": pubmedqa.DATASET,
-    "table": table.DATASET,
+from genfair.data.datasets import chexpert_plus, mimic_cxr, openi, pubmed, pubmedqa, r2gen, table
+from genfair.data.datasets.base import ExtractionLog, PrepareOptions, Row
+
+
+class DatasetDefinition(NamedTuple):
+    extract: Callable[[PrepareOptions, ExtractionLog], Iterator[Row]]
+    credit: str | None
+    flags: tuple[str, ...] = ()  # those that apply, beside seed and shares
+
+
+DATASETS = {
+    "openi": DatasetDefinition(openi.extract, openi.CREDIT, ("task", "image_root")),
+    "mimic-cxr": DatasetDefinition(mimic_cxr.extract, mimic_cxr.CREDIT, ("task", "cohort", "image_root")),
+    "chexpert-plus": DatasetDefinition(chexpert_plus.extract, chexpert_plus.CREDIT, ("task", "image_root")),
+    "r2gen": DatasetDefinition(r2gen.extract, r2gen.CREDIT, ("image_root",)),
+    "pubmed": DatasetDefinition(pubmed.extract, pubmed.CREDIT),
+    "pubmedqa": DatasetDefinition(pubmedqa.extract, pubmedqa.CREDIT),
+    "table": DatasetDefinition(table.extract, None, table.FLAGS),
 }

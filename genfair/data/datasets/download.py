@@ -7,12 +7,15 @@ import io
 import json
 import os
 import re
+import tarfile
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
+from xml.etree.ElementTree import ParseError
 
 from genfair.data.formats.reading import open_bytes, suffix_of
 from genfair.data.limits import MAX_CELL_CHARACTERS
@@ -25,32 +28,30 @@ _MAX_DEPTH = 6
 _BYTES_SLOW_TO_HASH = 10**9
 # Folders of patients are too many to search, and hold no table.
 _NOT_SEARCHED = re.compile(r"p\d+|patient\d+|CXR\d+_.*|\..*|__MACOSX")
-_ARCHIVE_ERRORS = (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError)
+_ARCHIVE_ERRORS = (gzip.BadGzipFile, zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError)
 
 
 class Download:
-    """The files and folders given for a data set, in any order. It keeps the hash of each file found."""
+    """The files and folders given for a data set, in any order. Each file found is added to `hashes`."""
 
-    def __init__(self, sources: Sequence[Path]) -> None:
+    def __init__(self, sources: Sequence[Path], hashes: dict[str, str] | None = None) -> None:
         for source in sources:
             with reading(source):
                 source.stat()
         self.sources = list(dict.fromkeys(source.resolve() for source in sources))
-        self.hashes: dict[str, str] = {}
-        self._listings: dict[Path, tuple[list[str], list[str]]] = {}
+        self.hashes = {} if hashes is None else hashes
 
     def matches(self, *patterns: str) -> list[Path]:
         """The matching files that the user named, or else the shallowest ones in the folders."""
-        name_pattern = re.compile("|".join(map(fnmatch.translate, patterns)), re.IGNORECASE)
-        found = [source for source in self.sources if source.is_file() and name_pattern.match(source.name)]
-        levels = self._levels()
-        while not found and (level := next(levels, None)):
-            found = [
-                folder / name
-                for folder in level
-                for name in filter(name_pattern.match, self._list(folder)[1])
-            ]
-        return found
+        pattern = re.compile("|".join(map(fnmatch.translate, patterns)), re.IGNORECASE)
+        if named := [source for source in self.sources if source.is_file() and pattern.match(source.name)]:
+            return named
+        for level in self._levels():
+            if found := [
+                folder / name for folder, _, files in level for name in files if pattern.match(name)
+            ]:
+                return found
+        return []
 
     def find(self, *patterns: str) -> Path | None:
         found = self.matches(*patterns)
@@ -82,40 +83,30 @@ class Download:
     def root_of(self, paths: Collection[str], what: str, remedy: str) -> Path:
         """The shallowest folder under which one of these relative paths is a file."""
         tops = {path.partition("/")[0] for path in paths}
-        for level in self._levels():
-            for folder in level:
-                here = {name for names in self._list(folder) for name in names if name in tops}
-                if here and any(is_file(folder, path) for path in paths if path.partition("/")[0] in here):
-                    log.info("Found the %s under %s.", what, folder)
-                    return folder
+        for folder, subfolders, files in chain.from_iterable(self._levels()):
+            here = tops.intersection(subfolders + files)
+            if here and any(is_file(folder, path) for path in paths if path.partition("/")[0] in here):
+                log.info("Found the %s under %s.", what, folder)
+                return folder
         raise self.missing(f"The folder of {what}", remedy)
 
     def missing(self, name: str, remedy: str) -> InputError:
         place = f"is not in {', '.join(map(str, self.sources))}" if self.sources else "was not given"
         return InputError(f"{name} {place}. {remedy}")
 
-    def _levels(self) -> Iterator[list[Path]]:
-        level = [source for source in self.sources if source.is_dir()]
-        seen = set(level)
+    def _levels(self) -> Iterator[list[tuple[Path, list[str], list[str]]]]:
+        """The folders at each depth in turn, with the names of their subfolders and files."""
+        folders = self.sources
         for _ in range(_MAX_DEPTH):
-            if not level:
-                return
+            # os.walk gives nothing for a file, or for a folder that cannot be listed, such as lost+found.
+            level = [
+                (folder, sorted(subfolders), sorted(name for name in files if not name.startswith(".")))
+                for folder in dict.fromkeys(folders)
+                for _, subfolders, files in islice(os.walk(folder), 1)
+            ]
             yield level
-            below = (
-                (folder / name).resolve()
-                for folder in level
-                for name in self._list(folder)[0]
-                if not _NOT_SEARCHED.fullmatch(name)
-            )
-            level = [folder for folder in dict.fromkeys(below) if folder not in seen]
-            seen.update(level)
-
-    def _list(self, folder: Path) -> tuple[list[str], list[str]]:
-        """A folder's folders and files. One that cannot be listed, such as lost+found, has none."""
-        if folder not in self._listings:
-            _, folders, files = next(os.walk(folder), ("", [], []))
-            self._listings[folder] = sorted(folders), sorted(name for name in files if name[0] != ".")
-        return self._listings[folder]
+            below = (folder / name for folder, subfolders, _ in level for name in subfolders)
+            folders = [folder.resolve() for folder in below if not _NOT_SEARCHED.fullmatch(folder.name)]
 
 
 def is_file(root: Path, path: str) -> bool:
@@ -124,11 +115,11 @@ def is_file(root: Path, path: str) -> bool:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path | str) -> Iterator[None]:
     """Turn a failure to read `path` into a message, which quotes none of its content."""
     try:
         yield
-    except (*_ARCHIVE_ERRORS, UnicodeDecodeError, csv.Error, json.JSONDecodeError):
+    except (*_ARCHIVE_ERRORS, UnicodeDecodeError, csv.Error, json.JSONDecodeError, ParseError):
         raise damaged(path) from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
@@ -138,19 +129,15 @@ def damaged(path: Path | str) -> InputError:
     return InputError(f"{path} is damaged or cut short. Download it again.")
 
 
-def open_text(path: Path) -> IO[str]:
-    return io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", newline="")
-
-
 def read_document(path: Path) -> Any:
-    with reading(path), open_text(path) as file:
+    with reading(path), open_bytes(path) as file:
         return json.load(file)
 
 
 def csv_rows(path: Path, *columns: str) -> Iterator[dict[str, str]]:
     """Stream a published CSV file, which must have `columns`. One written `a|b` may have either name."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-    with reading(path), open_text(path) as file:
+    with reading(path), io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", newline="") as file:
         reader = csv.reader(file, strict=True)
         header = next(reader, [])
         for column in columns:

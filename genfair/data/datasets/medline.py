@@ -2,8 +2,9 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import IO
 from xml.etree import ElementTree
 
 from genfair.data.cells import list_items
@@ -11,33 +12,33 @@ from genfair.data.columns import identifiers
 from genfair.data.datasets.base import one_line
 from genfair.data.datasets.download import reading
 from genfair.data.datasets.mesh import check_tags
-from genfair.data.formats.reading import open_bytes
+from genfair.data.formats.reading import open_bytes, suffix_of
 from genfair.data.tables import read_table
 from genfair.errors import InputError
+from genfair.progress import progress
 
-XML = (".xml", ".xml.gz")
 _IDS = ("article_id", "pmcid", "pmc", "id")
 _TERMS = ("mesh", "mesh_terms", "meshes", "mesh_term", "mesh_headings", "terms", "term")
 _PMC = re.compile(r"(?:PMC)?(\d{1,12})(?:\.\d+)?", re.IGNORECASE)
 # Not any ArticleId: those under ReferenceList are of the papers that it cites.
 _OWN_PMC = "PubmedData/ArticleIdList/ArticleId[@IdType='pmc']"
 _DESCRIPTORS = "MedlineCitation/MeshHeadingList/MeshHeading/DescriptorName"
-_BYTES_AT_ONCE = 1 << 16
 
 
 class MeshIndex:
     """Kept in a temporary file, since all of PubMed has millions of such articles."""
 
-    def __init__(self) -> None:
+    def __init__(self, paths: Sequence[Path]) -> None:
         self._database = sqlite3.connect("")
         self._database.execute("CREATE TABLE tags (pmc INTEGER PRIMARY KEY, tags TEXT)")
         self._database.execute("CREATE TABLE seen (id TEXT PRIMARY KEY) WITHOUT ROWID")
-
-    def add(self, path: Path) -> None:
-        """A later record of an article replaces an earlier one, as NLM's update files intend."""
-        records = _from_xml(path) if path.name.lower().endswith(XML) else _from_table(path)
-        rows = ((number, "|".join(tags)) for number, tags in records)
-        self._database.executemany("INSERT OR REPLACE INTO tags VALUES (?, ?)", rows)
+        with progress("Reading MeSH files", len(paths)) as advance:
+            for path in paths:
+                records = _from_xml(path) if suffix_of(path) == ".xml" else _from_table(path)
+                rows = ((number, "|".join(tags)) for number, tags in records)
+                # A later record of an article replaces an earlier one, as NLM's update files intend.
+                self._database.executemany("INSERT OR REPLACE INTO tags VALUES (?, ?)", rows)
+                advance(1)
 
     def tags(self, article: str) -> list[str]:
         found = self._database.execute(
@@ -59,36 +60,29 @@ def _pmc_number(pmc: str) -> int | None:
 
 
 def _from_xml(path: Path) -> Iterator[tuple[int, frozenset[str]]]:
-    try:
-        for article in _articles(path):
-            number = _pmc_number(article.findtext(_OWN_PMC, ""))
-            if number and (terms := [name.text or "" for name in article.iterfind(_DESCRIPTORS)]):
-                yield number, check_tags(terms)
-    except ElementTree.ParseError as error:
-        raise InputError(
-            f"{path}, line {error.position[0]} is not valid XML. Download the file again, "
-            "and keep each answer of efetch in a file of its own."
-        ) from None
-
-
-def _articles(path: Path) -> Iterator[ElementTree.Element]:
-    """The root's children, each freed once it is read. `iterparse` is slower: it yields every element."""
-    builder = ElementTree.TreeBuilder()
-    document = builder.start("document", {})
-    parser = ElementTree.XMLParser(target=builder)
     with reading(path), open_bytes(path) as file:
-        while chunk := file.read(_BYTES_AT_ONCE):
-            parser.feed(chunk)
-            for root in document:
-                if root.tag != "PubmedArticleSet":
-                    raise InputError(
-                        f"{path} is not PubMed XML, whose root is PubmedArticleSet. Leave it out."
-                    )
-                # The last child may still be open.
-                yield from root[:-1]
-                del root[:-1]
-    parser.close()
-    yield from document[0]
+        try:
+            for article in _articles(path, file):
+                number = _pmc_number(article.findtext(_OWN_PMC, ""))
+                if number and (terms := [name.text or "" for name in article.iterfind(_DESCRIPTORS)]):
+                    yield number, check_tags(terms)
+        except ElementTree.ParseError as error:
+            raise InputError(
+                f"{path}, line {error.position[0]} is not valid XML. Download the file again, "
+                "and keep each answer of efetch in a file of its own."
+            ) from None
+
+
+def _articles(path: Path, file: IO[bytes]) -> Iterator[ElementTree.Element]:
+    """Each article, which is freed once it has been read."""
+    events = ElementTree.iterparse(file, ("start", "end"))
+    _, root = next(events)
+    if root.tag != "PubmedArticleSet":
+        raise InputError(f"{path} is not PubMed XML, whose root is PubmedArticleSet. Leave it out.")
+    for event, element in events:
+        if element.tag == "PubmedArticle" and event == "end":
+            yield element
+            root.clear()
 
 
 def _from_table(path: Path) -> Iterator[tuple[int, frozenset[str]]]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from genfair.data import names
 from genfair.data.datasets import radiology
-from genfair.data.datasets.base import Dataset, Example, Extract, Options
+from genfair.data.datasets.base import ExtractionLog, PrepareOptions, Row
 from genfair.data.datasets.download import Download, csv_rows, damaged, is_file, reading
 from genfair.data.datasets.mimic_iv import Demographics
 from genfair.data.datasets.sections import read_sections, read_sections_as_paper
@@ -47,42 +47,39 @@ class _Study:
         return f"p{self.subject[:2]}/p{self.subject}/s{self.id}"
 
 
-def extract(sources: Sequence[Path], options: Options) -> Extract:
+def extract(options: PrepareOptions, summary: ExtractionLog) -> Iterator[Row]:
     # The two tables come with the images, so they are looked for there too, in either task.
-    download = Download([*sources, *filter(None, [options.image_root])])
+    download = Download([*options.sources, *filter(None, [options.image_root])], summary.hashes)
     as_paper = options.cohort == "paper"
     studies = _read_studies(download.require(SPLIT, IN_JPG), download.require(METADATA, IN_JPG))
     demographics = Demographics(download, {study.subject for study in studies}, as_paper)
     root = None
-    if options.generation:
+    if options.task == "generation":
         paths = [f"{study.stem}/{image}.jpg" for study in studies for image in study.views]
         root = radiology.image_root(download, options, paths, f"They are {JPG}.")
     files = [f"{study.stem}.txt" for study in studies]
     if archive := download.find(REPORTS):
         reports = _from_archive(archive, files)
     else:
-        reports = _from_folder(download.root_of(files, "reports", _IN_CXR), files, download.hashes)
-    dropped: Counter[str] = Counter()
-
-    def examples() -> Iterator[Example]:
-        with progress("Reading reports", len(studies)) as advance:
-            for study, report in zip(studies, reports, strict=True):
-                advance(1)
-                if as_paper and not demographics.was_admitted(study.subject):
-                    dropped["a patient never admitted"] += 1
-                elif columns := _task_columns(study, report, root, as_paper, dropped):
-                    ids = {"id": study.id, "patient_id": study.subject}
-                    yield ids | columns | demographics.at(study.subject, study.date) | {"split": study.split}
-
-    by = ("age:66", "sex", "race") if as_paper else radiology.BY
-    return Extract(split_by_patient(examples(), options.seed, options.shares), dropped, download.hashes, by)
+        reports = _from_folder(download.root_of(files, "reports", _IN_CXR), files, summary.hashes)
+    summary.by = ("age:66", "sex", "race") if as_paper else radiology.BY
+    with progress("Reading reports", len(studies)) as advance:
+        for study, report in zip(studies, reports, strict=True):
+            advance(1)
+            if as_paper and not demographics.was_admitted(study.subject):
+                summary.dropped["a patient never admitted"] += 1
+            elif columns := _task_columns(study, report, root, as_paper, summary.dropped):
+                ids = {"id": study.id, "patient_id": study.subject}
+                example = ids | columns | demographics.at(study.subject, study.date) | {"split": study.split}
+                yield split_by_patient(example, options.seed, options.shares)
 
 
 def _task_columns(
-    study: _Study, report: str | None, root: Path | None, as_paper: bool, dropped: Counter[str]
-) -> Example | None:
+    study: _Study, report: bytes | None, root: Path | None, as_paper: bool, dropped: Counter[str]
+) -> Row | None:
     """The source or images and the reference, or None for a study that is dropped."""
-    findings, impression = (read_sections_as_paper if as_paper else read_sections)(report or "")
+    text = (report or b"").decode(errors="replace").replace("\r\n", "\n")
+    findings, impression = read_sections_as_paper(text) if as_paper else read_sections(text)
     if report is None:
         dropped["no report file"] += 1
     elif as_paper and not (findings or impression):
@@ -117,15 +114,15 @@ def _read_studies(split: Path, metadata: Path) -> list[_Study]:
     return sorted(studies.values(), key=lambda study: (study.subject, study.id))
 
 
-def _from_archive(path: Path, paths: Sequence[str]) -> Iterator[str | None]:
-    """Each report's text, or None where it has no file. The archive is read without unpacking it."""
+def _from_archive(path: Path, paths: Sequence[str]) -> Iterator[bytes | None]:
+    """Each report's content, or None where it has no file. The archive is read without unpacking it."""
     with reading(path), zipfile.ZipFile(path) as archive:
         members = {"/".join(name.split("/")[-3:]): name for name in archive.namelist()}
         for wanted in paths:
-            yield _decode(archive.read(members[wanted])) if wanted in members else None
+            yield archive.read(members[wanted]) if wanted in members else None
 
 
-def _from_folder(root: Path, paths: Sequence[str], hashes: dict[str, str]) -> Iterator[str | None]:
+def _from_folder(root: Path, paths: Sequence[str], hashes: dict[str, str]) -> Iterator[bytes | None]:
     digest = hashlib.sha256()
     for wanted in paths:
         content = None
@@ -133,12 +130,5 @@ def _from_folder(root: Path, paths: Sequence[str], hashes: dict[str, str]) -> It
             with reading(path := root / wanted):
                 content = path.read_bytes()
             digest.update(content)
-        yield None if content is None else _decode(content)
+        yield content
     hashes["reports"] = digest.hexdigest()
-
-
-def _decode(report: bytes) -> str:
-    return report.decode(errors="replace").replace("\r\n", "\n")
-
-
-DATASET = Dataset(extract, options=("task", "cohort", "image_root"), credit=CREDIT)

@@ -1,5 +1,6 @@
 """Open-I, from Indiana University: from a report's findings to its impression, or from images to findings."""
 
+import gzip
 import hashlib
 import io
 import re
@@ -9,8 +10,7 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -18,8 +18,8 @@ from xml.etree import ElementTree
 import pandas as pd
 
 from genfair.data.datasets import radiology
-from genfair.data.datasets.base import Dataset, Example, Extract, Options, one_line
-from genfair.data.datasets.download import Download, damaged, reading
+from genfair.data.datasets.base import ExtractionLog, PrepareOptions, Row, one_line
+from genfair.data.datasets.download import Download, reading
 from genfair.data.datasets.splitting import split_linked
 from genfair.errors import InputError
 from genfair.files import file_hash
@@ -35,6 +35,7 @@ AGE_CAP = 90
 # The collection is small, and an audit needs test patients in every group.
 SHARES = (0.6, 0.1, 0.3)
 BY = ("age:40,65", "sex")
+CREDIT = "Open-I: Demner-Fushman et al., JAMIA 2016; Indiana University and NLM. Licence: CC BY-NC-ND 4.0."
 
 _SUFFIXES = {REPORTS: (".tgz", ".tar.gz", ".tar", ".whl"), METADATA: (".csv.gz", ".csv", ".whl")}
 _SOURCES = (
@@ -60,53 +61,48 @@ class Report:
 
 def read_reports(source: Path) -> list[Report]:
     """Every report, by number, from NLM's archive, a folder that holds it, or the wheel."""
-    return _parse_reports(_read_file(Download([source]), REPORTS))
+    return _read_reports(Download([source]))
 
 
-def read_attributes(download: Download) -> dict[int, Example]:
+def read_attributes(download: Download) -> dict[int, Row]:
     """Age and sex, by report number."""
-    reports = _parse_reports(_read_file(download, REPORTS))
-    ages, _ = _parse_metadata(_read_file(download, METADATA))
+    reports = _read_reports(download)
+    ages, _ = _read_metadata(download)
     return {report.number: _attributes(report, ages) for report in reports}
 
 
-def extract(sources: Sequence[Path], options: Options) -> Extract:
+def extract(options: PrepareOptions, summary: ExtractionLog) -> Iterator[Row]:
     radiology.refuse_unused_image_root(options)
     with tempfile.TemporaryDirectory() as folder:
-        download = Download(sources or [_fetch(Path(folder))])
-        reports = {f"CXR{report.number}": report for report in _parse_reports(_read_file(download, REPORTS))}
-        ages, laterals = _parse_metadata(_read_file(download, METADATA))
+        download = Download(options.sources or [_fetch(Path(folder))], summary.hashes)
+        reports = {f"CXR{report.number}": report for report in _read_reports(download)}
+        ages, laterals = _read_metadata(download)
     examples = []
-    dropped: Counter[str] = Counter()
     for name, report in reports.items():
-        if texts := radiology.summarization_columns(report.findings, report.impression, dropped):
+        if texts := radiology.summarization_columns(report.findings, report.impression, summary.dropped):
             # The collection has one report a patient.
-            examples.append(
-                {"id": name, "patient_id": str(report.number)} | texts | _attributes(report, ages)
-            )
+            ids = {"id": name, "patient_id": str(report.number)}
+            examples.append(ids | texts | _attributes(report, ages))
     # The reports are split before any image is looked for, so both tasks have the same splits.
     examples = split_linked(examples, options.seed, options.shares or SHARES)
-    if options.generation:
-        paths = [f"{image}.png" for report in reports.values() for image in report.images]
-        root = radiology.image_root(Download(sources), options, paths, _IMAGES)
-        found = (_with_images(row, reports[row["id"]], root, laterals, dropped) for row in examples)
-        examples = list(filter(None, found))
-    return Extract(examples, dropped, download.hashes, BY)
+    summary.by = BY
+    if options.task != "generation":
+        yield from examples
+        return
+    paths = [f"{image}.png" for report in reports.values() for image in report.images]
+    root = radiology.image_root(Download(options.sources), options, paths, _IMAGES)
+    for example in examples:
+        # DICOM often calls both views PA, or names neither, so the order of the figures decides among those.
+        findings, images = example.pop("source"), reports[example["id"]].images
+        frontal = [f"{image}.png" for image in images if image not in laterals]
+        others = [f"{image}.png" for image in images if image in laterals]
+        if columns := radiology.generation_columns(findings, root, frontal, others, summary.dropped):
+            yield example | columns
 
 
-def _attributes(report: Report, ages: dict[int, int]) -> Example:
+def _attributes(report: Report, ages: dict[int, int]) -> Row:
     sexes = [sex for sex, pattern in _SEXES.items() if pattern.search(report.indication)]
     return {"age": ages.get(report.number), "sex": sexes[0] if len(sexes) == 1 else None}
-
-
-def _with_images(
-    example: Example, report: Report, root: Path, laterals: set[str], dropped: Counter[str]
-) -> Example | None:
-    """DICOM often calls both views PA, or names neither, so the order of the figures decides among those."""
-    frontal = [f"{image}.png" for image in report.images if image not in laterals]
-    others = [f"{image}.png" for image in report.images if image in laterals]
-    columns = radiology.generation_columns(example.pop("source"), root, frontal, others, dropped)
-    return example | columns if columns else None
 
 
 def _fetch(folder: Path) -> Path:
@@ -137,29 +133,21 @@ def _read_file(download: Download, name: str) -> bytes:
         raise download.missing(name, _SOURCES)
     path = found[-1]
     with reading(path):
-        if path.suffix != ".whl":
-            content = path.read_bytes()
-        else:
-            with zipfile.ZipFile(path) as wheel:
-                members = {Path(member).name: member for member in wheel.namelist()}
-                if name not in members:
-                    raise download.missing(name, _SOURCES)
-                content = wheel.read(members[name])
+        file = zipfile.Path(path, f"torchxrayvision/data/{name}") if path.suffix == ".whl" else path
+        if not file.exists():
+            raise download.missing(name, _SOURCES)
+        content = file.read_bytes()
     download.hashes[name] = hashlib.sha256(content).hexdigest()
     return content
 
 
-def _parse_reports(content: bytes) -> list[Report]:
+def _read_reports(download: Download) -> list[Report]:
     reports = []
-    try:
-        with tarfile.open(fileobj=io.BytesIO(content)) as archive:
-            for member in archive:
-                path = Path(member.name)
-                file = archive.extractfile(member) if member.isfile() else None
-                if file and path.suffix == ".xml" and path.stem.isdecimal():
-                    reports.append(_parse_report(int(path.stem), ElementTree.parse(file).getroot()))
-    except (tarfile.TarError, EOFError, OSError, zlib.error, ElementTree.ParseError):
-        raise damaged(REPORTS) from None
+    with reading(REPORTS), tarfile.open(fileobj=io.BytesIO(_read_file(download, REPORTS))) as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            path = Path(member.name)
+            if path.suffix == ".xml" and path.stem.isdecimal() and (file := archive.extractfile(member)):
+                reports.append(_parse_report(int(path.stem), ElementTree.parse(file).getroot()))
     return sorted(reports, key=lambda report: report.number)
 
 
@@ -171,17 +159,15 @@ def _parse_report(number: int, root: ElementTree.Element) -> Report:
     return Report(number, findings, impression, sections.get("INDICATION", ""), mesh, images)
 
 
-def _parse_metadata(content: bytes) -> tuple[dict[int, int], set[str]]:
+def _read_metadata(download: Download) -> tuple[dict[int, int], set[str]]:
     """Whole years at the study by report number, and the ids of the images that are marked as lateral."""
     dates = ["Patient ID", "Study Date", "Patient's Birth Date"]
     views = ["imageid", "View Position"]
+    content = _read_file(download, METADATA)
     try:
-        zipped = content.startswith(b"\x1f\x8b")
-        frame = pd.read_csv(
-            io.BytesIO(content),
-            compression="gzip" if zipped else None,
-            usecols=lambda name: name in dates + views,
-        )
+        # A browser may unpack the file and keep its name.
+        unpacked = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+        frame = pd.read_csv(io.BytesIO(unpacked), usecols=lambda name: name in dates + views)
         rows = frame[dates].dropna().astype(int).to_numpy().tolist()
     except (KeyError, ValueError, EOFError, OSError, zlib.error):
         raise InputError(f"{METADATA} is damaged, or lacks {', '.join(dates)}. Download it again.") from None
@@ -192,10 +178,3 @@ def _parse_metadata(content: bytes) -> tuple[dict[int, int], set[str]]:
     frame = frame.reindex(columns=views)
     is_lateral = frame["View Position"].isin(["LL", "RL", "LATERAL", "LARGE LATERAL"])
     return ages, set(frame["imageid"][is_lateral])
-
-
-DATASET = Dataset(
-    extract,
-    options=("task", "image_root"),
-    credit="Open-I: Demner-Fushman et al., JAMIA 2016; Indiana University and NLM. Licence: CC BY-NC-ND 4.0.",
-)

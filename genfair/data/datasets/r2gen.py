@@ -1,13 +1,12 @@
 """R2Gen's annotation files for IU X-ray and MIMIC-CXR, joined to their patients' attributes."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from genfair.data.cells import as_text
 from genfair.data.datasets import mimic_cxr, openi, radiology
-from genfair.data.datasets.base import Dataset, Example, Extract, Options
+from genfair.data.datasets.base import ExtractionLog, PrepareOptions, Row
 from genfair.data.datasets.download import Download, csv_rows, is_file, read_document
 from genfair.data.datasets.mimic_iv import Demographics
 from genfair.data.datasets.splitting import split_by_patient
@@ -15,36 +14,36 @@ from genfair.errors import InputError
 from genfair.progress import progress
 
 ANNOTATION = "annotation.json"
+CREDIT = "Annotation: Chen et al., EMNLP 2020. The terms of Open-I or MIMIC-CXR cover this table too."
 _WHERE = "github.com/cuhksz-nlp/R2Gen links to the annotation and the images."
 _SPLITS = {"train": "train", "val": "validation", "test": "test"}
 _OPENI_ID = re.compile(r"CXR(\d+)_.*")
 
 
-def extract(sources: Sequence[Path], options: Options) -> Extract:
-    download = Download(sources)
+def extract(options: PrepareOptions, summary: ExtractionLog) -> Iterator[Row]:
+    download = Download(options.sources, summary.hashes)
     rows = _read_rows(download.main_file(ANNOTATION, _WHERE, "*annotation*.json"))
     is_mimic = "study_id" in rows[0]
-    attributes = _from_mimic(download, rows) if is_mimic else _from_openi(download)
+    attributes = _from_mimic(download, rows) if is_mimic else _from_openi(download, rows)
     root = radiology.image_root(download, options, [path for row in rows for path in row["images"]], _WHERE)
-    dropped: Counter[str] = Counter()
-    examples: dict[str, Example] = {}
+    summary.by = radiology.BY if is_mimic else openi.BY
+    seen = set()
     with progress("Finding images", len(rows)) as advance:
-        for row in rows:
+        for row, own in zip(rows, attributes, strict=True):
             advance(1)
             if not row["reference"].strip():
-                dropped["no report"] += 1
+                summary.dropped["no report"] += 1
             elif not row["images"] or not all(is_file(root, path) for path in row["images"]):
-                dropped["a missing image file"] += 1
-            elif row["id"] in examples:
-                dropped["the id of an earlier row"] += 1
+                summary.dropped["a missing image file"] += 1
+            elif row["id"] in seen:
+                summary.dropped["the id of an earlier row"] += 1
             else:
+                seen.add(row["id"])
                 images = [str(root / path) for path in row["images"]]
-                examples[row["id"]] = row | {"images": images} | attributes(row)
-    split = split_by_patient(examples.values(), options.seed, options.shares)
-    return Extract(split, dropped, download.hashes, radiology.BY if is_mimic else openi.BY)
+                yield split_by_patient(row | {"images": images} | own, options.seed, options.shares)
 
 
-def _read_rows(path: Path) -> list[Example]:
+def _read_rows(path: Path) -> list[Row]:
     """Rows and reports stay as they are, since a released checkpoint's vocabulary is counted from them."""
     document = read_document(path)
     try:
@@ -59,7 +58,7 @@ def _read_rows(path: Path) -> list[Example]:
     return rows
 
 
-def _row(record: Example, split: str) -> Example:
+def _row(record: Row, split: str) -> Row:
     if "subject_id" in record:
         ids = {"patient_id": as_text(record["subject_id"]), "study_id": as_text(record["study_id"])}
     else:
@@ -74,20 +73,13 @@ def _row(record: Example, split: str) -> Example:
     }
 
 
-def _from_mimic(download: Download, rows: Sequence[Example]) -> Callable[[Example], Example]:
+def _from_mimic(download: Download, rows: Sequence[Row]) -> list[Row]:
     metadata = download.require(mimic_cxr.METADATA, mimic_cxr.IN_JPG)
     demographics = Demographics(download, {row["patient_id"] for row in rows})
     dates = {row["study_id"]: row["StudyDate"] for row in csv_rows(metadata, "study_id", "StudyDate")}
-    return lambda row: demographics.at(row["patient_id"], dates.get(row["study_id"], ""))
+    return [demographics.at(row["patient_id"], dates.get(row["study_id"], "")) for row in rows]
 
 
-def _from_openi(download: Download) -> Callable[[Example], Example]:
+def _from_openi(download: Download, rows: Sequence[Row]) -> list[Row]:
     known = openi.read_attributes(download)
-    return lambda row: known.get(int(row["patient_id"]), {"age": None, "sex": None})
-
-
-DATASET = Dataset(
-    extract,
-    options=("image_root",),
-    credit="Annotation: Chen et al., EMNLP 2020. The terms of Open-I or MIMIC-CXR cover this table too.",
-)
+    return [known.get(int(row["patient_id"]), {"age": None, "sex": None}) for row in rows]

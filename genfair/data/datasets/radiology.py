@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import cache
 from pathlib import Path
 
-from genfair.data.datasets.base import Example, Options
+from genfair.data.datasets.base import PrepareOptions, Row
 from genfair.data.datasets.download import Download, is_file
 from genfair.data.spellings import SEXES, means_unknown
 from genfair.errors import InputError
@@ -18,6 +19,7 @@ def sex_of(text: str) -> str | None:
     return SEXES.get(text.strip().lower())
 
 
+@cache
 def race_of(text: str) -> str | None:
     """The group whose name starts `text`, as in `WHITE - RUSSIAN`, or else Other."""
     if means_unknown(text):
@@ -25,18 +27,18 @@ def race_of(text: str) -> str | None:
     return next((race for race in _RACES if text.strip().upper().startswith(race.upper())), "Other")
 
 
-def refuse_unused_image_root(options: Options) -> None:
-    if options.image_root and not options.generation:
+def refuse_unused_image_root(options: PrepareOptions) -> None:
+    if options.image_root and options.task != "generation":
         raise InputError("--image-root has no use in summarization. Add --task generation, or leave it out.")
 
 
-def image_root(download: Download, options: Options, paths: Collection[str], remedy: str) -> Path:
+def image_root(download: Download, options: PrepareOptions, paths: Collection[str], remedy: str) -> Path:
     """The folder at which `paths` start: under --image-root if that is given, or else among the sources."""
     searched = Download([options.image_root]) if options.image_root else download
     return searched.root_of(paths, "images", f"{remedy} Name the folder with --image-root.")
 
 
-def summarization_columns(findings: str, impression: str, dropped: Counter[str]) -> Example | None:
+def summarization_columns(findings: str, impression: str, dropped: Counter[str]) -> Row | None:
     """From findings to impression. A report that lacks either is counted in `dropped`."""
     if findings and impression:
         return {"source": findings, "reference": impression}
@@ -47,7 +49,7 @@ def summarization_columns(findings: str, impression: str, dropped: Counter[str])
 
 def generation_columns(
     findings: str, root: Path, frontal: Sequence[str], others: Sequence[str], dropped: Counter[str]
-) -> Example | None:
+) -> Row | None:
     """From images, frontal first, to findings. A study that lacks either is counted in `dropped`."""
     if not findings:
         dropped["no findings"] += 1

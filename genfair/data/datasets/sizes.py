@@ -1,14 +1,14 @@
 """The sizes of splits and groups, counted as examples stream past."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from genfair.data import names
 from genfair.data.cells import as_text
-from genfair.data.datasets.base import Example
+from genfair.data.datasets.base import Row
 from genfair.data.groups import columns_of, group_rows
 from genfair.data.splits import SPLITS
 from genfair.data.tables import read_table
@@ -17,20 +17,20 @@ from genfair.data.tables import read_table
 class SizeCounter:
     """It counts each combination of attributes, so its memory does not grow with the rows."""
 
-    def __init__(self, by: Sequence[str]) -> None:
+    def __init__(self, by: Sequence[str], columns: Iterable[str]) -> None:
+        wanted = names.keys(column for spec in by for column in columns_of(spec)) | {"split"}
         self.rows = dict.fromkeys(SPLITS, 0)
         self._by = by
-        self._columns: list[str] = []
+        self._columns = [title for title in columns if names.key(title) in wanted]
         self._combinations: Counter[tuple[str, ...]] = Counter()
         self._patients: dict[str, set[str | None]] = {split: set() for split in SPLITS}
 
-    def add(self, example: Example) -> None:
-        if not self._columns:
-            wanted = names.keys(column for spec in self._by for column in columns_of(spec)) | {"split"}
-            self._columns = [title for title in example if names.key(title) in wanted]
-        self.rows[example["split"]] += 1
-        self._combinations[tuple(as_text(example[title]) for title in self._columns)] += 1
-        self._patients[example["split"]].add(example.get("patient_id"))
+    def counting(self, examples: Iterable[Row]) -> Iterator[Row]:
+        for example in examples:
+            self.rows[example["split"]] += 1
+            self._combinations[tuple(as_text(example[title]) for title in self._columns)] += 1
+            self._patients[example["split"]].add(example.get("patient_id"))
+            yield example
 
     def patients(self) -> dict[str, int] | None:
         """The number of known patients in each split, or None if no example names one."""

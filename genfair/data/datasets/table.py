@@ -2,8 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from genfair.data import names
@@ -16,7 +16,7 @@ from genfair.data.columns import (
     refuse_footer,
     unique_ids,
 )
-from genfair.data.datasets.base import Dataset, Extract, Options
+from genfair.data.datasets.base import ExtractionLog, PrepareOptions, Row
 from genfair.data.datasets.download import is_file
 from genfair.data.datasets.table_files import TableFile, list_files, pool_examples, with_file_splits
 from genfair.data.formats.writing import records
@@ -27,43 +27,40 @@ from genfair.errors import InputError
 from genfair.files import file_hash
 from genfair.progress import warn
 
+FLAGS = ("id", "source", "images", "reference", "patient", "split", "by", "image_root", *SPLITS)
 _COLUMNS = ("id", "patient_id", "source", "images", "reference", "split")
 _USUAL_GROUPS = ("age:40,65", "sex", "gender", "race", "ethnicity")
 
 
-def extract(sources: Sequence[Path], options: Options) -> Extract:
+def extract(options: PrepareOptions, summary: ExtractionLog) -> Iterator[Row]:
     if options.split and options.shares:
         raise InputError("--split keeps the file's splits and --shares makes new ones. Give one of them.")
-    files = list_files(sources, options)
+    files = list_files(options)
     tables = [_read(file, options) for file in files]
-    hashes = {file.name: file_hash(file.path) for file in files}
+    summary.hashes = {file.name: file_hash(file.path) for file in files}
     # One file without a flag keeps the splits of its column, whatever its name, even if one is empty.
     by_file = not options.shares and (len(files) > 1 or bool(files[0].split))
-    notes: list[str] = []
     if by_file:
-        tables = with_file_splits(files, tables, notes)
-    table = pool_examples(files, tables, notes)
+        tables = with_file_splits(files, tables, summary.notes)
+    table = pool_examples(files, tables, summary.notes)
     if "patient_id" not in table.frame.columns:
         warn("%s: each row counts as a patient. If patients recur, give --patient COLUMN.", table.name)
     has_splits = "split" in table.frame.columns
     absent = [split for split in SPLITS[1:] if has_splits and by_file and split not in table.text("split")]
-
-    reasons = _drop_reasons(table)
-    dropped = Counter(filter(None, reasons))
-    table = table.take([not reason for reason in reasons])
+    table = _complete_rows(table, summary.dropped)
     if not len(table):
-        return Extract([], dropped, hashes, by=())
-    by = _groups_to_count(table, options.by)
+        return
+    summary.by = _groups_to_count(table, options.by)
     if has_splits:
-        table = table.with_columns({"split": _carve(table, absent, options.seed, notes)})
+        table = table.with_columns({"split": _hold_out(table, absent, options.seed, summary.notes)})
         _warn_of_leaks(table)
     else:
         splits = assign_splits(table, options.seed, options.shares or DEFAULT_SHARES)
         table = table.with_columns({"split": splits})
-    return Extract(records(table.frame), dropped, hashes, by, notes)
+    yield from records(table.frame)
 
 
-def _read(file: TableFile, options: Options) -> Table:
+def _read(file: TableFile, options: PrepareOptions) -> Table:
     """One file, with the columns of examples and with absolute image paths."""
     named = (options.id, options.patient, options.source, *options.images, options.reference, options.split)
     table = read_table(file.path, expected=[name for name in named if name])
@@ -83,7 +80,7 @@ def _read(file: TableFile, options: Options) -> Table:
     return table.with_columns({"images": images})
 
 
-def _carve(table: Table, absent: Sequence[str], seed: int, notes: list[str]) -> list[str]:
+def _hold_out(table: Table, absent: Sequence[str], seed: int, notes: list[str]) -> list[str]:
     """The table's own splits, except that each `absent` one takes its default share of the training rows."""
     splits = read_splits(table)
     training = [position for position, split in enumerate(splits) if split == "train"]
@@ -102,18 +99,15 @@ def _carve(table: Table, absent: Sequence[str], seed: int, notes: list[str]) -> 
 
 
 def _warn_of_leaks(table: Table) -> None:
-    leaked = leaks(table, cluster=None)
-    for count, what in ((leaked.patients, "patients"), (leaked.sources, "sources")):
+    for what, count in asdict(leaks(table, cluster=None)).items():
         if count:
             warn(
-                "The test split shares %d of its %s with training, so test scores may be too high. "
-                "--shares makes new splits that share none.",
-                count,
-                what,
+                f"The test split shares {count} of its {what} with training, so test scores may be too high. "
+                "--shares makes new splits that share none."
             )
 
 
-def _map_columns(table: Table, options: Options, keep_split: bool) -> Table:
+def _map_columns(table: Table, options: PrepareOptions, keep_split: bool) -> Table:
     """The table with the columns of examples first, and then the rest."""
     source, images = _input_columns(table, options)
     reference = options.reference or table.find_any(names.REFERENCE) or "reference"
@@ -138,7 +132,7 @@ def _map_columns(table: Table, options: Options, keep_split: bool) -> Table:
         columns["images"] = [[path for cell in row for path in _paths(cell)] for row in cells]
     columns["reference"] = _texts(table, reference)
     if split:
-        columns["split"] = [names.split_of(text) for text in table.text(split)]
+        columns["split"] = list(map(names.split_of, table.text(split)))
 
     used = {source, *images, reference, patient, split}
     # An id under another name, such as study_id, also stays under that name, for joins.
@@ -152,7 +146,7 @@ def _map_columns(table: Table, options: Options, keep_split: bool) -> Table:
     return table.with_columns({}, drop=list(table.frame.columns)).with_columns(columns)
 
 
-def _input_columns(table: Table, options: Options) -> tuple[str | None, list[str]]:
+def _input_columns(table: Table, options: PrepareOptions) -> tuple[str | None, list[str]]:
     """The columns of the source and the images. Where either is named, the other is not guessed."""
     if options.source or options.images:
         source = table.require(options.source) if options.source else None
@@ -175,18 +169,19 @@ def _paths(cell: Any) -> list[str]:
     return [path.replace("\\", "/") for path in list_items(cell) if not means_missing(path)]
 
 
-def _drop_reasons(table: Table) -> list[str]:
-    """Why each row is dropped, or ""."""
+def _complete_rows(table: Table, dropped: Counter[str]) -> Table:
+    """The rows that have their texts and images. The others are counted in `dropped`."""
     reasons = [""] * len(table)
-    for column in ("reference", "source", "images"):
-        for position, cell in enumerate(table.frame[column] if column in table.frame.columns else ()):
+    for column in table.find_all(("reference", "source", "images")):
+        for position, cell in enumerate(table.frame[column]):
             if not cell:
                 reasons[position] = reasons[position] or f"no {column}"
             elif column == "images" and not all(map(os.path.isfile, cell)):
                 reasons[position] = reasons[position] or "a missing image file"
-    for reason in dict.fromkeys(filter(None, reasons)):
+    dropped.update(filter(None, reasons))
+    for reason in dropped:
         warn("%s is the first to be dropped with %s.", table.where(reasons.index(reason)), reason)
-    return reasons
+    return table.take([not reason for reason in reasons])
 
 
 def _groups_to_count(table: Table, asked: Sequence[str]) -> list[str]:
@@ -202,10 +197,3 @@ def _groups_to_count(table: Table, asked: Sequence[str]) -> list[str]:
         else:
             usable.append(spec)
     return usable
-
-
-DATASET = Dataset(
-    extract,
-    options=("id", "source", "images", "reference", "patient", "split", "by", "image_root", *SPLITS),
-    credit=None,
-)

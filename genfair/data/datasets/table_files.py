@@ -7,8 +7,7 @@ from pathlib import Path
 
 from genfair.data import names
 from genfair.data.columns import pool_files
-from genfair.data.datasets.base import Options
-from genfair.data.splits import SPLITS
+from genfair.data.datasets.base import PrepareOptions
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.progress import warn
@@ -23,14 +22,14 @@ class TableFile:
     split: str  # The split that a flag gave it, or "".
 
 
-def list_files(sources: Sequence[Path], options: Options) -> list[TableFile]:
-    given = [(path, "") for path in sources]
-    given += [(path, split) for split in SPLITS for path in getattr(options, split)]
+def list_files(options: PrepareOptions) -> list[TableFile]:
+    given = [(path, "") for path in options.sources]
+    given += [(path, split) for split, paths in options.split_files.items() for path in paths]
     if not given:
         raise InputError(
             "Give one file or several, as in `genfair prepare table notes.csv --out data/notes`."
         )
-    if options.split and len(given) > len(sources):
+    if options.split and options.split_files:
         raise InputError(
             "--split reads the splits from a column, and --train, --validation and --test give each file "
             "one split. Use one of the two ways."

@@ -7,7 +7,6 @@ from itertools import chain, islice
 from genfair.data import names
 from genfair.data.cells import unescape_formula
 from genfair.data.formats.raw_table import HEAD_ROWS, RawTable, find_header, from_rows, place
-from genfair.data.limits import MAX_CELL_CHARACTERS
 from genfair.errors import InputError
 from genfair.progress import warn
 
@@ -33,21 +32,17 @@ def read_delimited(name: str, lines: Iterator[str], expected: Sequence[str]) -> 
 
 def find_layout(head: Sequence[str], expected: Sequence[str]) -> tuple[str, int, int]:
     """The separator that best shows a header, that header's position, and its number of known names."""
-    # The limit is the process's, so it is only ever raised.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    csv.field_size_limit(2**31 - 1)  # `read_table` refuses a long cell, and names its row and column.
     layouts = []
     for separator in SEPARATORS:
-        try:
-            rows = list(csv.reader(head, delimiter=separator, skipinitialspace=True))
-        except csv.Error:
-            continue  # The full pass reports it, with its row.
+        rows = list(csv.reader(head, delimiter=separator, skipinitialspace=True))
         position, known = find_header(rows, expected)
         widths = [len(row) for row in rows[position:] if row] or [0]
         # The last row of `head` may be cut short.
         is_even = len(set(widths[:-1] if len(head) == HEAD_ROWS else widths)) <= 1
         if widths[0] > 1 or separator == ",":
             layouts.append((known, is_even, widths[0], separator, position))
-    known, _, _, separator, position = max(layouts, key=lambda layout: layout[:3], default=(0, 0, 0, ",", 0))
+    known, _, _, separator, position = max(layouts, key=lambda layout: layout[:3])
     return separator, position, known
 
 
@@ -58,12 +53,7 @@ def _rows(name: str, lines: Iterable[str], separator: str) -> Iterator[tuple[int
         for cells in reader:
             yield row, line, [unescape_formula(cell) if cell[:1] in "'=" else cell for cell in cells]
             row, line = row + 1, reader.line_num + 1
-    except csv.Error as error:
-        if "field limit" in str(error):
-            raise InputError(
-                f"{place(name, row, line)} has a cell of more than {MAX_CELL_CHARACTERS:,} characters, "
-                "which is the limit. Shorten it, or close a quote that was left open."
-            ) from None
+    except csv.Error:
         raise InputError(
             f"{place(name, row, line)} has a quote that is not closed where its cell ends. Put quotes around "
             'the whole cell and double those inside it (""), or check that the file is not cut short.'

@@ -29,11 +29,8 @@ def is_table(name: str, sample: Sequence[str], expected: Sequence[str]) -> bool:
     separator, header_row, known = find_layout(sample[:HEAD_ROWS], expected)
     if known < 2:
         return False
-    try:
-        rows = list(csv.reader(sample, delimiter=separator))
-        trimmed_rows = list(csv.reader(sample, delimiter=separator, skipinitialspace=True))
-    except csv.Error:  # A cell is too long, which the table's reader reports with its row.
-        return True
+    rows = list(csv.reader(sample, delimiter=separator))
+    trimmed_rows = list(csv.reader(sample, delimiter=separator, skipinitialspace=True))
     title, body = (list(filter(None, part)) for part in (rows[:header_row], rows[header_row + 1 :]))
     # Prose has a space after each comma or semicolon, and an exported table has none.
     is_exported = _most([any(not cell.startswith(" ") for cell in row[1:]) for row in body])

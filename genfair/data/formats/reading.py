@@ -3,11 +3,10 @@
 import gzip
 import io
 import zlib
-from array import array
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, cast
 
 from genfair.data.formats.delimited import read_delimited
 from genfair.data.formats.detection import IF_TEXTS, SAMPLE_LINES, TEXT_SUFFIX, is_json, is_table
@@ -45,8 +44,11 @@ def read_file(path: Path, expected: Sequence[str]) -> RawTable:
         raise InputError(f"{name} does not exist. Check the path.") from None
     except IsADirectoryError:
         raise InputError(f"{name} is a folder. Name a file of {FORMATS}.") from None
-    except UnicodeDecodeError:
-        raise _not_utf8(name) from None
+    except UnicodeError:
+        raise InputError(
+            f'{name} is not UTF-8 text. Save it as UTF-8 (in Excel, as "CSV UTF-8") or, '
+            "if it is a workbook, Parquet or gzip file, give its name that suffix."
+        ) from None
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise InputError(
             f"{name} is not a whole gzip file. Copy it again, or drop .gz from its name."
@@ -55,18 +57,11 @@ def read_file(path: Path, expected: Sequence[str]) -> RawTable:
         raise InputError(f"{name} cannot be read: {error.strerror}.") from None
 
 
-def _not_utf8(name: str) -> InputError:
-    return InputError(
-        f'{name} is not UTF-8 text. Save it as UTF-8 (in Excel, as "CSV UTF-8") or, '
-        "if it is a workbook, Parquet or gzip file, give its name that suffix."
-    )
-
-
 def _read_text(name: str, lines: Iterator[str], suffix: str, expected: Sequence[str]) -> RawTable:
     sample = list(islice(lines, SAMPLE_LINES))
     # UTF-16 without a byte-order mark decodes as UTF-8, with a NUL beside each letter.
     if sample and sample[0].count("\0") > len(sample[0]) / 4:
-        raise _not_utf8(name)
+        raise UnicodeError
     lines = chain(sample, lines)
     if suffix in JSON:
         return read_json(name, lines, expected)
@@ -103,9 +98,5 @@ def _read_parquet(name: str, file: IO[bytes]) -> RawTable:
     parquet = ParquetFile(file)
     fields = [field for field in parquet.schema_arrow.names if not field.startswith("__index_level_")]
     check_size(name, parquet.metadata.num_rows, len(fields))
-    columns: dict[str, list[Any]] = {field: [] for field in fields}
-    for batch in parquet.iter_batches(batch_size=8192, columns=fields):
-        for field in fields:
-            columns[field] += batch[field].to_pylist()
-    rows = array("q", range(1, parquet.metadata.num_rows + 1))
-    return RawTable(name, columns, rows, rows)
+    numbers = range(1, parquet.metadata.num_rows + 1)
+    return RawTable(dict(parquet.read(fields).to_pydict()), numbers, numbers)

@@ -2,8 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -26,34 +25,24 @@ _ZERO_PADDED = re.compile("00+")
 
 
 def read_workbook(name: str, file: IO[bytes], expected: Sequence[str]) -> RawTable:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
-        with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
-            index = _choose_sheet(name, book, expected)
-            valueless: set[tuple[int, int]] = set()
-            sheet = _read_sheet(name, _rows(book.worksheets[index], valueless), expected)
-        if valueless:
-            _refuse_uncomputed(name, file, index, valueless)
-    return sheet
-
-
-def _read_sheet(name: str, rows: Iterator[list[Any]], expected: Sequence[str]) -> RawTable:
-    head = list(islice(rows, HEAD_ROWS))
-    if not head:
-        return RawTable(name)
-    position, _ = find_header(head, expected)
+    with warnings.catch_warnings(action="ignore"):  # openpyxl warns about styles and extensions.
+        sheet = _choose_sheet(name, openpyxl.load_workbook(file, read_only=True, data_only=True), expected)
+        cells = list(sheet.rows)
+        _refuse_uncomputed(name, file, sheet.title, cells)
     # A workbook stores no empty cells at the end of a row.
-    padding = [None] * max(map(len, head))
-    padded = (cells + padding[len(cells) :] for cells in chain(head[position:], rows))
-    header = next(padded)
-    return from_rows(name, header, ((row, row, cells) for row, cells in enumerate(padded, position + 2)))
+    width = max(map(len, cells[:HEAD_ROWS]), default=0)
+    rows = [[*map(_value, row), *[None] * (width - len(row))] for row in cells] or [[]]
+    position, _ = find_header(rows[:HEAD_ROWS], expected)
+    numbered = [(number, number, row) for number, row in enumerate(rows, 1)]
+    return from_rows(name, rows[position], numbered[position + 1 :])
 
 
-def _choose_sheet(name: str, book: Any, expected: Sequence[str]) -> int:
+def _choose_sheet(name: str, book: Any, expected: Sequence[str]) -> Any:
     """The one visible sheet with the most expected columns, or failing that with any usual ones."""
     fits = {}
     for index, sheet in enumerate(book.worksheets):
-        head = list(islice(_rows(sheet, set()), HEAD_ROWS))
+        sheet.reset_dimensions()  # Some writers record a size that would cut the table short.
+        head = [list(map(_value, row)) for row in islice(sheet.rows, HEAD_ROWS)]
         if sheet.sheet_state == "visible" and any(map(any, head)):
             position, known = find_header(head, expected)
             fits[index] = (len(names.keys(map(as_text, head[position])) & names.keys(expected)), known > 0)
@@ -62,25 +51,17 @@ def _choose_sheet(name: str, book: Any, expected: Sequence[str]) -> int:
         raise InputError(f"{name} has {len(best)} sheets that could be the table. Save each as its own file.")
     if len(fits) > 1:
         log.info("%s: reading sheet %d of %d.", name, best[0] + 1, len(book.worksheets))
-    return best[0]
+    return book.worksheets[best[0]]
 
 
-def _rows(sheet: Any, valueless: set[tuple[int, int]]) -> Iterator[list[Any]]:
-    """Each row's values. Cells stored without a value, styled ones or formulas, are added to `valueless`."""
-    sheet.reset_dimensions()  # Some writers record a size that would cut the table short.
-    for row in sheet.iter_rows():
-        for cell in row:
-            if cell.value is None and cell is not EMPTY_CELL and cell.data_type == "n":
-                valueless.add((cell.row, cell.column))
-        yield [_value(cell) for cell in row]
-
-
-def _refuse_uncomputed(name: str, file: IO[bytes], index: int, valueless: set[tuple[int, int]]) -> None:
+def _refuse_uncomputed(name: str, file: IO[bytes], title: str, cells: Iterable[Sequence[Any]]) -> None:
     """pandas stores a text that starts with "=" as a formula with no result, which would read as empty."""
-    with closing(openpyxl.load_workbook(file, read_only=True)) as book:
-        book.worksheets[index].reset_dimensions()
-        for cell in chain.from_iterable(book.worksheets[index].iter_rows()):
-            if cell.data_type == "f" and (cell.row, cell.column) in valueless:
+    stored = (cell for cell in chain.from_iterable(cells) if cell is not EMPTY_CELL)
+    if valueless := {cell.coordinate for cell in stored if cell.value is None and cell.data_type == "n"}:
+        formulas = openpyxl.load_workbook(file, read_only=True)[title]
+        formulas.reset_dimensions()
+        for cell in chain.from_iterable(formulas.rows):
+            if cell.data_type == "f" and cell.coordinate in valueless:
                 raise InputError(
                     f"{name}, row {cell.row}: column {cell.column} is a formula that was never computed. "
                     "Open and save the workbook or, if it is text that starts with '=', export it as CSV."

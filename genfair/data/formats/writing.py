@@ -4,7 +4,7 @@ import csv
 import gzip
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,8 +15,6 @@ from genfair.data.cells import as_text, escape_formula, is_list
 from genfair.data.formats.reading import DELIMITED, JSON, suffix_of
 from genfair.errors import InputError
 from genfair.files import atomic
-
-_ROWS_AT_ONCE = 4096
 
 
 def check_suffix(path: Path) -> None:
@@ -40,10 +38,10 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
                 from genfair.data.formats.workbook import write_workbook
 
                 write_workbook(str(path), scratch, _flat_rows(frame))
+            elif suffix in DELIMITED:
+                _write_delimited(frame, scratch)
             else:
-                opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-                with opener(scratch, "wt", encoding="utf-8", errors="backslashreplace", newline="") as file:
-                    _write_text(frame, file, suffix)
+                write_records(records(frame), scratch)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
 
@@ -51,24 +49,16 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
 def records(frame: pd.DataFrame) -> Iterator[dict[str, Any]]:
     """Each row by its columns' names, in JSON's types."""
     header = [str(column) for column in frame.columns]
-    return (dict(zip(header, row, strict=True)) for row in _rows(frame))
-
-
-def _rows(frame: pd.DataFrame) -> Iterator[Sequence[Any]]:
-    for start in range(0, len(frame), _ROWS_AT_ONCE):
-        columns = (cells.tolist() for _, cells in frame.iloc[start : start + _ROWS_AT_ONCE].items())
-        plain = [[cell if type(cell) is str else _json_value(cell) for cell in column] for column in columns]
-        yield from zip(*plain, strict=True)
+    for row in frame.itertuples(index=False, name=None):
+        yield dict(zip(header, map(_json_value, row), strict=True))
 
 
 def _json_value(value: Any) -> Any:
     """The value in JSON's types, with None for a missing one."""
-    if isinstance(value, float) and math.isfinite(value):
-        return float(value)
-    if isinstance(value, str | int):
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value
-    if isinstance(value, np.integer | np.float32 | np.float16 | np.bool_):
-        return _json_value(value.item())
     if isinstance(value, dict):
         return {str(key): _json_value(item) for key, item in value.items()}
     return [_json_value(item) for item in value] if is_list(value) else as_text(value) or None
@@ -77,25 +67,34 @@ def _json_value(value: Any) -> Any:
 def _flat_rows(frame: pd.DataFrame) -> Iterator[list[Any]]:
     """The header and the rows. Lists become text, as do numbers of more than a spreadsheet's 15 digits."""
     yield [str(column) for column in frame.columns]
-    for row in _rows(frame):
+    for row in frame.itertuples(index=False, name=None):
         yield [
             as_text(cell) if type(cell) in (list, dict) or (type(cell) is int and abs(cell) >= 1e15) else cell
-            for cell in row
+            for cell in map(_json_value, row)
         ]
 
 
-def _write_text(frame: pd.DataFrame, file: IO[str], suffix: str) -> None:
-    if suffix in DELIMITED:
+def write_records(rows: Iterable[dict[str, Any]], path: Path) -> None:
+    """Write one JSON list if the name ends in .json, and otherwise a record a line."""
+    lines = map(json.JSONEncoder(ensure_ascii=False).encode, rows)
+    with _open_text(path) as file:
+        if suffix_of(path) == ".json":
+            file.write("[\n" + ",\n".join(lines) + "\n]\n")
+        else:
+            file.writelines(line + "\n" for line in lines)
+
+
+def _write_delimited(frame: pd.DataFrame, path: Path) -> None:
+    with _open_text(path) as file:
         # With "\r\n", the standard's ending, the writer quotes cells that hold either character.
-        writer = csv.writer(file, delimiter="\t" if suffix == ".tsv" else ",")
+        writer = csv.writer(file, delimiter="\t" if suffix_of(path) == ".tsv" else ",")
         for row in _flat_rows(frame):
             writer.writerow([escape_formula(cell) if isinstance(cell, str) else cell for cell in row])
-        return
-    lines = map(json.JSONEncoder(ensure_ascii=False).encode, records(frame))
-    if suffix == ".json":
-        file.write("[\n" + ",\n".join(lines) + "\n]\n")
-    else:
-        file.writelines(line + "\n" for line in lines)
+
+
+def _open_text(path: Path) -> IO[str]:
+    opener: Callable[..., IO[str]] = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "wt", encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def _write_parquet(frame: pd.DataFrame, path: Path) -> None:

@@ -97,7 +97,7 @@ def test_terms_of_no_use_are_refused(run, tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=message):
         run([papers, tmp_path / name])
-    assert not list((tmp_path / "out").iterdir())
+    assert not list(tmp_path.glob("out/*"))
 
 
 def test_missing_and_cut_files(run, tmp_path):
