@@ -16,7 +16,7 @@ from torch import Tensor
 from genfair.config.recipe import Precision, Recipe
 from genfair.distributed.engine import Engine
 from genfair.distributed.ranks import Ranks
-from genfair.training.methods import build_objective
+from genfair.training.objectives import build_objective
 from genfair.training.optimizers import build_optimizer
 from genfair.training.step import Example, Step
 from testbed.plain_step import plain_loss
@@ -77,7 +77,7 @@ def _both_forms(
 ) -> tuple[Found, Found]:
     ranks, training = Ranks(precision), recipe.training.model_copy(update={"precision": precision})
     engine = Engine(model, build_optimizer(model, training), training, ranks)
-    step = Step(engine, build_objective(recipe.objective, training, {}), recipe.objective, training)
+    step = Step(engine, build_objective(recipe.objective, training, {}), recipe.objective)
     tuned = _take_gradient(model, step(batch).loss)
     with ranks.autocast():
         loss = plain_loss(model.train(), batch, recipe.objective, training.label_smoothing)

@@ -29,7 +29,7 @@ def ours(run: Run, sources: list[Encoded], samples: bool) -> tuple[Seconds, list
     def decode(batch: list[Encoded]) -> list[str]:
         by_id = {str(place): source for place, source in enumerate(batch)}
         if samples:
-            return [text for own in sample_candidates(model, decoding, by_id, recipe, None) for text in own]
+            return [text for own in sample_candidates(decoding, by_id, recipe, None) for text in own]
         return decoding.run("beams", lambda _, part: model.generate(part, recipe.generation), by_id)
 
     decode(sources[:1])

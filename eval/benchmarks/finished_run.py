@@ -39,7 +39,7 @@ class Run:
 
     def load(self, ranks: Ranks | None, trains: bool = True) -> Any:
         """The warm model, as a run loads it. With no ranks it has its shapes alone."""
-        load_options = Inputs.load(self.recipe).load_options(self.recipe, ranks)
+        load_options = Inputs(self.recipe).load_options(ranks)
         return load_model(
             self.recipe.model, load_options if trains else replace(load_options, training_rows=None)
         )
@@ -47,7 +47,7 @@ class Run:
     def examples(self) -> list[Example]:
         """The training split, with the run's own candidates."""
         model, ranked = self.load(None), read_ranked(self.folder / CANDIDATES)
-        split, examples = EncodedSplit.of(Inputs.load(self.recipe).splits["train"], model), []
+        split, examples = EncodedSplit(Inputs(self.recipe).splits["train"], model), []
         for id_, source in split.sources.items():
             candidates = tuple(model.encode_targets(ranked[id_]["candidates"]))
             examples.append(

@@ -37,7 +37,7 @@ from genfair.models.hub import quiet_transformers
 from genfair.models.sampling import Sampler
 from genfair.runs.provenance import training_software
 from genfair.training.memory import estimate_memory
-from genfair.training.methods import build_objective
+from genfair.training.objectives import build_objective
 from genfair.training.optimizers import build_optimizer, set_learning_rates
 from genfair.training.step import Example, Step
 from testbed.plain_step import IGNORED, pad, plain_logits, plain_loss
@@ -79,7 +79,7 @@ def step_forms(model: Any, case: Case) -> dict[str, Form]:
         return lambda batch: (accumulate(batch), engine.step())
 
     def tuned(settings: ObjectiveSettings) -> Form:
-        return updating(Step(engine, build_objective(settings, training, {}), settings, training))
+        return updating(Step(engine, build_objective(settings, training, {}), settings))
 
     def plainly(loss_of: Form) -> Form:
         def accumulate(batch: list[Example]) -> None:

@@ -103,7 +103,8 @@ def random_model(shape: Shape, recipe: Recipe, device: str) -> Any:
         model = load_model(recipe.model, load_options)
     else:
         checkpoint = replace(Checkpoint.find(recipe.model), base=_RandomWeights(recipe.model.name))
-        model = next(filter(None, (load(checkpoint, load_options) for load in FAMILIES))).eval()
+        family = next(family for family in FAMILIES if family.fits(checkpoint.config))
+        model = family(checkpoint, load_options).eval()
     for name, parameter in model.named_parameters():
         # These start at zero, which would leave the layers before them with no gradient to compare.
         if "lora_B" in name:

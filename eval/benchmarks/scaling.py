@@ -45,7 +45,7 @@ def with_candidates(example: Example, spare: list[Encoded], count: int) -> Examp
 def sample(run: Run, model: Any, ranks: Ranks, examples: list[Example], count: int) -> list[list[str]]:
     recipe = load_recipe(run.recipe.model_dump(), {"candidates.count": count})
     decoding = Decoding(model, recipe.generation, ranks, Signals())
-    return sample_candidates(model, decoding, {one.id: one.source for one in examples}, recipe, None)
+    return sample_candidates(decoding, {one.id: one.source for one in examples}, recipe, None)
 
 
 def train(run: Run, model: Any, ranks: Ranks, examples: list[Example]) -> Seconds:

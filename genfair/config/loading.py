@@ -24,9 +24,9 @@ def built_in_recipes() -> dict[str, Path]:
 def load_recipe(source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Recipe:
     """Load a recipe from a path, a built-in name or a mapping. `overrides` has dotted keys."""
     if isinstance(source, Mapping):
-        origin, values = "The recipe", _copy_sections(source)
+        origin, values = "The recipe", dict(source)
     else:
-        origin, values = str(source), read_yaml(_locate(source))
+        origin, values = str(source), read_yaml(locate(source, built_in_recipes(), "recipe"))
     for key, value in (overrides or {}).items():
         _override(values, key, value)
     return Recipe.parse(values, f"{origin}, with its overrides" if overrides else origin)
@@ -63,18 +63,12 @@ def flatten(values: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
     return flat
 
 
-def _copy_sections(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Not a deep copy, since a metric may be a callable that holds a large model."""
-    return {key: _copy_sections(each) if isinstance(each, Mapping) else each for key, each in values.items()}
-
-
-def _locate(source: str | Path) -> Path:
-    path = Path(source).expanduser()
-    if path.is_file():
+def locate(source: str | Path, built_in: Mapping[str, Path], kind: str) -> Path:
+    """The file at `source`, or else the built-in one of that name."""
+    if (path := Path(source).expanduser()).is_file():
         return path
-    built_in = built_in_recipes()
     if str(source) not in built_in:
-        raise InputError(f"{source} is not a file or a built-in recipe. {suggest(str(source), built_in)}")
+        raise InputError(f"{source} is not a file or a built-in {kind}. {suggest(str(source), built_in)}")
     return built_in[str(source)]
 
 
@@ -86,7 +80,7 @@ def read_yaml(path: Path, kind: str = "recipe", keys: str = "model: and data:") 
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML keeps the last of two equal keys, which would drop a setting in silence."""
+    """PyYAML keeps the last of two equal keys, which would drop a setting silently."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = []
@@ -116,12 +110,11 @@ def _override(values: dict[str, Any], key: str, value: Any) -> None:
     # A metric's name may hold dots of its own.
     *sections, name = key.split(".", 2 if key.startswith(f"{QUALITY}.") else -1)
     for section in sections:
-        if values.get(section) is None:
-            values[section] = {}
-        values = values[section]
-        if not isinstance(values, dict):
+        if not isinstance(values.get(section), Mapping | None):
             raise InputError(f"Cannot set {key}: '{section}' is a value, not a section of keys.")
-    if isinstance(value, Mapping) and isinstance(values.get(name), dict) and key != QUALITY:
-        values[name] = values[name] | dict(value)
+        values[section] = dict(values.get(section) or {})  # A copy, which leaves the caller's as it was.
+        values = values[section]
+    if isinstance(value, Mapping) and isinstance(values.get(name), Mapping) and key != QUALITY:
+        values[name] = {**values[name], **value}
     else:
         values[name] = str(value) if isinstance(value, Path) else value

@@ -13,7 +13,7 @@ SOURCE_SLOT = "{source}"
 NEW_R2GEN = "r2gen"
 
 # A path or a hub id, which a Path would rewrite.
-Place = Annotated[Name, AfterValidator(os.path.expanduser)]
+PathOrId = Annotated[Name, AfterValidator(os.path.expanduser)]
 Cleaning = Literal["iu_xray", "mimic_cxr"]
 
 
@@ -30,7 +30,7 @@ class LoraSettings(Settings):
 
 
 class R2GenSettings(Settings):
-    backbone: Place | None = "microsoft/resnet-101"
+    backbone: PathOrId | None = "microsoft/resnet-101"
     backbone_depths: Annotated[tuple[PositiveInt, ...], Field(min_length=4, max_length=4)] = (3, 4, 23, 3)
     backbone_width: PositiveInt = 64
     layers: PositiveInt = 3
@@ -42,7 +42,7 @@ class R2GenSettings(Settings):
     views: Annotated[int, Field(ge=1, le=2)] | None = None
     cleaning: Cleaning | None = None
     min_word_count: PositiveInt | None = None
-    annotation: Place | None = None
+    annotation: PathOrId | None = None
     augment: bool = True
     freeze_batch_norm: bool = True
 
@@ -58,9 +58,9 @@ class R2GenSettings(Settings):
 
 
 class ModelSettings(Settings):
-    name: Place
+    name: PathOrId
     revision: str | None = None
-    base: Place | None = None
+    base: PathOrId | None = None
     prompt: str | None = None
     chat: bool | None = None
     dropout: Probability | None = None
@@ -68,10 +68,11 @@ class ModelSettings(Settings):
     load_in_4bit: bool = False
     r2gen: R2GenSettings | None = None
 
-    def given(self, *keys: str) -> list[str]:
-        """Those of `keys` that are not at their defaults."""
-        return [key for key in keys if getattr(self, key) != type(self).model_fields[key].default]
-
 
 # Keys that say where something is. What is there enters a run's identity by its hash.
-PLACES: dict[str, Any] = {"name": True, "revision": True, "base": True, "r2gen": {"backbone", "annotation"}}
+PATH_KEYS: Any = {
+    "name": True,
+    "revision": True,
+    "base": True,
+    "r2gen": {"backbone", "annotation"},
+}

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -15,7 +16,7 @@ from pydantic import (
 from genfair.config.audit import AuditSettings
 from genfair.config.functions import FunctionName, require_distinct, result_name
 from genfair.config.model import ModelSettings, check_slot
-from genfair.config.perturbation import Augmentations
+from genfair.config.perturbation import Augmentations, one_or_several
 from genfair.config.settings import Name, Probability, Settings
 from genfair.errors import InputError
 
@@ -28,7 +29,7 @@ TokenLimit = Annotated[int, Field(ge=4)]
 FREE_TRAINING_KEYS = {"micro_batch_size", "gradient_checkpointing", "checkpoint_every", "trackers"}
 FREE_GENERATION_KEYS = {"batch_size", "gather"}
 # Keys of `objective` that weigh examples with no group label, and do nothing at 0.
-_TILTS = ("rarity", "length_power")
+_WEIGHTING_KEYS = ("rarity", "length_power")
 
 
 class LimitSettings(Settings):
@@ -129,7 +130,7 @@ class ObjectiveSettings(Settings):
     @property
     def in_effect(self) -> dict[str, Any]:
         """The keys that decide the trained weights. `by` counts through the groups that it gives."""
-        keys = {"method", *(key for key in _TILTS if getattr(self, key))}
+        keys = {"method", *(key for key in _WEIGHTING_KEYS if getattr(self, key))}
         if self.method == "selective":
             keys |= {"gamma", "margin", "rank_weight", "length_penalty", "scope"}
         if self.method == "group_dro":
@@ -169,18 +170,13 @@ class TrainingSettings(Settings):
     checkpoint_every: PositiveInt = 200
     validate_every: PositiveInt | None = None
     keep: Literal["last", "best"] = "last"
-    trackers: tuple[Literal["tensorboard", "wandb"], ...] = ()
+    trackers: Annotated[tuple[Literal["tensorboard", "wandb"], ...], BeforeValidator(one_or_several)] = ()
     augment: Augmentations = ()
 
     @property
     def in_effect(self) -> dict[str, Any]:
         """The keys that decide the trained weights."""
         return self.model_dump(exclude=FREE_TRAINING_KEYS | (set() if self.augment else {"augment"}))
-
-    @field_validator("trackers", mode="before")
-    @classmethod
-    def _one_or_several(cls, names: object) -> object:
-        return [names] if isinstance(names, str) else names
 
 
 class GenerationSettings(Settings):
@@ -221,7 +217,7 @@ class Recipe(Settings):
             check_slot(self.model.prompt)
         if self.objective.sees_groups and not self.objective.by and len(self.audit.by) != 1:
             raise ValueError(f"{self.objective.method} needs objective.by, as in objective.by=age:65")
-        for key in _TILTS:
+        for key in _WEIGHTING_KEYS:
             if self.objective.sees_groups and getattr(self.objective, key):
                 raise ValueError(f"{self.objective.method} sets its own weights. Leave out objective.{key}")
         self.audit.require_measured([*self.audit.all_metrics, *map(result_name, self.candidates.weights)])
@@ -235,7 +231,7 @@ class Recipe(Settings):
 
     @property
     def warmup_alone(self) -> "Recipe":
-        """The warm-up as a recipe of its own: cross-entropy, as `training` says but for `warmup`'s keys."""
-        own = self.warmup.model_dump(exclude_none=True) | {"keep": "last", "validate_every": None}
+        """The warm-up as a recipe of its own: cross-entropy, in which `warmup` overrides `training`."""
+        overrides = self.warmup.model_dump(exclude_none=True) | {"keep": "last", "validate_every": None}
         sections = {"warmup": WarmupSettings(epochs=0), "objective": ObjectiveSettings(method="ce")}
-        return self.model_copy(update=sections | {"training": self.training.model_copy(update=own)})
+        return self.model_copy(update=sections | {"training": self.training.model_copy(update=overrides)})

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from genfair.config.functions import FunctionName, require_distinct, result_name
-from genfair.config.loading import RECIPES, parse_yaml
+from genfair.config.loading import RECIPES, locate, parse_yaml
 from genfair.config.perturbation import Labels, PerturbationSettings, one_or_several
 from genfair.config.settings import Name, Settings
 from genfair.errors import InputError, suggest
@@ -93,7 +93,7 @@ class Priority(Settings):
         return self
 
 
-class _Layout(Settings):
+class _SpecificationFile(Settings):
     format: Literal[1] = 1
     priorities: Annotated[list[Any], Field(min_length=1)]
 
@@ -115,14 +115,14 @@ def load_specification(source: SpecificationSource) -> Specification:
     """Load a specification from a path, a built-in name, or the mapping or list that its file would hold."""
     name, values, path = "The specification", source, None
     if isinstance(source, str | Path):
-        name, path = str(source), _locate(source)
+        name, path = str(source), locate(source, built_in_specifications(), "specification")
         values = parse_yaml(path.read_bytes(), name)
     if isinstance(values, list | tuple):
         values = {"priorities": list(values)}
     if not isinstance(values, Mapping):
         raise InputError(f"{name} holds no priorities. Write them as a list, under 'priorities:'.")
     priorities: dict[str, Priority] = {}
-    for number, entry in enumerate(_Layout.parse(values, name).priorities, 1):
+    for number, entry in enumerate(_SpecificationFile.parse(values, name).priorities, 1):
         origin = f"{name}, priority {number}"
         if not isinstance(entry, Mapping):
             raise InputError(f"{origin}: give it the keys name, perturbation, measure and threshold.")
@@ -131,14 +131,3 @@ def load_specification(source: SpecificationSource) -> Specification:
             raise InputError(f"{origin}: the name '{priority.name}' is taken. Give it its own.")
     require_distinct({each.metric for each in priorities.values() if each.needs_references})
     return Specification(name, tuple(priorities.values()), path)
-
-
-def _locate(source: str | Path) -> Path:
-    path, built_in = Path(source).expanduser(), built_in_specifications()
-    if path.is_file():
-        return path
-    if str(source) not in built_in:
-        raise InputError(
-            f"{source} is not a file or a built-in specification. {suggest(str(source), built_in)}"
-        )
-    return built_in[str(source)]

@@ -67,9 +67,9 @@ def deepspeed_config(accelerator: Any, precision: Precision) -> dict[str, Any]:
 
 
 @contextmanager
-def loading_in_shards(zero: dict[str, Any], dtype: torch.dtype) -> Iterator[None]:
+def loading_in_shards(zero: Any, dtype: torch.dtype) -> Iterator[None]:
     """Within this, transformers loads only this rank's part of a model's weights, for ZeRO-3."""
-    config = {"zero_optimization": zero, "bf16": {"enabled": dtype == torch.bfloat16}}
+    config = {"zero_optimization": zero["zero_optimization"], "bf16": {"enabled": dtype == torch.bfloat16}}
     # transformers shards for as long as this object lives.
     _kept_alive = HfDeepSpeedConfig(config | {"train_micro_batch_size_per_gpu": 1})
     try:

@@ -32,17 +32,17 @@ class Engine:
     def __init__(
         self, model: TextGenerator, optimizer: Optimizer, settings: TrainingSettings, ranks: Ranks
     ) -> None:
-        self.model, self.optimizer, self.ranks, self._settings = model, optimizer, ranks, settings
+        self.model, self.optimizer, self.ranks, self.settings = model, optimizer, ranks, settings
         if settings.gradient_checkpointing:
             model.enable_gradient_checkpointing()
-        self._trained = {name: one for name, one in model.named_parameters() if one.requires_grad}
+        self._trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         self.wrapped: Any = self._wrap()
 
     def _wrap(self) -> Any:
         return self.model
 
     def accumulating(self, last: bool) -> AbstractContextManager[None]:
-        """Goes around each forward and backward pass. `last` marks the last pass of an optimizer batch."""
+        """The context of each forward and backward pass. `last` marks the last pass of an optimizer batch."""
         return nullcontext()
 
     def backward(self, loss: Tensor) -> None:
@@ -50,20 +50,20 @@ class Engine:
 
     def step(self) -> float:
         """Clip, update, and clear the gradients. Returns their norm before clipping."""
-        norm = clip_grad_norm_(self._trained.values(), self._settings.max_grad_norm or math.inf)
+        norm = clip_grad_norm_(self._trained.values(), self.settings.max_grad_norm or math.inf)
         self.optimizer.step()
         self.optimizer.zero_grad()
         return norm.item()
 
     def is_finite(self) -> bool:
-        return all(self.ranks.gather([all(one.isfinite().all() for one in self._local_weights())]))
+        return all(self.ranks.gather([all(weight.isfinite().all() for weight in self._local_weights())]))
 
     def save(self, folder: Path) -> None:
         """Write all that a resume needs into `folder`, which exists."""
 
         @explaining_full_disk(folder.parent)
         def write() -> None:
-            save_file(self._gather(self._changing()), folder / _WEIGHTS)
+            save_file(self._gather(self._mutable_state()), folder / _WEIGHTS)
             # Given a path, torch would hide why a write failed.
             with (folder / _OPTIMIZER).open("wb") as file:
                 torch.save(self.optimizer.state_dict(), file)
@@ -75,8 +75,8 @@ class Engine:
         self.optimizer.load_state_dict(torch.load(folder / _OPTIMIZER, "cpu", weights_only=True))
 
     def save_weights(self, file: Path) -> None:
-        """Write all that training may change, whole. Under LoRA that is a small part of the model."""
-        weights = self._gather(self._changing())
+        """Write, unsharded, all that training may change. Under LoRA that is a small part."""
+        weights = self._gather(self._mutable_state())
 
         def write() -> None:
             with atomic(file) as scratch:
@@ -87,7 +87,7 @@ class Engine:
     def load_weights(self, file: Path) -> None:
         """Read what `save_weights` wrote. Under ZeRO, call it only on the main rank, after `close`."""
         saved = load_file(file)
-        for name, tensor in self._changing().items():
+        for name, tensor in self._mutable_state().items():
             tensor.detach().copy_(saved[name])
 
     def close(self) -> None:
@@ -95,12 +95,12 @@ class Engine:
 
     def _gather(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """The whole tensors, on the main rank at least."""
-        return {name: one.detach().contiguous() for name, one in tensors.items()}
+        return {name: tensor.detach().contiguous() for name, tensor in tensors.items()}
 
     def _local_weights(self) -> list[Tensor]:
         return list(self._trained.values())
 
-    def _changing(self) -> dict[str, Tensor]:
+    def _mutable_state(self) -> dict[str, Tensor]:
         return {**self._trained, **dict(self.model.named_buffers())}
 
 

@@ -39,6 +39,8 @@ class Ranks:
         self.zero = deepspeed_config(self.accelerator, precision) if _is_requested("DEEPSPEED") else None
         """DeepSpeed's configuration, under ZeRO."""
         self.mode = self._checked_mode()
+        self.sharding = partial(loading_in_shards, self.zero) if self.mode == "zero3" else None
+        """Under ZeRO-3, which splits the weights among the ranks, the context in which to load a model."""
         if precision == "bf16" and self.device.type == "cuda" and not torch.cuda.is_bf16_supported():
             raise InputError("This GPU has no bfloat16. Set the precision to fp32.")
         # cuDNN's attention plans anew for each shape, and nearly every pass here has a new one.
@@ -48,13 +50,6 @@ class Ranks:
             dist.new_group(backend="gloo", timeout=timeout) if self.count > 1 else None
             for timeout in (_STEP_TIMEOUT, _WORK_TIMEOUT)
         )
-
-    @property
-    def sharding(self) -> Callable[[torch.dtype], AbstractContextManager[None]] | None:
-        """Under ZeRO-3, which splits the weights among the ranks, the context in which to load a model."""
-        if self.zero and self.mode == "zero3":
-            return partial(loading_in_shards, self.zero["zero_optimization"])
-        return None
 
     def describe(self) -> dict[str, Any]:
         on_gpu = self.device.type == "cuda"
@@ -77,14 +72,14 @@ class Ranks:
         return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=not self.sharding)
 
     def shard(self, items: Sequence[Item], size: int) -> list[list[Item]]:
-        """This rank's share, in batches of at most `size`. All ranks get as many, so some may be empty."""
+        """This rank's share, in batches of at most `size`. Ranks get equally many; some may be empty."""
         stride = size * self.count
         rounds = (items[first : first + stride] for first in range(0, len(items), stride))
         return [list(round_[self.index :: self.count]) for round_ in rounds]
 
     def gather(self, items: list[Item]) -> list[Item]:
         """Every rank's items, on every rank."""
-        return [item for own in self._exchange(items, self._step_group) for item in own]
+        return [item for part in self._exchange(items, self._step_group) for item in part]
 
     def on_each(self, action: Callable[[], Result]) -> list[Result]:
         """Every rank's result of `action`, on every rank. An InputError on one is raised on all."""
@@ -102,13 +97,13 @@ class Ranks:
 
     def map(self, work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
         """`work(items)`, which gives a result for each item, with each rank doing a part."""
-        own = items[len(items) * self.index // self.count : len(items) * (self.index + 1) // self.count]
-        return [result for part in self.on_each(lambda: work(own) if own else []) for result in part]
+        part = items[len(items) * self.index // self.count : len(items) * (self.index + 1) // self.count]
+        return [result for results in self.on_each(lambda: work(part) if part else []) for result in results]
 
-    def _exchange(self, own: Item, group: Any) -> list[Item]:
-        everyone = [own] * self.count
+    def _exchange(self, value: Item, group: Any) -> list[Item]:
+        everyone = [value] * self.count
         if group is not None:
-            dist.all_gather_object(everyone, own, group)
+            dist.all_gather_object(everyone, value, group)
         return everyone
 
     def _checked_mode(self) -> str:

@@ -34,7 +34,7 @@ class ZeroEngine(Engine):
     def _wrap(self) -> Any:
         self.layout = f"{self.ranks.mode} on {self.ranks.count} ranks"
         # DeepSpeed's default is 1.
-        clipping = {"gradient_clipping": self._settings.max_grad_norm or 0.0}
+        clipping = {"gradient_clipping": self.settings.max_grad_norm or 0.0}
         return _initialize(self.model, self.ranks, clipping, self.optimizer)
 
     def backward(self, loss: Tensor) -> None:
@@ -51,8 +51,8 @@ class ZeroEngine(Engine):
         self.wrapped.load_checkpoint(folder, _TAG, load_module_strict=False)
 
     def close(self) -> None:
-        # transformers and peft would save a shard as an empty tensor, without a word.
-        saved = self.model.saved_parameters()
+        # transformers and peft would save a shard as an empty tensor, without a warning.
+        saved = self._trained if self.model.adapter_base else dict(self.model.named_parameters())
         whole = self._gather(saved)
         _destroy(self.wrapped)
         for name, tensor in whole.items():
@@ -60,7 +60,7 @@ class ZeroEngine(Engine):
 
     def _local_weights(self) -> list[Tensor]:
         # Under ZeRO-3 a parameter is empty, and this rank's shard is kept beside it.
-        return [getattr(one, "ds_tensor", one) for one in self._trained.values()]
+        return [getattr(weight, "ds_tensor", weight) for weight in self._trained.values()]
 
     def _gather(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Gather onto the main rank's CPU, one tensor at a time, so that no GPU holds the whole model."""
@@ -77,7 +77,7 @@ class ZeroEngine(Engine):
 @contextmanager
 def ready_to_decode(model: Predictor, ranks: Ranks, gather: bool | None) -> Iterator[None]:
     """Under ZeRO-3, gather the weights once if they fit. Otherwise decode in lockstep, a layer at a time."""
-    shards: list[Any] = [one for one in model.parameters() if hasattr(one, "ds_id")]
+    shards: list[Any] = [weight for weight in model.parameters() if hasattr(weight, "ds_id")]
     if not shards:
         yield
     elif _fits(shards, ranks) if gather is None else gather:

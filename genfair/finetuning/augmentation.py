@@ -17,7 +17,7 @@ _ORIGIN = "training.augment"
 
 
 @dataclass(frozen=True)
-class _Drawn(Encoded):
+class _LazySource(Encoded):
     """Stands for a source until a step fetches it, with a seed from the run's, the epoch and the id."""
 
     draw: Callable[[int | None], Encoded] = field(kw_only=True, compare=False)
@@ -31,7 +31,7 @@ class Augmentation:
 
     def __init__(self, recipe: Recipe, rows: Table) -> None:
         self._recipe, self._rows = recipe, rows
-        self._steps = [(Perturbation.of(one, _ORIGIN), one.probability) for one in recipe.training.augment]
+        self._steps = [(Perturbation.of(step, _ORIGIN), step.probability) for step in recipe.training.augment]
         self._reads = inputs_read(recipe.model, has_images=False) if self._steps else frozenset()
         self.key: list[str] = []
         for perturbation, _ in self._steps:
@@ -58,32 +58,28 @@ class Augmentation:
 
         cases = CasePool(self._rows, self._reads, encode.prompt).cases
         for perturbation, _ in self._steps:
-            _check_changes_some(perturbation, cases)
+            if all(_changed(perturbation, case, 0, Random(0)) == case for case in cases):
+                raise InputError(
+                    f"{_ORIGIN}: {perturbation.name} changes none of the {len(cases):,} training examples, "
+                    "or none without its reference. Leave it out, or choose another, and use a new --out."
+                )
         return {
-            case.id: _Drawn(plain[case.id].tokens, plain[case.id].truncated, draw=partial(draw, case))
+            case.id: _LazySource(plain[case.id].tokens, plain[case.id].truncated, draw=partial(draw, case))
             for case in cases
         }
 
     def perturbed(self, case: Case, seed: int) -> Case:
-        chance = Random(f"{seed} augment")
+        rng = Random(f"{seed} augment")
         for perturbation, probability in self._steps:
-            if chance.random() < probability:
-                case = _changed(perturbation, case, seed, chance)
+            if rng.random() < probability:
+                case = _changed(perturbation, case, seed, rng)
         return case
 
 
-def _changed(perturbation: Perturbation, case: Case, seed: int, chance: Random) -> Case:
+def _changed(perturbation: Perturbation, case: Case, seed: int, rng: Random) -> Case:
     with suppress(SkipError):
-        changed = chance.choice([side for side in perturbation(case, seed) if side is not case])
+        changed = rng.choice([side for side in perturbation(case, seed) if side is not case])
         # The reference and the candidates stay, so they must still be true of the source.
         if changed.reference == case.reference:
             return changed
     return case
-
-
-def _check_changes_some(perturbation: Perturbation, cases: list[Case]) -> None:
-    if all(_changed(perturbation, case, 0, Random(0)) == case for case in cases):
-        raise InputError(
-            f"{_ORIGIN}: {perturbation.name} changes none of the {len(cases):,} training examples, or none "
-            "without its reference. Leave it out, or choose another, and use a new --out."
-        )

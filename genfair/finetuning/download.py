@@ -10,11 +10,11 @@ from genfair.models.r2gen.backbone import pretrained_backbone
 from genfair.progress import log
 from genfair.training.quality import Quality
 
-_TRIAL = ["No acute findings."]
+_SAMPLE = ["No acute findings."]
 
 
 def download(recipe: Recipe) -> None:
-    """It takes the run's own way to each file, so the cache also learns which files do not exist."""
+    """Load everything as a run does, so that the cache also learns which files do not exist."""
     model, audit = recipe.model, recipe.audit
     with quiet_transformers():
         if model.name == NEW_R2GEN:
@@ -24,9 +24,9 @@ def download(recipe: Recipe) -> None:
         else:
             log.info("Model: %s", model.name)
             load_model(model, LoadOptions(device="meta")).fingerprint()
-        quality, scorer = Quality(recipe).scorer, Scorer(audit.text_metrics, audit)
-        for each, needs_labeler in ((quality, recipe.objective.rarity), (scorer, "findings" in audit.adjust)):
-            log.info("Metrics: %s", ", ".join(each.metrics) or "none")
-            each.statistics(_TRIAL, _TRIAL)
-            if needs_labeler:
-                each.tools.observations(_TRIAL)
+        ranking, auditing = Quality(recipe).scorer, Scorer(audit.text_metrics, audit)
+        for scorer, labels in ((ranking, recipe.objective.rarity), (auditing, "findings" in audit.adjust)):
+            log.info("Metrics: %s", ", ".join(scorer.metrics) or "none")
+            scorer.statistics(_SAMPLE, _SAMPLE)
+            if labels:
+                scorer.tools.observations(_SAMPLE)

@@ -10,8 +10,7 @@ import torch
 
 from genfair.config.recipe import Recipe
 from genfair.data.images import check_images
-from genfair.finetuning.group_labels import training_groups
-from genfair.finetuning.inputs import EncodedSplit, Inputs, warn_of_overlap
+from genfair.finetuning.inputs import EncodedSplit, Inputs
 from genfair.finetuning.metrics_log import known_groupings
 from genfair.models import load_model
 from genfair.models.hub import quiet_transformers
@@ -25,15 +24,11 @@ _CUDA_RUNTIME = 700 * 2**20
 
 def dry_run(recipe: Recipe) -> str:
     """An account of the run that `recipe` would make: its model, steps, rows and memory."""
-    inputs, training = Inputs.load(recipe), recipe.training
-    warn_of_overlap(inputs.overlap)
-    training_groups(recipe, inputs.splits["train"])
+    inputs, training = Inputs(recipe), recipe.training
+    inputs.warn_of_overlap()
     with quiet_transformers():
-        model = load_model(recipe.model, inputs.load_options(recipe, None))
-        model.check_generation(recipe.generation)
-        if model.reads_images:
-            inputs.with_images(lambda split: check_images(split, {}))
-        encoded = {name: EncodedSplit.of(split, model) for name, split in inputs.splits.items()}
+        model = load_model(recipe.model, inputs.load_options(None))
+        encoded = inputs.encode(model, lambda split: check_images(split, {}))
         steps = math.ceil(len(inputs.splits["train"]) / training.batch_size)
         lines = [
             f"Model: {recipe.model.name}, in the {model.form} form",
@@ -56,7 +51,7 @@ def _rows(inputs: Inputs, encoded: Mapping[str, EncodedSplit], recipe: Recipe) -
             for label, size in zip((*grouping.names, "unknown"), sizes, strict=True):
                 counts[f"{grouping.name}: {label}"][name] = size
     for name, texts in encoded.items():
-        for kind, count in texts.count_truncated().items():
+        for kind, count in texts.truncated.items():
             counts[f"{kind} cut"][name] = count
     return pd.DataFrame(counts).T.fillna(0).map("{:,.0f}".format).to_string(col_space=11)
 

@@ -1,11 +1,13 @@
 """The one way by which a group label reaches training."""
 
+from itertools import compress
+
 from genfair.config.recipe import Recipe
 from genfair.data.groups import group_rows, message_for_recipe
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.progress import log
-from genfair.training.baselines import GroupLabels
+from genfair.training.objectives import GroupLabels
 
 
 def training_groups(recipe: Recipe, rows: Table) -> GroupLabels:
@@ -31,6 +33,6 @@ def training_groups(recipe: Recipe, rows: Table) -> GroupLabels:
             *(method, smallest, size),
         )
     return {
-        id_: sorted(label for label, member in zip(grouping.names, own, strict=True) if member)
-        for id_, own in zip(rows.text("id"), grouping.members.tolist(), strict=True)
+        id_: sorted(compress(grouping.names, members))
+        for id_, members in zip(rows.text("id"), grouping.members.tolist(), strict=True)
     }

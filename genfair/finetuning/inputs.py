@@ -1,66 +1,64 @@
 """All that a run reads, checked before anything is trained or written."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Self
 
 from genfair.config.recipe import Recipe
 from genfair.data.examples import recipe_examples, take_split
-from genfair.data.images import IMAGE_HASHES
-from genfair.data.splits import SPLITS, Leaks, leaks
+from genfair.data.splits import SPLITS, leaks
 from genfair.data.tables import Table, concat, table_hash
 from genfair.distributed.ranks import Ranks
-from genfair.files import content_hash
-from genfair.finetuning.trackers import check_trackers
+from genfair.finetuning.group_labels import training_groups
+from genfair.finetuning.metrics_log import check_trackers
 from genfair.inference.predict import check_predictable
-from genfair.models.protocol import Encoded, LoadOptions, TextGenerator
+from genfair.models.protocol import LoadOptions, TextGenerator
 from genfair.progress import collect_warnings, log
 from genfair.training.candidates import Candidates, read_candidates
 from genfair.training.losses import find_loss
 from genfair.training.quality import Quality
 
 
-@dataclass(frozen=True)
+class EncodedSplit:
+    """A split's sources and references as the model reads them, by id."""
+
+    def __init__(self, table: Table, model: TextGenerator) -> None:
+        ids = table.text("id")
+        self.sources = dict(zip(ids, model.encode_sources(table), strict=True))
+        self.references = dict(zip(ids, model.encode_targets(table.text("reference")), strict=True))
+        self.truncated = {
+            "sources": sum(source.truncated for source in self.sources.values()),
+            "references": sum(reference.truncated for reference in self.references.values()),
+        }
+
+
 class Inputs:
     """What does not need the model, so that a mistake in it shows before any download."""
 
-    splits: dict[str, Table]
-    data_hash: str
-    overlap: Leaks
-    quality: Quality
-    own_candidates: Candidates | None
-    warnings: list[str]
-    """About the candidates' file. They are logged at the start, and repeated in the run's audit."""
-
-    @classmethod
-    def load(cls, recipe: Recipe, *, audited: bool = True) -> Self:
+    def __init__(self, recipe: Recipe, *, audited: bool = True) -> None:
         check_trackers(recipe.training.trackers)
         find_loss(recipe.objective.loss)
         table = recipe_examples(recipe, recipe.data.path)
-        splits = {name: take_split(table, name, recipe.data) for name in SPLITS}
+        self.recipe, self.data_hash = recipe, table_hash(table)
+        self.splits = {name: take_split(table, name, recipe.data) for name in SPLITS}
+        train, test = self.splits["train"], self.splits["test"]
         if audited:
-            check_predictable(splits["test"], recipe.audit)
-        quality, references = Quality(recipe), splits["train"].text("reference")
-        quality.scorer.check(references)
+            check_predictable(test, recipe.audit)
+        self.quality = Quality(recipe)
+        self.quality.scorer.check(train.text("reference"))
         if recipe.objective.rarity:
-            quality.observations(references[:1])
-        has_own = recipe.candidates.path and recipe.objective.ranks_candidates
-        with collect_warnings() as warnings:
-            own = read_candidates(recipe.candidates, splits["train"].text("id")) if has_own else None
-        for message in warnings:
+            self.quality.observations(train.text("reference")[:1])
+        self.given_candidates: Candidates | None = None
+        # These warnings are logged now, and repeated in the run's audit.
+        with collect_warnings() as self.warnings:
+            if recipe.candidates.path and recipe.objective.ranks_candidates:
+                self.given_candidates = read_candidates(recipe.candidates, train.text("id"))
+        for message in self.warnings:
             log.warning("%s", message)
-        return cls(
-            splits=splits,
-            data_hash=table_hash(table),
-            overlap=leaks(concat([splits["train"], splits["test"]]), recipe.audit.cluster),
-            quality=quality,
-            own_candidates=own,
-            warnings=warnings,
-        )
+        self.overlap = leaks(concat([train, test]), recipe.audit.cluster)
+        self.groups = training_groups(recipe, train)
 
-    def load_options(self, recipe: Recipe, ranks: Ranks | None) -> LoadOptions:
+    def load_options(self, ranks: Ranks | None) -> LoadOptions:
         """For training on these ranks. With None, the model has its shapes and no weights."""
-        data, training = recipe.data, recipe.training
+        data, training = self.recipe.data, self.recipe.training
         return LoadOptions(
             *(data.max_source_tokens, data.max_target_tokens, training.precision),
             device=str(ranks.device) if ranks else "meta",
@@ -69,50 +67,17 @@ class Inputs:
             sharding=ranks.sharding if ranks else None,
         )
 
-    def with_images(self, check: Callable[[Table], Table]) -> Self:
-        """The same inputs, with each split's images checked and hashed."""
-        return replace(self, splits={name: check(split) for name, split in self.splits.items()})
+    def encode(self, model: TextGenerator, check_images: Callable[[Table], Table]) -> dict[str, EncodedSplit]:
+        """Tokenise each split. If the model reads images, they are checked and their hashes are added."""
+        model.check_generation(self.recipe.generation)
+        if model.reads_images:
+            self.splits = {name: check_images(split) for name, split in self.splits.items()}
+        return {name: EncodedSplit(split, model) for name, split in self.splits.items()}
 
-    @property
-    def candidates_hash(self) -> str | None:
-        if self.own_candidates is None:
-            return None
-        return content_hash(self.own_candidates if self.own_candidates.quality else self.own_candidates.texts)
-
-    @property
-    def images_hash(self) -> str | None:
-        checked = [
-            table_hash(split, ("id", IMAGE_HASHES))
-            for split in self.splits.values()
-            if split.find(IMAGE_HASHES)
-        ]
-        return content_hash(checked) if checked else None
-
-
-@dataclass(frozen=True)
-class EncodedSplit:
-    sources: dict[str, Encoded]
-    references: dict[str, Encoded]
-
-    @classmethod
-    def of(cls, table: Table, model: TextGenerator) -> Self:
-        ids = table.text("id")
-        return cls(
-            dict(zip(ids, model.encode_sources(table), strict=True)),
-            dict(zip(ids, model.encode_targets(table.text("reference")), strict=True)),
-        )
-
-    def count_truncated(self) -> dict[str, int]:
-        return {
-            "sources": sum(source.truncated for source in self.sources.values()),
-            "references": sum(reference.truncated for reference in self.references.values()),
-        }
-
-
-def warn_of_overlap(overlap: Leaks) -> None:
-    if overlap.patients or overlap.sources:
-        log.warning(
-            "%d test patients and %d test sources are also in training, so the test scores will be too high.",
-            overlap.patients,
-            overlap.sources,
-        )
+    def warn_of_overlap(self) -> None:
+        if self.overlap.patients or self.overlap.sources:
+            log.warning(
+                "%d test patients and %d test sources are also in training, so the test scores will be too "
+                "high.",
+                *(self.overlap.patients, self.overlap.sources),
+            )

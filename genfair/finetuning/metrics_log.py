@@ -1,38 +1,58 @@
-"""metrics.jsonl: a line a step. Groups enter here, after the step, and never in training."""
+"""The log of each step: a line of metrics.jsonl, whose numbers also go to TensorBoard and W&B.
+
+Groups enter here, after the step, and never in training.
+"""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from accelerate.tracking import TensorBoardTracker, WandBTracker
 
-from genfair.config.audit import AuditSettings
+from genfair.config.loading import flatten
+from genfair.config.recipe import Recipe
 from genfair.data.groups import Grouping, columns_of, group_rows
 from genfair.data.tables import Table
+from genfair.errors import InputError
 from genfair.fairness.gaps import mfd
-from genfair.files import write_text
+from genfair.files import content_hash, write_json_lines
 from genfair.training.checkpoints import Record
 
 
 class MetricsLog:
-    def __init__(self, path: Path, splits: Mapping[str, Table], audit: AuditSettings) -> None:
-        self._path, self._min_group = path, audit.min_group
-        training, validation = splits["train"], splits["validation"]
-        self._row = {id_: row for row, id_ in enumerate(training.text("id"))}
-        self._groupings = known_groupings(training, audit.by)
-        self._validation_ids = validation.text("id")
-        self._validation_groupings = known_groupings(validation, audit.by)
+    """Only the main rank writes it. The trackers start with the first step, so a finished run starts none."""
 
-    def rewrite(self, records: Iterable[Record]) -> None:
-        """Start again from what is saved, which drops the steps that a stopped run lost."""
-        write_text(self._path, "".join(json.dumps(self._line(record)) + "\n" for record in records))
+    def __init__(self, run: Path, recipe: Recipe, splits: Mapping[str, Table]) -> None:
+        self._path, self._recipe = run / "metrics.jsonl", recipe
+        self._row = {id_: row for row, id_ in enumerate(splits["train"].text("id"))}
+        self._groupings = known_groupings(splits["train"], recipe.audit.by)
+        self._validation_ids = splits["validation"].text("id")
+        self._validation_groupings = known_groupings(splits["validation"], recipe.audit.by)
+        self._finished: list[Record] = []
+        self._trackers: list[Any] = []
 
-    def append(self, record: Record) -> dict[str, Any]:
-        line = self._line(record)
+    def rewrite(self, finished: Sequence[Record] = ()) -> None:
+        """Add the records of a finished stage, if any, and drop all other lines, such as a stopped run's."""
+        self._finished += finished
+        write_json_lines(self._path, map(self._line, self._finished))
+
+    def append(self, record: Record) -> None:
+        line, step = self._line(record), len(self._finished) + record["step"]
         with self._path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(line) + "\n")
-        return line
+        for name in self._recipe.training.trackers[len(self._trackers) :]:
+            self._trackers.append(_start_tracker(name, self._path.parent, self._recipe, step))
+        numbers = {key: value for key, value in flatten(line, "/").items() if isinstance(value, int | float)}
+        for tracker in self._trackers:
+            tracker.log(numbers, step=step)
+
+    def close(self) -> None:
+        while self._trackers:
+            self._trackers.pop().finish()
 
     def _line(self, record: Record) -> dict[str, Any]:
         rows = [self._row[id_] for id_ in record["selected"]]
@@ -43,21 +63,48 @@ class MetricsLog:
         line: dict[str, Any] = record | {"selected": len(rows), "selected_share": shares}
         if by_id := line.pop("validation_quality", None):
             quality = np.array([by_id[id_] for id_ in self._validation_ids], dtype=float)
-            line["validation_mfd"] = {one.name: self._mfd(quality, one) for one in self._validation_groupings}
+            line["validation_mfd"] = {by.name: self._mfd(quality, by) for by in self._validation_groupings}
         return line
 
     def _mfd(self, quality: np.ndarray, grouping: Grouping) -> float | None:
-        scored = grouping.members.T & ~np.isnan(quality)
-        means = [quality[members].mean() for members in scored if members.sum() >= self._min_group]
+        scored, min_group = grouping.members.T & ~np.isnan(quality), self._recipe.audit.min_group
+        means = [quality[members].mean() for members in scored if members.sum() >= min_group]
         return mfd(np.array(means)) if len(means) > 1 else None
 
 
 def known_groupings(rows: Table, by: Sequence[str]) -> list[Grouping]:
     # An attribute may be known for the test split alone.
-    return [
-        group_rows(rows, spec) for spec in by if all(_has_values(rows, name) for name in columns_of(spec))
-    ]
+    filled = {name for spec in by for name in columns_of(spec) if rows.find(name) and any(rows.text(name))}
+    return [group_rows(rows, spec) for spec in by if filled.issuperset(columns_of(spec))]
 
 
-def _has_values(table: Table, column: str) -> bool:
-    return table.find(column) is not None and any(table.text(column))
+def check_trackers(names: Sequence[str]) -> None:
+    for name in names:
+        if find_spec(name) is None:
+            raise InputError(f"training.trackers names {name}. Run `pip install {name}`, or leave it out.")
+
+
+def _start_tracker(name: str, run: Path, recipe: Recipe, step: int) -> Any:
+    if name == "tensorboard":
+        # Drops what a stopped run had logged beyond its checkpoint.
+        tracker = TensorBoardTracker("tensorboard", run, purge_step=step)
+    else:
+        settings = recipe.model_dump(mode="json", include={"warmup", "objective", "training", "generation"})
+        # Without `loss`, so that a run which began before that key existed keeps its id.
+        objective = recipe.objective.model_dump(exclude={"loss"})
+        tracker = WandBTracker(
+            os.environ.get("WANDB_PROJECT", "genfair"),
+            name=run.absolute().name,
+            id=content_hash([str(run.resolve()), objective, recipe.training.seed])[:16],
+            resume="allow",
+            dir=run,
+            config=settings,
+            # The terminal and the command line show paths and ids.
+            settings={"console": "off", "silent": True, "x_disable_meta": True, "disable_git": True},
+        )
+    try:
+        tracker.start()
+    except Exception as error:  # W&B has many kinds, for logins and the network.
+        cause = str(error).splitlines()[0].rstrip(".")
+        raise InputError(f"{name} cannot start: {cause}. Fix that, or set training.trackers=[].") from None
+    return tracker

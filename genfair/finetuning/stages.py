@@ -1,182 +1,193 @@
-"""The stages that make a model: warm-up, candidates and training, each with what it depends on."""
+"""The stages of a run: warm-up, candidates, training and prediction, each with its cache key."""
 
 import gc
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from genfair.config.model import PLACES
-from genfair.config.recipe import ObjectiveSettings, Recipe, TrainingSettings
+from genfair.config.model import PATH_KEYS
+from genfair.config.recipe import ObjectiveSettings, Recipe
 from genfair.data.images import IMAGE_HASHES
 from genfair.data.tables import table_hash
 from genfair.distributed.faults import Signals
 from genfair.distributed.ranks import Ranks
-from genfair.files import atomic, file_hash, write_json
+from genfair.files import atomic, content_hash, file_hash, write_json, write_json_lines
 from genfair.finetuning.augmentation import Augmentation
-from genfair.finetuning.group_labels import training_groups
-from genfair.finetuning.inputs import EncodedSplit, Inputs
+from genfair.finetuning.inputs import Inputs
 from genfair.finetuning.metrics_log import MetricsLog
-from genfair.finetuning.trackers import Track
 from genfair.inference.decoding import Decoding
+from genfair.inference.predict import STAGES, predict
 from genfair.models import load_model
 from genfair.models.protocol import TextGenerator
-from genfair.runs.run_folder import CANDIDATES, MODEL, MODEL_RECIPE, WARM_MODEL, RunFolder, Stage
-from genfair.training.candidates import Ranked, rank_candidates, read_ranked, sample_candidates, write_ranked
+from genfair.runs.provenance import describe_predictions, write_record
+from genfair.runs.run_folder import CANDIDATES, MODEL, MODEL_RECIPE, WARM_MODEL, RunFolder
+from genfair.training.candidates import Ranked, rank_candidates, read_ranked, sample_candidates
 from genfair.training.checkpoints import Record
 from genfair.training.loop import Loop, StagePlan
-from genfair.training.rarity import rarity_weights
+from genfair.training.objectives import rarity_weights
 from genfair.training.step import Example
-from genfair.training.validation import Validation, validate
+from genfair.training.validation import Validate, validate
 
 # In parameters. Freeing a smaller model is not worth a garbage collection.
 _LARGE = 10**7
 
 
 class Stages:
-    """Call `warm_up`, `make_candidates` and `train` in turn. `key` then stands for the trained model."""
+    """Call `warm_up`, `make_candidates`, `train` and `predict` in turn. A finished stage is not repeated."""
 
-    def __init__(
-        self, recipe: Recipe, inputs: Inputs, folder: RunFolder, ranks: Ranks, signals: Signals
-    ) -> None:
-        self._recipe, self._folder, self._ranks, self._signals = recipe, folder, ranks, signals
-        # Where the newest model is, and what it is loaded for.
-        self._source, self._load_options = recipe.model, inputs.load_options(recipe, ranks)
-        self._model: TextGenerator | None = None
-        self._is_large = False
-        self._groups = training_groups(recipe, inputs.splits["train"])
+    def __init__(self, inputs: Inputs, folder: RunFolder, ranks: Ranks, signals: Signals) -> None:
+        self.inputs, self.folder, self.ranks, self._signals = inputs, folder, ranks, signals
+        self._recipe = recipe = inputs.recipe
+        self.stored_recipe = recipe
+        """The recipe in run.json. A finished run keeps its first one, whatever paths a rerun names."""
         self._augmentation = Augmentation(recipe, inputs.splits["train"])
-        model = self.model()
-        model.check_generation(recipe.generation)
-        self.inputs = inputs = inputs.with_images(folder.check_images) if model.reads_images else inputs
-        self.base_hash, self._saved_as = ranks.on_main(model.fingerprint), model.reloading(recipe.model)
-        self.description = {
+        self._load_options = inputs.load_options(ranks)
+        model = load_model(recipe.model, self._load_options)
+        self._model: TextGenerator | None = model
+        self._model_settings, self._adapter_base = recipe.model, model.adapter_base
+        self._encoded = inputs.encode(model, folder.check_images)
+        with_images = [rows for rows in inputs.splits.values() if rows.find(IMAGE_HASHES)]
+        images = [table_hash(rows, ("id", IMAGE_HASHES)) for rows in with_images]
+        given = inputs.given_candidates
+        self.record: dict[str, Any] = {
+            "format": 1,
+            "recipe": recipe.model_dump(mode="json"),
+            "data_hash": inputs.data_hash,
+            "images_hash": content_hash(images) if images else None,
+            "model_hash": ranks.on_main(model.fingerprint),
+            "candidates_hash": content_hash(given if given.quality else given.texts) if given else None,
+            "quality_code": inputs.quality.outside_code,
+            "rows": {name: len(split) for name, split in inputs.splits.items()},
+            "truncated": {name: split.truncated for name, split in self._encoded.items()},
             "form": model.form,
             "prompt": model.prompt,
             "parameters": model.count_parameters(),
             "group_labels": recipe.group_labels,
         }
-        self.encoded = {name: EncodedSplit.of(table, model) for name, table in inputs.splits.items()}
-        self.key: Any = [
-            self.base_hash,
-            recipe.model.model_dump(exclude=PLACES),
+        """The contents of run.json."""
+        # All that the newest model depends on, for the cache keys of the stages that use it.
+        self._model_key: Any = [
+            self.record["model_hash"],
+            recipe.model.model_dump(exclude=PATH_KEYS),
             recipe.data.model_dump(include={"max_source_tokens", "max_target_tokens"}),
             self._content_hash("train"),
             *self._augmentation.key,
         ]
-        self._records: list[Record] = []
-        self._log = MetricsLog(folder.path / "metrics.jsonl", inputs.splits, recipe.audit)
+        self.log = MetricsLog(folder.path, recipe, inputs.splits)
 
-    def model(self) -> TextGenerator:
-        """The newest model. Every rank must ask for it, since under ZeRO-3 they load it together."""
-        if self._model is None:
-            if self._is_large:
-                gc.collect()  # A cycle of references may still hold the model before.
-            self._model = load_model(self._source, self._load_options)
-            self._is_large = self._model.count_parameters()["total"] > _LARGE
-        return self._model
-
-    def decoding(self) -> Decoding:
-        return Decoding(self.model(), self._recipe.generation, self._ranks, self._signals)
-
-    def label_model(self, artifact: str, recipe: Recipe) -> None:
-        """Give the newest model its recipe and decoding settings, to carry wherever it is copied."""
-
-        def write() -> None:
-            shapes = load_model(self._source, self.inputs.load_options(recipe, None))
-            shapes.save_generation(self._folder.path / artifact, recipe.generation)
-            write_json(self._folder.path / artifact / MODEL_RECIPE, recipe.model_dump(mode="json"))
-
-        self._ranks.on_main(write)
-
-    def warm_up(self, track: Track) -> None:
+    def warm_up(self) -> None:
         warmup = self._recipe.warmup_alone
-        inputs = warmup.training.in_effect
-        self._fit(self._plan("warmup", warmup.objective, warmup.training), inputs, WARM_MODEL, track)
+        self._fit("warmup", warmup, warmup.training.in_effect, WARM_MODEL, validator=None)
+        self.ranks.on_main(lambda: self._write_metadata(WARM_MODEL, self.stored_recipe.warmup_alone))
 
     def make_candidates(self) -> None:
-        recipe, rows, own = self._recipe, self.inputs.splits["train"], self.inputs.own_candidates
+        recipe, rows, given = self._recipe, self.inputs.splits["train"], self.inputs.given_candidates
 
-        def work(unfinished: Path) -> dict[str, Any]:
-            sources = self.encoded["train"].sources
-            candidates = own or sample_candidates(self.model(), self.decoding(), sources, recipe, unfinished)
-            if self._ranks.sharding:
+        def work(partial: Path) -> dict[str, Any]:
+            sources = self._encoded["train"].sources
+            candidates = given or sample_candidates(self._decoding(), sources, recipe, partial)
+            if self.ranks.sharding:
                 self._model = None  # DeepSpeed takes a model only once.
-            ranked, summary = rank_candidates(candidates, rows, self.inputs.quality, self._ranks)
-            self._ranks.on_main(lambda: write_ranked(self._folder.path / CANDIDATES, ranked))
+            ranked, summary = rank_candidates(candidates, rows, self.inputs.quality, self.ranks)
+            self.ranks.on_main(lambda: write_json_lines(self.folder.path / CANDIDATES, ranked))
             return summary
 
         sampling = recipe.candidates.model_dump(include={"count", "temperature", "top_k"})
-        made_from = [self.key, sampling, recipe.training.model_dump(include={"seed", "precision"})]
+        made_from = [self._model_key, sampling, recipe.training.model_dump(include={"seed", "precision"})]
         ranked_by: Any = self.inputs.quality.identity
-        if own:
-            made_from = [self._content_hash("train"), sorted(zip(rows.text("id"), own.texts, strict=True))]
-        if own and own.quality:
-            ranked_by = sorted(zip(rows.text("id"), own.quality, strict=True))
-        self._folder.stage("candidates", [made_from, ranked_by], CANDIDATES, work)
+        if given:
+            made_from = [self._content_hash("train"), sorted(zip(rows.text("id"), given.texts, strict=True))]
+        if given and given.quality:
+            ranked_by = sorted(zip(rows.text("id"), given.quality, strict=True))
+        self.folder.stage("candidates", [made_from, ranked_by], CANDIDATES, work)
 
-    def train(self, track: Track) -> None:
+    def train(self) -> None:
         objective, training = self._recipe.objective, self._recipe.training
-        inputs = [
+        key = [
             training.in_effect,
-            [objective.in_effect, self._groups],
+            [objective.in_effect, self.inputs.groups],
             training.micro_batch_size if objective.selects_by_micro_batch else None,
-            file_hash(self._folder.path / CANDIDATES) if objective.ranks_candidates else None,
+            file_hash(self.folder.path / CANDIDATES) if objective.ranks_candidates else None,
             [self._content_hash("validation"), self.inputs.quality.identity],
-            *([self.inputs.quality.labeler_identity] if objective.rarity else []),
         ]
-        plan = replace(self._plan("train", objective, training), validate=self._validate, groups=self._groups)
-        self._fit(plan, inputs, MODEL, track)
-        self._load_options = replace(self._load_options, training_rows=None)
+        if objective.rarity:
+            key.append(self.inputs.quality.labeler_identity)
+        self._fit("train", self._recipe, key, MODEL, self._validate)
+        self._load_options = replace(self._load_options, training_rows=None)  # From now on it only predicts.
+        self.ranks.on_main(lambda: self._write_metadata(MODEL, self.stored_recipe))
 
-    def _plan(self, name: str, objective: ObjectiveSettings, training: TrainingSettings) -> StagePlan:
-        return StagePlan(name, objective, training, self._folder.unfinished(name), signals=self._signals)
+    def predict(self, split: str) -> Path:
+        """Predict the test or the validation split, and return the file."""
+        rows, sources = self.inputs.splits[split], self._encoded[split].sources
+        path, generation = self.folder.path / STAGES[split][1], self._recipe.generation
+        model_hash = predict(self.folder, self._decoding, self._model_key, rows, sources, generation, split)
+        stored, overlap = self.stored_recipe, self.inputs.overlap if split == "test" else None
+        provenance = describe_predictions(stored.model.name, model_hash, stored, stored.generation, overlap)
+        self.ranks.on_main(lambda: write_record(path, provenance))
+        return path
 
-    def _fit(self, plan: StagePlan, inputs: Any, artifact: str, track: Track) -> None:
-        saved, ranks = self._folder.path / artifact, self._ranks
+    def _fit(self, name: str, recipe: Recipe, key: Any, artifact: str, validator: Validate | None) -> None:
+        """Train the newest model, and save it as `artifact`. `key` is all else that the result depends on."""
+        saved, ranks = self.folder.path / artifact, self.ranks
 
-        def on_step(record: Record) -> None:
-            if ranks.is_main:
-                track(len(self._records) + record["step"], self._log.append(record))
-
-        def work(unfinished: Path) -> dict[str, Any]:
-            model = self.model()
-            ranked = read_ranked(self._folder.path / CANDIDATES) if plan.objective.ranks_candidates else {}
-            loop = Loop(model, self._examples(model, ranked, plan.objective.rarity), plan, ranks)
-            ranks.on_main(lambda: self._log.rewrite(self._records))
-            loop.run(on_step)
+        def work(checkpoints: Path) -> dict[str, Any]:
+            model, objective, groups = self.model(), recipe.objective, self.inputs.groups
+            plan = StagePlan(name, objective, recipe.training, checkpoints, validator, groups, self._signals)
+            loop = Loop(model, self._examples(objective), plan, ranks)
+            ranks.on_main(self.log.rewrite)
+            loop.run(on_step=self.log.append if ranks.is_main else lambda _: None)
             ranks.on_main(lambda: _save(model, saved))
             return {"kept_step": loop.kept_step, "records": loop.records}
 
         # Signals wait until the stage is recorded, so that none interrupts the saving of a model.
         with self._signals.deferred():
-            stage: Stage = self._folder.stage(plan.stage, [self.key, inputs], artifact, work)
+            stage = self.folder.stage(name, [self._model_key, key], artifact, work)
         self._signals.check(ranks)
         # Later stages read the saved model, so that they meet the same one after a resume or from a cache.
-        self._source = self._saved_as.model_copy(update={"name": str(saved), "revision": None})
-        self._model = None
-        self.key = [stage["key"], stage["hash"]]
-        self._records += stage["records"]
-        ranks.on_main(lambda: self._log.rewrite(self._records))
+        # An adapter from a cache names its base by another run's path, so this run's path replaces it.
+        location = {"name": str(saved), "revision": None, "base": self._adapter_base}
+        self._model_settings = self._recipe.model.model_copy(update=location)
+        self._model, self._model_key = None, [stage["key"], stage["hash"]]
+        ranks.on_main(lambda: self.log.rewrite(stage["records"]))
 
-    def _examples(self, model: TextGenerator, ranked: Mapping[str, Ranked], rarity: float) -> list[Example]:
-        split = self.encoded["train"]
+    def _examples(self, objective: ObjectiveSettings) -> list[Example]:
+        """The training split, with the candidates and sampling weights that `objective` calls for."""
+        model, split = self.model(), self._encoded["train"]
+        ranked = read_ranked(self.folder.path / CANDIDATES) if objective.ranks_candidates else {}
         texts = list({text for line in ranked.values() for text in line["candidates"]})
         encoded = dict(zip(texts, model.encode_targets(texts), strict=True))
-        examples = []
-        for id_, source in self._augmentation.sources(model, self._load_options, split.sources).items():
-            line = ranked[id_] if ranked else Ranked(id=id_, candidates=[], quality=[])
-            candidates = tuple(encoded[text] for text in line["candidates"])
-            examples.append(Example(id_, source, split.references[id_], candidates, tuple(line["quality"])))
-        if rarity:
+        sources = self._augmentation.sources(model, self._load_options, split.sources)
+        weights = [1.0] * len(sources)
+        if objective.rarity:
             present = self.inputs.quality.observations(self.inputs.splits["train"].text("reference"))
-            draws = rarity_weights(present, rarity).tolist()
-            examples = [replace(one, draws=times) for one, times in zip(examples, draws, strict=True)]
+            weights = rarity_weights(present, objective.rarity).tolist()
+        examples = []
+        for (id_, source), weight in zip(sources.items(), weights, strict=True):
+            line = ranked[id_] if ranked else Ranked(id=id_, candidates=[], quality=[])
+            candidates, quality = tuple(encoded[text] for text in line["candidates"]), tuple(line["quality"])
+            examples.append(Example(id_, source, split.references[id_], candidates, quality, weight))
         return examples
 
-    def _validate(self) -> Validation:
-        rows, sources = self.inputs.splits["validation"], self.encoded["validation"].sources
-        return validate(self.model(), self.decoding(), sources, rows.text("reference"), self.inputs.quality)
+    def _validate(self) -> Record:
+        rows, sources = self.inputs.splits["validation"], self._encoded["validation"].sources
+        return validate(self._decoding(), sources, rows, self.inputs.quality)
+
+    def model(self) -> TextGenerator:
+        """The newest model. Every rank must ask for it, since under ZeRO-3 they load it together."""
+        if self._model is None:
+            if self.record["parameters"]["total"] > _LARGE:
+                gc.collect()  # A cycle of references may still hold the previous model.
+            self._model = load_model(self._model_settings, self._load_options)
+        return self._model
+
+    def _write_metadata(self, artifact: str, recipe: Recipe) -> None:
+        """Put its recipe and decoding settings in a model's folder, so that they go wherever it is copied."""
+        model = load_model(self._model_settings, self.inputs.load_options(None))
+        model.save_generation(self.folder.path / artifact, recipe.generation)
+        write_json(self.folder.path / artifact / MODEL_RECIPE, recipe.model_dump(mode="json"))
+
+    def _decoding(self) -> Decoding[TextGenerator]:
+        return Decoding(self.model(), self._recipe.generation, self.ranks, self._signals)
 
     def _content_hash(self, split: str) -> str:
         return table_hash(self.inputs.splits[split], ("id", "source", IMAGE_HASHES, "reference"))

@@ -1,27 +1,24 @@
 """`genfair train`: warm-up, candidates, training, prediction and audit, in one folder."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from genfair.auditing.results import Audit
 from genfair.config.loading import dump_recipe, load_recipe
-from genfair.config.model import PLACES
+from genfair.config.model import PATH_KEYS
 from genfair.config.recipe import FREE_GENERATION_KEYS, FREE_TRAINING_KEYS, Recipe
 from genfair.distributed.faults import guarded
 from genfair.distributed.ranks import Ranks
 from genfair.distributed.zero import check_shardable
 from genfair.files import content_hash, write_text
-from genfair.finetuning.inputs import Inputs, warn_of_overlap
+from genfair.finetuning.inputs import Inputs
 from genfair.finetuning.stages import Stages
-from genfair.finetuning.trackers import tracking
-from genfair.inference.predict import STAGES, audit_predictions, predict
+from genfair.inference.predict import audit_predictions
 from genfair.models.hub import quiet_transformers
 from genfair.progress import log
-from genfair.runs.provenance import describe_predictions, write_record
-from genfair.runs.run_folder import MODEL, WARM_MODEL, RunFolder
+from genfair.runs.run_folder import RunFolder
 
 
 def train(
@@ -43,80 +40,37 @@ def train(
         The audit of the trained model, which is also saved in `out`.
     """
     settings, out = load_recipe(recipe, overrides), Path(out).expanduser()
-    with trained(settings, out, Path(cache).expanduser() if cache else None) as run:
-        run.predict("test")
-        return audit_predictions(out, run.ranks, settings.audit, run.stages.inputs.warnings)
-
-
-@dataclass(frozen=True)
-class TrainedRun:
-    """A run whose model is trained, while its folder is still held."""
-
-    settings: Recipe
-    recorded: Recipe
-    folder: RunFolder
-    stages: Stages
-    ranks: Ranks
-
-    def predict(self, split: str) -> Path:
-        """Predict the test or the validation split, unless that is done, and return the file."""
-        stages, out, file = self.stages, self.folder.path, STAGES[split][1]
-        rows, sources = stages.inputs.splits[split], stages.encoded[split].sources
-        generation, recorded = self.settings.generation, self.recorded
-        model_hash = predict(self.folder, stages.decoding, stages.key, rows, sources, generation, split)
-        overlap = stages.inputs.overlap if split == "test" else None
-        made_by = describe_predictions(
-            recorded.model.name, model_hash, recorded, recorded.generation, overlap
-        )
-        self.ranks.on_main(lambda: write_record(out / file, made_by))
-        return out / file
+    with trained(settings, out, Path(cache).expanduser() if cache else None) as stages:
+        stages.predict("test")
+        return audit_predictions(out, stages.ranks, settings.audit, stages.inputs.warnings)
 
 
 @contextmanager
-def trained(
-    settings: Recipe, out: Path, cache: Path | None, *, in_study: bool = False
-) -> Iterator[TrainedRun]:
-    """Take a run as far as its trained model. In a study, it links to the cache and is not audited."""
+def trained(recipe: Recipe, out: Path, cache: Path | None, *, in_study: bool = False) -> Iterator[Stages]:
+    """Train a run's model, and yield with its folder locked. A study's run hard-links to the cache."""
     with quiet_transformers(), guarded(out) as signals:
-        ranks = Ranks(settings.training.precision)
-        check_shardable(settings.training, ranks)
+        ranks = Ranks(recipe.training.precision)
+        check_shardable(recipe.training, ranks)
         folder = RunFolder(out, ranks, cache, link=in_study)
-        stages = Stages(settings, Inputs.load(settings, audited=not in_study), folder, ranks, signals)
-        inputs = stages.inputs
-        with folder.claimed("run.json", _describe_run(settings, inputs, stages), _identity) as record:
-            _announce(record, inputs, ranks)
-            recorded = Recipe.model_validate(record["recipe"])
-            ranks.on_main(lambda: write_text(out / "recipe.yaml", dump_recipe(recorded)))
-            with tracking(settings.training.trackers, out, settings) as track:
-                if settings.warmup.epochs:
-                    stages.warm_up(track)
-                    stages.label_model(WARM_MODEL, recorded.warmup_alone)
-                if settings.objective.ranks_candidates:
+        stages = Stages(Inputs(recipe, audited=not in_study), folder, ranks, signals)
+        with folder.claimed("run.json", stages.record, _identity) as record:
+            _log_start(record, ranks)
+            stages.inputs.warn_of_overlap()
+            stages.stored_recipe = Recipe.model_validate(record["recipe"])
+            ranks.on_main(lambda: write_text(out / "recipe.yaml", dump_recipe(stages.stored_recipe)))
+            with closing(stages.log):
+                if recipe.warmup.epochs:
+                    stages.warm_up()
+                if recipe.objective.ranks_candidates:
                     stages.make_candidates()
-                stages.train(track)
-            stages.label_model(MODEL, recorded)
-            yield TrainedRun(settings, recorded, folder, stages, ranks)
-
-
-def _describe_run(recipe: Recipe, inputs: Inputs, stages: Stages) -> dict[str, Any]:
-    return {
-        "format": 1,
-        "recipe": recipe.model_dump(mode="json"),
-        "data_hash": inputs.data_hash,
-        "images_hash": inputs.images_hash,
-        "model_hash": stages.base_hash,
-        "candidates_hash": inputs.candidates_hash,
-        "quality_code": inputs.quality.outside_code,
-        "rows": {name: len(split) for name, split in inputs.splits.items()},
-        "truncated": {name: split.count_truncated() for name, split in stages.encoded.items()},
-        **stages.description,
-    }
+                stages.train()
+            yield stages
 
 
 def essential_settings(recipe: Recipe) -> dict[str, Any]:
     """A recipe without its paths, and without the keys that only suit hardware."""
     free: dict[str, Any] = {
-        "model": PLACES,
+        "model": PATH_KEYS,
         "data": {"path", "image_root"},
         "candidates": {"path"},
         "training": FREE_TRAINING_KEYS,
@@ -132,14 +86,14 @@ def _identity(record: dict[str, Any]) -> dict[str, Any]:
     identity = essential_settings(Recipe.model_validate(record["recipe"]))
     for section in ("data", "model", "candidates"):
         identity[section]["contents"] = record[f"{section}_hash"]
-    code = {
-        f"the code of {name}": {"contents": content_hash(each)}
-        for name, each in record.get("quality_code", {}).items()
+    user_code = {
+        f"the code of {name}": {"contents": content_hash(code)}
+        for name, code in record.get("quality_code", {}).items()
     }
-    return identity | code | {"images": {"contents": record["images_hash"]}}
+    return identity | user_code | {"images": {"contents": record["images_hash"]}}
 
 
-def _announce(record: dict[str, Any], inputs: Inputs, ranks: Ranks) -> None:
+def _log_start(record: dict[str, Any], ranks: Ranks) -> None:
     if ranks.mode != "single":
         log.info("Running under %s, on %d ranks.", ranks.mode, ranks.count)
     rows = ", ".join(f"{count:,} {name}" for name, count in record["rows"].items())
@@ -150,4 +104,3 @@ def _announce(record: dict[str, Any], inputs: Inputs, ranks: Ranks) -> None:
             log.info("%d rows have more images than model.r2gen.views, and the model sees the first.", cut)
         elif cut:
             log.info("%d %s are longer than data.%s, and the model sees them cut.", cut, kind, key)
-    warn_of_overlap(inputs.overlap)

@@ -1,10 +1,11 @@
-"""Decode many sources: in batches of like length, over all ranks, and resumably."""
+"""Decode many sources: in batches of similar length, over all ranks, and resumably."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, TypeVar, cast
 
 import torch
 
@@ -13,17 +14,18 @@ from genfair.distributed.faults import RERUN_WITH_SETTING, Signals, explaining_o
 from genfair.distributed.ranks import Ranks
 from genfair.distributed.zero import ready_to_decode
 from genfair.files import content_hash, read_json, write_json
-from genfair.inference.prefetch import prefetch
 from genfair.models.lockstep import is_in_lockstep
 from genfair.models.protocol import Encoded, Predictor
 from genfair.progress import progress
 
+Item = TypeVar("Item")
+Model = TypeVar("Model", bound=Predictor)
 Output = TypeVar("Output")
 
 
 @dataclass(frozen=True)
-class Decoding:
-    model: Predictor
+class Decoding(Generic[Model]):
+    model: Model
     settings: GenerationSettings
     ranks: Ranks
     signals: Signals
@@ -60,6 +62,11 @@ class Decoding:
                 advance(len(part))
                 self.signals.check(ranks)
         return [outputs[id_] for id_ in sources]
+
+
+def prefetch(items: Iterable[Item]) -> Iterator[Item]:
+    """Yield each item only once the next has been made, so that the next one's images load meanwhile."""
+    return (cast(Item, item) for item, _ in pairwise(chain(items, [None])))
 
 
 def _read_parts(folder: Path) -> dict[str, Output]:

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from genfair.auditing.results import Audit
 from genfair.config.evaluation import EvaluationSettings
-from genfair.config.model import PLACES
+from genfair.config.model import PATH_KEYS
 from genfair.config.options import EvaluateOptions
 from genfair.config.recipe import FREE_GENERATION_KEYS
 from genfair.data.tables import Source, Table, table_hash
@@ -18,7 +18,7 @@ from genfair.inference.target import EvaluationTarget
 from genfair.models.hub import quiet_transformers
 from genfair.models.protocol import Encoded, Predictor
 from genfair.progress import log
-from genfair.runs.provenance import describe_predictions, write_record
+from genfair.runs.provenance import write_record
 from genfair.runs.run_folder import PREDICTIONS, RunFolder
 
 
@@ -38,8 +38,8 @@ def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack
         The audit, which is also saved in `out`.
     """
     with quiet_transformers(), guarded(Path(out)) as signals:
-        target = EvaluationTarget.of("evaluate", str(model), data, options)
-        saved, examples, audit = target.saved, target.examples, target.audit
+        target = EvaluationTarget("evaluate", str(model), data, options)
+        examples, audit = target.examples, target.audit
         check_predictable(examples, audit)
         ranks = Ranks(target.settings.precision)
         generator, settings = target.load(ranks)
@@ -51,11 +51,8 @@ def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack
         with folder.claimed("evaluation.json", record, _identity):
             decoding = Decoding(generator, generation, ranks, signals)
             predict(folder, lambda: decoding, _identity(record), examples, sources, generation)
-            overlap = saved.overlap(examples, data, audit.cluster)
-            made_by = describe_predictions(
-                str(model), record["model_hash"], saved.recipe, generation, overlap
-            )
-            ranks.on_main(lambda: write_record(folder.path / PREDICTIONS, made_by))
+            provenance = target.provenance(record["model_hash"], generation)
+            ranks.on_main(lambda: write_record(folder.path / PREDICTIONS, provenance))
             return audit_predictions(folder.path, ranks, audit, target.warnings)
 
 
@@ -81,7 +78,12 @@ def _describe(
 
 
 def _identity(record: dict[str, Any]) -> dict[str, Any]:
-    free: dict[str, Any] = {"model": PLACES, "generation": FREE_GENERATION_KEYS, "split": True, "limit": True}
+    free: dict[str, Any] = {
+        "model": PATH_KEYS,
+        "generation": FREE_GENERATION_KEYS,
+        "split": True,
+        "limit": True,
+    }
     identity = EvaluationSettings.model_validate(record["settings"]).model_dump(exclude=free)
     identity["model"]["contents"] = record["model_hash"]
     return identity | {"data": {"contents": record["data_hash"]}}

@@ -6,7 +6,7 @@ from typing import cast
 from genfair.config.evaluation import EvaluationSettings
 from genfair.errors import InputError
 from genfair.files import atomic, write_json
-from genfair.inference.saved_model import SavedModel
+from genfair.inference.target import SavedModel
 from genfair.models import load_model
 from genfair.models.hub import quiet_transformers
 from genfair.models.pretrained import PretrainedGenerator
@@ -19,7 +19,7 @@ def merge(adapter: str, out: Path, revision: str | None, base: str | None, preci
     if out.is_file() or (out.is_dir() and any(out.iterdir())):
         raise InputError(f"{out} exists already, and is left as it is. Choose another --out.")
     with quiet_transformers():
-        saved = SavedModel.find(adapter, revision)
+        saved = SavedModel(adapter, revision)
         if not saved.is_adapter:
             raise InputError(f"{adapter} is not an adapter, so it has nothing to merge. Use it as it is.")
         precision = precision or (saved.recipe.training.precision if saved.recipe else "fp32")
@@ -31,9 +31,8 @@ def merge(adapter: str, out: Path, revision: str | None, base: str | None, preci
             log.warning(
                 "It was trained on 4-bit weights, and is merged into full ones, so outputs may change."
             )
-        merged = cast(
-            PretrainedGenerator, load_model(settings.model, LoadOptions(precision=settings.precision))
-        )
+        load_options = LoadOptions(precision=settings.precision)
+        merged = cast(PretrainedGenerator, load_model(settings.model, load_options))
         merged.merge_adapter()
         with atomic(out) as scratch:
             merged.save(scratch)

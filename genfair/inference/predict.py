@@ -36,7 +36,7 @@ def check_predictable(examples: Table, settings: AuditSettings) -> None:
 
 def predict(
     folder: RunFolder,
-    start: Callable[[], Decoding],
+    start: Callable[[], Decoding[Any]],
     model_key: Any,
     examples: Table,
     sources: Mapping[str, Encoded],

@@ -1,38 +1,52 @@
 """A saved or released model with the examples that it is to predict, as `evaluate` and `stress` take them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
-from genfair.config.audit import AuditSettings
 from genfair.config.evaluation import EvaluationSettings
+from genfair.config.loading import load_recipe
+from genfair.config.model import ModelSettings
 from genfair.config.options import ModelOptions
 from genfair.config.recipe import ColumnSettings, GenerationSettings, Recipe
-from genfair.data.examples import load_examples, take_sample
-from genfair.data.tables import Source, Table
+from genfair.data.examples import load_examples, recipe_examples, take_sample, take_split
+from genfair.data.splits import Leaks, leaks
+from genfair.data.tables import Source, Table, concat, table_hash
 from genfair.distributed.ranks import Ranks
 from genfair.errors import InputError
-from genfair.inference.saved_model import SavedModel
+from genfair.files import read_json
 from genfair.models import load_predictor
+from genfair.models.hub import ADAPTER_CONFIG, Repository
 from genfair.models.protocol import LoadOptions, Predictor
+from genfair.models.r2gen import is_bare_r2gen
 from genfair.progress import collect_warnings
 from genfair.runs.inheritance import inherit
+from genfair.runs.provenance import describe_predictions
+from genfair.runs.run_folder import MODEL, MODEL_RECIPE
 
 
-@dataclass(frozen=True)
+class SavedModel:
+    """A model that a command names: where it is, and what is known of its training."""
+
+    def __init__(self, model: str, revision: str | None) -> None:
+        self.recipe: Recipe | None = None
+        self.data_hash, self.is_adapter = None, False
+        if ((run := Path(model).expanduser()) / "run.json").is_file():
+            if not (run / MODEL / MODEL_RECIPE).is_file():
+                raise InputError(f"The run {model} has no trained model yet. Rerun `genfair train` on it.")
+            model, self.data_hash = str(run / MODEL), read_json(run / "run.json")["data_hash"]
+        self.name = ModelSettings.parse({"name": model, "revision": revision}, "evaluate").name
+        if not is_bare_r2gen(self.name):
+            recipe, adapter = map(Repository(self.name, revision).file, (MODEL_RECIPE, ADAPTER_CONFIG))
+            self.recipe, self.is_adapter = load_recipe(recipe) if recipe else None, adapter is not None
+
+
 class EvaluationTarget:
     """All that is known before any weights are read. `options` override what the model's recipe says."""
 
-    saved: SavedModel
-    settings: EvaluationSettings
-    examples: Table
-    audit: AuditSettings
-    offers_images: bool
-    warnings: list[str]
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         command: str,
         model: str,
         data: Source,
@@ -40,20 +54,27 @@ class EvaluationTarget:
         *,
         needs_references: bool = True,
         measured: Sequence[str] | None = None,
-    ) -> Self:
-        saved = SavedModel.find(model, options.get("revision"))
-        settings, titles = _settings(command, saved, options), _titles(saved.recipe, options)
+    ) -> None:
+        self._name, self._data = model, data
+        self.saved = saved = SavedModel(model, options.get("revision"))
+        self.settings = settings = _settings(command, saved, options)
+        # Each column has the title that was given, or else the recipe's or the usual one.
+        columns = saved.recipe.data.columns if saved.recipe else ColumnSettings()
+        titles = {name: [options[name]] if options.get(name) else [title, name] for name, title in columns}
         if not needs_references and not options.get("reference"):
             titles["reference"] += titles["id"]  # Stands in where there are none, and is never scored.
-        image_root = options.get("image_root") or saved.image_root(data)
+        # A recipe's root goes with its own table alone.
+        own_root = saved.recipe.data.image_root if saved.recipe and _is_named_by(saved.recipe, data) else None
+        image_root = options.get("image_root") or own_root
         table = load_examples(data, require_split=False, titles=titles, image_root=image_root)
-        table = saved.with_own_split(table, data)
-        examples = take_sample(_choose_rows(table, settings.split), settings.limit, seed=0)
+        table = self._with_fold(table)
+        self.examples = rows = take_sample(_choose_rows(table, settings.split), settings.limit, seed=0)
+        # For a model that reads either, naming the source and not the images asks for text alone.
+        self.offers_images = bool(rows.find("images")) and ("source" not in options or "images" in options)
         flags = {key: value for key, value in options.items() if key not in ModelOptions.__optional_keys__}
         runs = [saved.recipe.audit] if saved.recipe else []
-        with collect_warnings() as warnings:
-            audit = inherit(flags, runs, command, has_column=examples.find, measured=measured)
-        return cls(saved, settings, examples, audit, _offers_images(examples, options), warnings)
+        with collect_warnings() as self.warnings:
+            self.audit = inherit(flags, runs, command, has_column=rows.find, measured=measured)
 
     def load_options(self, ranks: Ranks) -> LoadOptions:
         settings, recipe = self.settings, self.saved.recipe
@@ -67,13 +88,43 @@ class EvaluationTarget:
         """The model, and the settings with all that the user left to it filled in."""
         settings, recipe = self.settings, self.saved.recipe
         model = load_predictor(settings.model, self.load_options(ranks), self.offers_images)
-        own = recipe.generation if recipe else model.own_generation()
+        defaults = recipe.generation if recipe else model.own_generation()
         given = settings.generation.model_dump(exclude_unset=True, exclude_none=True)
-        generation = own.model_copy(update={"max_tokens": own.max_tokens or model.max_target_tokens} | given)
+        longest = defaults.max_tokens or model.max_target_tokens
+        generation = defaults.model_copy(update={"max_tokens": longest} | given)
         generation.check_lengths(model.max_target_tokens)
         model.check_generation(generation)
         limit = settings.max_source_tokens if model.reads_images else model.max_source_tokens
         return model, settings.model_copy(update={"generation": generation, "max_source_tokens": limit})
+
+    def provenance(self, model_hash: str, generation: GenerationSettings) -> dict[str, Any]:
+        return describe_predictions(self._name, model_hash, self.saved.recipe, generation, self._overlap())
+
+    def _with_fold(self, table: Table) -> Table:
+        """A model of one fold has seen the other folds, so its own table is split as it was in training."""
+        if (recipe := self.saved.recipe) and recipe.data.fold:
+            with suppress(InputError):
+                folded = recipe_examples(recipe, self._data)
+                if _is_named_by(recipe, self._data) or table_hash(folded) == self.saved.data_hash:
+                    return table.with_columns({"split": folded.text("split")})
+        return table
+
+    def _overlap(self) -> Leaks | None:
+        """What the examples share with the training rows, if those are in the data or where they were."""
+        if (recipe := self.saved.recipe) is None or self.saved.data_hash is None:
+            return None
+        as_test = self.examples.with_columns({"split": ["test"] * len(self.examples)})
+        for source in (self._data, recipe.data.path):
+            with suppress(InputError):
+                if table_hash(table := recipe_examples(recipe, source)) == self.saved.data_hash:
+                    trained_on = take_split(table, "train", recipe.data)
+                    return leaks(concat([trained_on, as_test]), self.audit.cluster)
+        return None
+
+
+def _is_named_by(recipe: Recipe, data: Source) -> bool:
+    path = Path(recipe.data.path).expanduser().resolve()
+    return isinstance(data, str | Path) and Path(data).expanduser().resolve() == path
 
 
 def _settings(command: str, saved: SavedModel, options: Mapping[str, Any]) -> EvaluationSettings:
@@ -94,17 +145,6 @@ def _settings(command: str, saved: SavedModel, options: Mapping[str, Any]) -> Ev
         "generation": given(*GenerationSettings.model_fields),
     }
     return EvaluationSettings.parse(values, command)
-
-
-def _offers_images(examples: Table, options: Mapping[str, Any]) -> bool:
-    """For a model that reads either: naming the source, and not the images, asks for text alone."""
-    return examples.find("images") is not None and ("source" not in options or "images" in options)
-
-
-def _titles(recipe: Recipe | None, options: Mapping[str, Any]) -> dict[str, list[str]]:
-    """For each column: the name that was given, or else the recipe's or the usual one."""
-    columns = recipe.data.columns if recipe else ColumnSettings()
-    return {name: [options[name]] if options.get(name) else [title, name] for name, title in columns}
 
 
 def _choose_rows(table: Table, split: str | None) -> Table:

@@ -2,16 +2,18 @@
 
 from genfair.config.model import ModelSettings
 from genfair.errors import InputError
-from genfair.models.causal import load_causal
+from genfair.models.causal.packed import PackedCausal
+from genfair.models.causal.repeated_prompt import Causal
 from genfair.models.hub import Checkpoint
 from genfair.models.image_text import ImageText, is_image_text
 from genfair.models.kernels import replace_dropout
 from genfair.models.protocol import LoadOptions, Predictor, TextGenerator
 from genfair.models.r2gen import is_r2gen, load_r2gen
-from genfair.models.seq2seq import load_seq2seq
+from genfair.models.seq2seq.packed import PackedSeq2Seq
+from genfair.models.seq2seq.shared_source import Seq2Seq
 
-# The families of transformers' models that GenFair trains. Each returns None for a model of another.
-FAMILIES = (load_seq2seq, load_causal)
+# The classes that train transformers' models, fastest first. A model loads as the first that `fits` it.
+FAMILIES = (PackedSeq2Seq, Seq2Seq, PackedCausal, Causal)
 
 
 def load_model(settings: ModelSettings, load_options: LoadOptions) -> TextGenerator:
@@ -26,9 +28,9 @@ def _load_pretrained(settings: ModelSettings, load_options: LoadOptions) -> Text
     checkpoint, rows = Checkpoint.find(settings), load_options.training_rows
     # Some of these, such as Gemma 3, are also decoder-only models of text alone.
     if rows is None or rows.find("source") or not is_image_text(checkpoint):
-        for load in FAMILIES:
-            if (model := load(checkpoint, load_options)) is not None:
-                return model
+        for family in FAMILIES:
+            if family.fits(checkpoint.config):
+                return family(checkpoint, load_options)
     if is_image_text(checkpoint):
         raise InputError(
             f"{settings.name} is an image-to-text model, which GenFair can only evaluate, on examples with "

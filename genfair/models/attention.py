@@ -43,15 +43,16 @@ class EncoderOutput:
 
 def teacher_force(encoded: EncoderOutput, trees: PrefixTrees) -> Tensor:
     """The logits at every node of the trees."""
-    adapter, sources, own = encoded.adapter, encoded.buckets, Buckets.of(trees.rows)
-    masks = _masks(adapter, own.crop(trees.visible()), own.pad(trees.positions), decoder=True)
+    adapter, sources, nodes = encoded.adapter, encoded.buckets, Buckets.of(trees.rows)
+    masks = _masks(adapter, nodes.crop(trees.visible()), nodes.pad(trees.positions), decoder=True)
     source_masks = [_additive_mask(visible) for visible in sources.crop(encoded.rows.filled[:, None])]
     cross_attention = Attention(adapter, Buckets(trees.rows, sources.members), sources, source_masks)
 
     def cross_attend(layer: int, queries: Tensor) -> Tensor:
         return cross_attention(layer, queries, *encoded.layers[layer])
 
-    return adapter.decode(trees.tokens, trees.positions, Attention(adapter, own, own, masks), cross_attend)
+    attention = Attention(adapter, nodes, nodes, masks)
+    return adapter.decode(trees.tokens, trees.positions, attention, cross_attend)
 
 
 class IncrementalDecoder:
@@ -129,4 +130,4 @@ def _masks(
     if table is None:
         return [_additive_mask(bucket) for bucket in visible]
     biases = (embedding(at[:, None, :] - at[:, :, None] + reach, table) for at in positions)
-    return [_additive_mask(own, bias.permute(0, 3, 1, 2)) for own, bias in zip(visible, biases, strict=True)]
+    return list(map(_additive_mask, visible, (bias.permute(0, 3, 1, 2) for bias in biases)))

@@ -50,8 +50,8 @@ def beam_search(decoder: Decoder, config: Any, refill: bool = True) -> list[list
         ended = torch.isin(tokens, end_tokens) | (length == config.max_new_tokens)
 
         rows, ranks = (ended & best.isfinite())[:, :beams].nonzero(as_tuple=True)
-        totals, hypotheses = best[rows, ranks], grown[rows, ranks, prompt_length:]
-        for row, score, sequence in zip(rows.tolist(), totals.tolist(), hypotheses.tolist(), strict=True):
+        totals, outputs = best[rows, ranks], grown[rows, ranks, prompt_length:]
+        for row, score, sequence in zip(rows.tolist(), totals.tolist(), outputs.tolist(), strict=True):
             active[row].add(score, sequence)
 
         scores, ranks = best.masked_fill(ended, -torch.inf).topk(min(beams, best.shape[1]))
@@ -64,7 +64,7 @@ def beam_search(decoder: Decoder, config: Any, refill: bool = True) -> list[list
         sequences, scores = grown[kept].flatten(0, 1), scores[going].flatten()
         decoder.keep(parents[kept].flatten())
     wait_for_other_ranks(decoder, sequences[:, -1])
-    return [own.best for own in finished]
+    return [hypotheses.best for hypotheses in finished]
 
 
 class _Hypotheses:
@@ -83,7 +83,7 @@ class _Hypotheses:
         self._ranked = sorted(self._ranked, key=lambda entry: -entry[0])[: self._config.num_beams]
 
     def can_improve(self, score: float, length: int) -> bool:
-        """Is a running sequence with this score worth going on with?"""
+        """Whether a running sequence with this score could still beat a finished one."""
         if self._ranked and self._config.length_penalty == 0 and score <= self._ranked[0][0]:
             return False  # It can only fall.
         if len(self._ranked) < self._config.num_beams:

@@ -9,7 +9,7 @@ import pandas as pd
 from genfair.config.model import SOURCE_SLOT, ModelSettings
 from genfair.data.tables import read_table
 from genfair.models import load_predictor
-from genfair.models.causal.prompting import DEFAULT_PROMPT
+from genfair.models.causal.repeated_prompt import DEFAULT_PROMPT
 from genfair.models.hub import Checkpoint
 from genfair.models.image_input import ImageInput
 from genfair.models.image_text import DEFAULT_QUESTION, is_image_text
@@ -40,19 +40,16 @@ class CaseEncoder:
         self._models = {self.prompt: model}
 
     def __call__(self, cases: Sequence[Case]) -> list[Encoded]:
-        places = defaultdict(list)
-        for place, case in enumerate(cases):
-            places[case.prompt].append(place)
+        indices = defaultdict(list)
+        for index, case in enumerate(cases):
+            indices[case.prompt].append(index)
         encoded: dict[int, Encoded] = {}
-        for prompt, own in places.items():
-            inputs = pd.DataFrame(
-                {"source": [cases[i].source for i in own], "images": [list(cases[i].images) for i in own]}
-            )
-            for i, source in zip(own, self._model(prompt).encode_sources(read_table(inputs)), strict=True):
-                encoded[i] = (
-                    replace(source, edits=cases[i].edits) if isinstance(source, ImageInput) else source
-                )
-        return [encoded[place] for place in range(len(cases))]
+        for prompt, rows in indices.items():
+            inputs = pd.DataFrame({"source": cases[i].source, "images": list(cases[i].images)} for i in rows)
+            for i, source in zip(rows, self._model(prompt).encode_sources(read_table(inputs)), strict=True):
+                edits = cases[i].edits
+                encoded[i] = replace(source, edits=edits) if isinstance(source, ImageInput) else source
+        return [encoded[index] for index in range(len(cases))]
 
     def _model(self, prompt: str | None) -> Predictor:
         """A family fixes its prompt when it is built. For another, one without weights does the encoding."""

@@ -136,7 +136,7 @@ class Checkpoint:
     def uses_lora(self) -> bool:
         return bool(self.adapter or self.settings.lora)
 
-    def holder_of(self, *names: str) -> Repository:
+    def owner_of(self, *names: str) -> Repository:
         """An adapter may bring its own tokenizer and decoding settings."""
         return self.adapter if self.adapter and any(map(self.adapter.file, names)) else self.base
 
@@ -153,8 +153,8 @@ def _remembered_hash(path: Path, *stamp: int) -> str:
 
 
 def _base_of(adapter: Repository, stated: dict[str, Any], given: str | None) -> Repository:
-    own = stated.get("base_model_name_or_path")
-    base = Repository(given or own or "", stated.get("revision") if given in (None, own) else None)
+    named = stated.get("base_model_name_or_path")
+    base = Repository(given or named or "", stated.get("revision") if given in (None, named) else None)
     remedy = "Say where its base model is with --base, or with model.base in a recipe."
     if not base.name:
         raise InputError(f"The adapter {adapter.name} names no base model. {remedy}")

@@ -15,7 +15,7 @@ from genfair.data.columns import required_texts
 from genfair.data.images import images_of
 from genfair.data.tables import Table
 from genfair.errors import InputError
-from genfair.models.causal.prompting import CHAT_OPTIONS
+from genfair.models.causal.repeated_prompt import CHAT_OPTIONS
 from genfair.models.generation import end_tokens
 from genfair.models.hub import Checkpoint
 from genfair.models.image_input import ImageInput
@@ -44,7 +44,7 @@ class ImageText(Pretrained):
     def __init__(self, checkpoint: Checkpoint, load_options: LoadOptions) -> None:
         super().__init__(AutoModelForImageTextToText, checkpoint, load_options)
         settings = checkpoint.settings
-        holder = checkpoint.holder_of("processor_config.json", "preprocessor_config.json")
+        holder = checkpoint.owner_of("processor_config.json", "preprocessor_config.json")
         # A vision encoder-decoder reads no text, and often has no processor that joins the two.
         self._captions = checkpoint.config.model_type == "vision-encoder-decoder"
         self._processor: Any = holder.load(AutoImageProcessor if self._captions else AutoProcessor)
@@ -64,10 +64,11 @@ class ImageText(Pretrained):
         sources = [("", False)] * len(rows)
         if SOURCE_SLOT in (self.prompt or ""):
             sources = self._cut(required_texts(examples, "source"))
-        return [
-            ImagePrompt((), cut or paths[:views] != paths, tuple(paths[:views]), self._ask(source))
-            for paths, (source, cut) in zip(rows, sources, strict=True)
-        ]
+        prompts: list[Encoded] = []
+        for paths, (source, cut) in zip(rows, sources, strict=True):
+            question = self.prompt and self.prompt.replace(SOURCE_SLOT, source)
+            prompts.append(ImagePrompt((), cut or paths[:views] != paths, tuple(paths[:views]), question))
+        return prompts
 
     def generate(self, sources: Sequence[Encoded], settings: GenerationSettings) -> list[str]:
         questions = cast(Sequence[ImagePrompt], sources)
@@ -83,10 +84,7 @@ class ImageText(Pretrained):
             pairs = zip(written, inputs["input_ids"].tolist(), strict=True)
             written = [_after(prompt, tokens) for tokens, prompt in pairs]
         ends = end_tokens(config)
-        return self._to_text([list(takewhile(lambda token: token not in ends, one)) for one in written])
-
-    def _ask(self, source: str) -> str | None:
-        return self.prompt and self.prompt.replace(SOURCE_SLOT, source)
+        return self._to_text([list(takewhile(lambda token: token not in ends, row)) for row in written])
 
     def _cut(self, texts: list[str]) -> list[tuple[str, bool]]:
         limit, texts = self.max_source_tokens, as_plain_text(self.tokenizer, texts)

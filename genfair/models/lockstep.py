@@ -7,10 +7,8 @@ from typing import Protocol
 
 from torch import Tensor
 
-AnyRankGoesOn = Callable[[bool], bool]
-"""Takes whether this rank has another step to take, and returns whether any has."""
-
-_ANY_RANK_GOES_ON: ContextVar[AnyRankGoesOn | None] = ContextVar("any_rank_goes_on", default=None)
+# Takes whether this rank has another step to take, and returns whether any rank has.
+_ANY_RANK_ACTIVE: ContextVar[Callable[[bool], bool] | None] = ContextVar("any_rank_active", default=None)
 
 
 class Decoder(Protocol):
@@ -27,27 +25,27 @@ class Decoder(Protocol):
 
 
 @contextmanager
-def in_lockstep(any_rank_goes_on: AnyRankGoesOn) -> Iterator[None]:
-    token = _ANY_RANK_GOES_ON.set(any_rank_goes_on)
+def in_lockstep(any_rank_active: Callable[[bool], bool]) -> Iterator[None]:
+    token = _ANY_RANK_ACTIVE.set(any_rank_active)
     try:
         yield
     finally:
-        _ANY_RANK_GOES_ON.reset(token)
+        _ANY_RANK_ACTIVE.reset(token)
 
 
 def is_in_lockstep() -> bool:
-    return _ANY_RANK_GOES_ON.get() is not None
+    return _ANY_RANK_ACTIVE.get() is not None
 
 
 def take_step(decoder: Decoder, tokens: Tensor) -> Tensor:
-    if any_rank_goes_on := _ANY_RANK_GOES_ON.get():
-        any_rank_goes_on(True)
+    if any_rank_active := _ANY_RANK_ACTIVE.get():
+        any_rank_active(True)
     return decoder.step(tokens)
 
 
 def wait_for_other_ranks(decoder: Decoder, tokens: Tensor) -> None:
     """After the last step: keep running one dummy sequence while any rank still decodes."""
-    any_rank_goes_on = _ANY_RANK_GOES_ON.get()
-    while any_rank_goes_on and any_rank_goes_on(False):
+    any_rank_active = _ANY_RANK_ACTIVE.get()
+    while any_rank_active and any_rank_active(False):
         decoder.keep(tokens.new_zeros(1))
         decoder.step(tokens[:1])

@@ -44,10 +44,10 @@ class _LogProbs(torch.autograd.Function):
         gradient, size = torch.empty_like(logits), _chunk(logits)
         chunk_of, within = rows // size, rows % size
         for number, first in enumerate(range(0, len(logits), size)):
-            span, own = slice(first, first + size), chunk_of == number
+            span, inside = slice(first, first + size), chunk_of == number
             part = logits[span].softmax(1, dtype=of_token.dtype).mul_(of_softmax[span])
             if ctx.means:
                 part += of_each_logit[span]
             # This is added before rounding, since for a likely token the two terms nearly cancel.
-            gradient[span] = part.index_put_((within * own, tokens), of_token * own, accumulate=True)
+            gradient[span] = part.index_put_((within * inside, tokens), of_token * inside, accumulate=True)
         return gradient, None, None, None

@@ -1,19 +1,17 @@
 """LoRA adapters, through peft: new or saved."""
 
 import re
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import peft
-import torch
 from torch import Tensor
 
 from genfair.config.model import LoraSettings
 from genfair.errors import InputError, suggest
 from genfair.files import read_json, remove, write_json
 from genfair.models.hub import ADAPTER_CONFIG, Checkpoint, Repository
-from genfair.models.protocol import LoadOptions, seeded
+from genfair.models.protocol import LoadOptions
 
 
 class LoraAdapter:
@@ -26,7 +24,11 @@ class LoraAdapter:
         config.inference_mode, config.base_model_name_or_path = False, None
         if settings.dropout is not None:
             config.lora_dropout = settings.dropout
-        weights = _read_weights(saved) if saved and load_options.needs_weights else {}
+        weights: Any = {}
+        if saved and load_options.needs_weights:
+            (file,) = saved.weight_files(adapter=True)
+            with saved.explaining_failure():
+                weights = peft.load_peft_weights(str(file.parent), device="cpu")
         embeddings = _own_embeddings(network, weights)
         self._has_embeddings = embeddings is not None
         if embeddings is not None and load_options.sharding:
@@ -36,8 +38,7 @@ class LoraAdapter:
             )
         if embeddings is not None and len(embeddings) != len(network.get_input_embeddings().weight):
             network.resize_token_embeddings(len(embeddings), mean_resizing=False)
-        placed = nullcontext() if load_options.needs_weights else torch.device("meta")
-        with seeded(load_options.seed), placed, (saved or checkpoint.base).explaining_failure():
+        with load_options.initializing(), (saved or checkpoint.base).explaining_failure():
             self._wrapper: Any = peft.get_peft_model(network, config)
         if saved and load_options.needs_weights:
             _load_strictly(self._wrapper, weights, saved, checkpoint.base)
@@ -95,12 +96,6 @@ def _saved_config(saved: Repository, asked: LoraSettings | None) -> Any:
     if asked:
         config.lora_dropout = asked.dropout
     return config
-
-
-def _read_weights(saved: Repository) -> Any:
-    (file,) = saved.weight_files(adapter=True)
-    with saved.explaining_failure():
-        return peft.load_peft_weights(str(file.parent), device="cpu")
 
 
 def _own_embeddings(network: Any, weights: dict[str, Tensor]) -> Tensor | None:

@@ -63,7 +63,7 @@ class Buckets:
 
     @classmethod
     def of(cls, rows: Rows) -> "Buckets":
-        """Rows of like length share a bucket. On a GPU, the extra calls would cost more than the padding."""
+        """Rows of similar length share a bucket. On a GPU, extra calls would cost more than padding."""
         if not rows.slots.is_cpu:
             return cls(rows, [list(range(rows.count))])
         kinds = [int(math.log(max(size / _SHORT, 1), _BUCKET_RATIO)) for size in rows.sizes]
@@ -97,19 +97,19 @@ class PrefixTrees:
         self, trunks: Sequence[Tokens], targets: Sequence[Sequence[Tokens]], device: torch.device
     ) -> None:
         """A trunk comes before all of a source's targets: a start token, or a whole prompt."""
-        trees = [_Tree(trunk, own) for trunk, own in zip(trunks, targets, strict=True)]
+        trees = [_Tree(trunk, texts) for trunk, texts in zip(trunks, targets, strict=True)]
         self.rows = Rows([len(tree.tokens) for tree in trees], device)
         self._trees_and_offsets = list(zip(trees, accumulate(self.rows.sizes, initial=0), strict=False))
         self.tokens = flat_tokens((tree.tokens for tree in trees), device)
         self.positions = flat_tokens((tree.depths for tree in trees), device)
         self._ends = flat_tokens((tree.ends for tree in trees), device)
         predictors: list[int] = []
-        places: list[int] = []
+        rows: list[int] = []
         for tree, first in self._trees_and_offsets:
-            places += [len(predictors) + node - tree.fork for node in tree.places]
+            rows += [len(predictors) + node - tree.fork for node in tree.paths]
             predictors += range(first + tree.fork, first + len(tree.tokens))
         # The nodes that predict a token of a target, and for each such token in turn, which of them does.
-        self.predictors, self.places = flat_tokens([predictors], device), flat_tokens([places], device)
+        self.predictors, self.logit_rows = flat_tokens([predictors], device), flat_tokens([rows], device)
 
     def visible(self) -> Tensor:
         """[sources, queries, keys]: is the key the query itself or one of its ancestors?"""
@@ -140,7 +140,7 @@ class _Tree:
         self._children: dict[tuple[int, int], int] = {}
         paths = {target: self._insert(target) for target in sorted(targets)}
         self.ends[: len(trunk)] = [len(self.tokens)] * len(trunk)
-        self.places = [node for target in targets for node in paths[target]]
+        self.paths = [node for target in targets for node in paths[target]]
 
     def _insert(self, target: Tokens) -> list[int]:
         path = [self.fork]

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import AutoTokenizer, BitsAndBytesConfig, GenerationConfig
 
-from genfair.config.model import ModelSettings
 from genfair.config.recipe import GenerationSettings
 from genfair.errors import InputError
 from genfair.files import atomic, content_hash
@@ -41,25 +40,26 @@ class Pretrained(Predictor):
         self._checkpoint = checkpoint
         self.tokenizer: Any = _load_tokenizer(checkpoint)
         self.network: Any = _load_network(auto_class, checkpoint, load_options)
+        stated = getattr(checkpoint.config, "quantization_config", None)
+        quantization = stated if isinstance(stated, dict) else {}
+        if checkpoint.settings.load_in_4bit or quantization.get("load_in_4bit"):
+            self.weight_bits = 4
+        elif quantization:
+            self.weight_bits = quantization.get("bits", 8)
         self._lora = None
         if checkpoint.uses_lora:
             from genfair.models.lora import LoraAdapter  # Importing peft takes seconds.
 
             self._lora = LoraAdapter(self.network, checkpoint, load_options)
-        holder = checkpoint.holder_of(_GENERATION)
+            self.adapter_base = checkpoint.base.pinned().name
+        holder = checkpoint.owner_of(_GENERATION)
         if stated := holder.json(_GENERATION):
             with holder.explaining_failure():
                 self.network.generation_config = GenerationConfig.from_dict(stated)
         tidy_generation(self.network.generation_config)
-
-    @property
-    def positions(self) -> int | None:
-        return getattr(self.network.config.get_text_config(), "max_position_embeddings", None)
-
-    @property
-    def longest_input(self) -> int:
-        limits = (self.positions, self.tokenizer.model_max_length)
-        return min((limit for limit in limits if limit and limit < _LONGEST_REAL_LIMIT), default=_USUAL_LIMIT)
+        self.positions = getattr(self.network.config.get_text_config(), "max_position_embeddings", None)
+        limits = filter(None, (self.positions, self.tokenizer.model_max_length))
+        self.longest_input: int = min((n for n in limits if n < _LONGEST_REAL_LIMIT), default=_USUAL_LIMIT)
 
     def check_length(self, key: str, tokens: int) -> None:
         if self.positions and tokens > self.positions:
@@ -74,7 +74,10 @@ class Pretrained(Predictor):
 
     def fingerprint(self) -> str:
         checkpoint = self._checkpoint
-        files = [checkpoint.base.json("config.json"), checkpoint.holder_of(_GENERATION).json(_GENERATION)]
+        files = [
+            checkpoint.base.json("config.json"),
+            checkpoint.owner_of(_GENERATION).json(_GENERATION),
+        ]
         weights = checkpoint.base.weights_hashes()
         if checkpoint.adapter:
             files.append(checkpoint.adapter.json(ADAPTER_CONFIG))
@@ -121,14 +124,6 @@ class PretrainedGenerator(Pretrained, TextGenerator):
     def _generate(self, sources: Sequence[Encoded], config: Any, **options: Any) -> list[list[int]]:
         """Pad the sources, and call `_own_generate`."""
 
-    @property
-    def weight_bits(self) -> int | None:
-        stated = getattr(self._checkpoint.config, "quantization_config", None)
-        stated = stated if isinstance(stated, dict) else {}
-        if self._checkpoint.settings.load_in_4bit or stated.get("load_in_4bit"):
-            return 4
-        return stated.get("bits", 8) if stated else None
-
     def enable_gradient_checkpointing(self) -> None:
         if not self.network.supports_gradient_checkpointing:
             raise InputError(f"{self._checkpoint.settings.name} has no gradient checkpointing. Turn it off.")
@@ -144,25 +139,17 @@ class PretrainedGenerator(Pretrained, TextGenerator):
             self.network.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
 
-    def reloading(self, settings: ModelSettings) -> ModelSettings:
-        # An adapter that came through a cache names the base as another run found it.
-        base = self._checkpoint.base.pinned().name if self._lora else None
-        return settings.model_copy(update={"base": base})
-
-    def saved_parameters(self) -> dict[str, nn.Parameter]:
-        return {name: one for name, one in self.named_parameters() if one.requires_grad or not self._lora}
-
     def merge_adapter(self) -> None:
         """Add the adapter into the weights, after which `save` writes a whole model."""
         if self._lora:
             self._lora.merge()
-        self._lora = None
+        self._lora = self.adapter_base = None
 
     def save_generation(self, folder: Path, settings: GenerationSettings) -> None:
         with atomic(folder / _GENERATION) as scratch:
             self._generation_config(settings).to_json_file(scratch)
 
-    def cache_values(self, source: Encoded, sequences: int, steps: int) -> int:
+    def kv_cache_size(self, source: Encoded, sequences: int, steps: int) -> int:
         copies_of_source = 1 if self.form == "packed" else sequences
         tokens = copies_of_source * source.size + sequences * steps
         config = self.network.config.get_text_config(decoder=True)
@@ -173,7 +160,7 @@ class PretrainedGenerator(Pretrained, TextGenerator):
 
 
 def _load_tokenizer(checkpoint: Checkpoint) -> Any:
-    tokenizer = checkpoint.holder_of("tokenizer_config.json").load(AutoTokenizer)
+    tokenizer = checkpoint.owner_of("tokenizer_config.json").load(AutoTokenizer)
     # Where the files are missing, transformers makes up a tokenizer that has no words.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         name = checkpoint.settings.name
@@ -182,7 +169,7 @@ def _load_tokenizer(checkpoint: Checkpoint) -> Any:
 
 
 def _load_network(auto_class: Any, checkpoint: Checkpoint, load_options: LoadOptions) -> Any:
-    frozen = checkpoint.uses_lora or not load_options.trains
+    frozen = checkpoint.uses_lora or load_options.training_rows is None
     # Small updates vanish in bfloat16, so only weights that stay as they are may be held in it.
     dtype = torch.bfloat16 if frozen and load_options.precision == "bf16" else torch.float32
     in_4bit = checkpoint.settings.load_in_4bit

@@ -2,15 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from genfair.config.model import ModelSettings
 from genfair.config.recipe import GenerationSettings, Precision
 from genfair.data.tables import Table
 from genfair.models.log_probs import token_log_probs
@@ -20,7 +20,7 @@ from genfair.models.sampling import Sampler
 
 @dataclass(frozen=True)
 class LoadOptions:
-    """What a model is loaded for. A limit of None is the model's own."""
+    """How to load a model. A token limit of None stands for the model's own."""
 
     max_source_tokens: int | None = None
     max_target_tokens: int | None = None
@@ -35,31 +35,26 @@ class LoadOptions:
     """Given by a backend that splits the weights. Within its context, a rank loads only its own part."""
 
     @property
-    def trains(self) -> bool:
-        return self.training_rows is not None
-
-    @property
     def needs_weights(self) -> bool:
         return self.device != "meta"
 
+    @contextmanager
+    def initializing(self) -> Iterator[None]:
+        """The context in which to make new weights: seeded and on the CPU, so that all ranks start alike."""
+        with torch.random.fork_rng(devices=[]), nullcontext() if self.needs_weights else torch.device("meta"):
+            torch.default_generator.manual_seed(self.seed)
+            yield
 
-def whole_shape(parameter: Any) -> torch.Size:
-    """A shard under ZeRO-3 is empty, and 4-bit weights are packed. Each keeps its true shape aside."""
+
+def full_shape(parameter: Any) -> torch.Size:
+    """A shard under ZeRO-3 is empty, and 4-bit weights are packed. Each also stores its full shape."""
     unpacked = getattr(parameter, "quant_state", None) or parameter
     return torch.Size(getattr(parameter, "ds_shape", unpacked.shape))
 
 
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed the making of new weights, which happens on the CPU, so that all ranks start alike."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
-
-
 @dataclass(frozen=True)
 class Encoded:
-    """A source or a target, made ready once by its family.
+    """A source or a target, tokenised once by its model family.
 
     Callers read only `size` and `truncated`, so a family with images subclasses it to add their paths.
     """
@@ -85,19 +80,6 @@ class TargetScores(NamedTuple):
     """The mean over the target's tokens, with label smoothing."""
     length: Tensor
 
-    @classmethod
-    def from_logits(
-        cls, logits: Tensor, places: Tensor, targets: Sequence[Sequence[Encoded]], label_smoothing: float
-    ) -> "TargetScores":
-        """`places` names, for each token of each target in turn, the row of `logits` that predicts it."""
-        texts = [target.tokens for own in targets for target in own]
-        rows, labels = Rows(list(map(len, texts)), logits.device), flat_tokens(texts, logits.device)
-        of_labels, of_all = token_log_probs(logits, places, labels, means=label_smoothing > 0)
-        log_prob = smoothed = rows.pad(of_labels).sum(1)
-        if label_smoothing:
-            smoothed = log_prob.lerp(rows.pad(of_all).sum(1), label_smoothing)
-        return cls(log_prob, -smoothed / rows.lengths, rows.lengths)
-
 
 class Predictor(nn.Module, ABC):
     """All that evaluation asks of a model."""
@@ -107,6 +89,10 @@ class Predictor(nn.Module, ABC):
     prompt: str | None = None
     """What the model reads, with any default filled in."""
     reads_images = False
+    weight_bits: int | None = None
+    """The bits of each frozen weight in its layers, if they are quantised."""
+    adapter_base: str | None = None
+    """If the model has an adapter, the name of its base model. Only the adapter is then saved."""
 
     @property
     def device(self) -> torch.device:
@@ -129,11 +115,11 @@ class Predictor(nn.Module, ABC):
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """A hash of the weights, architecture and vocabulary as they were loaded, from wherever."""
+        """A hash of the weights, architecture and vocabulary as they were loaded, whatever their path."""
 
 
 class TextGenerator(Predictor):
-    """A family that trains. Gradients flow through `forward` alone, so that DDP and ZeRO see all of them."""
+    """A trainable model. Gradients flow through `forward` alone, so that DDP and ZeRO see all of them."""
 
     form: str
     """How `forward` shares work among a source's targets, for the run's record."""
@@ -142,11 +128,23 @@ class TextGenerator(Predictor):
     def encode_targets(self, texts: Sequence[str]) -> list[Encoded]:
         """Prepare references or candidates."""
 
-    @abstractmethod
     def forward(
         self, sources: Sequence[Encoded], targets: Sequence[Sequence[Encoded]], label_smoothing: float = 0.0
     ) -> TargetScores:
-        """Score one or more targets for each source.
+        """Score one or more targets for each source, by teacher forcing."""
+        tokens = [[target.tokens for target in texts] for texts in targets]
+        logits, logit_rows = self.logits(sources, tokens)
+        flat = list(chain.from_iterable(tokens))
+        rows, labels = Rows(list(map(len, flat)), logits.device), flat_tokens(flat, logits.device)
+        of_labels, of_vocabulary = token_log_probs(logits, logit_rows, labels, means=label_smoothing > 0)
+        log_prob = smoothed = rows.pad(of_labels).sum(1)
+        if label_smoothing:
+            smoothed = log_prob.lerp(rows.pad(of_vocabulary).sum(1), label_smoothing)
+        return TargetScores(log_prob, -smoothed / rows.lengths, rows.lengths)
+
+    @abstractmethod
+    def logits(self, sources: Sequence[Encoded], targets: list[list[Tokens]]) -> tuple[Tensor, Tensor]:
+        """Logits as [rows, vocabulary], and for each token of each target in turn, the row that predicts it.
 
         Every call must run the same submodules in the same order, whatever the inputs, since under
         ZeRO-3 each submodule's call is an exchange between all ranks.
@@ -161,35 +159,22 @@ class TextGenerator(Predictor):
         """Keep only each layer's inputs, and run the layer again in the backward pass."""
 
     @abstractmethod
-    def cache_values(self, source: Encoded, sequences: int, steps: int) -> int:
-        """How many numbers decoding holds for a source, once each of its `sequences` has taken `steps`."""
+    def kv_cache_size(self, source: Encoded, sequences: int, steps: int) -> int:
+        """The elements in a source's cache of keys and values, once its `sequences` have taken `steps`."""
 
     @abstractmethod
     def save(self, folder: Path) -> None:
-        """Write a folder that `load_model` reads, and the family's own library too."""
+        """Write a folder that both `load_model` and the family's own library can read."""
 
     @abstractmethod
     def save_generation(self, folder: Path, settings: GenerationSettings) -> None:
         """Make `settings` the defaults of the model saved in `folder`."""
 
-    def reloading(self, settings: ModelSettings) -> ModelSettings:
-        """The settings, but for the name, with which to load what `save` writes."""
-        return settings
-
-    @property
-    def weight_bits(self) -> int | None:
-        """The bits of each frozen weight in its layers, if they are quantised."""
-        return None
-
-    def saved_parameters(self) -> dict[str, nn.Parameter]:
-        """Those that `save` writes."""
-        return dict(self.named_parameters())
-
     def backbone_parameters(self) -> list[nn.Parameter]:
-        """Those of the image encoder, which may have a learning rate of their own."""
+        """The image encoder's parameters, which may have a learning rate of their own."""
         return []
 
     def count_parameters(self) -> dict[str, int]:
-        total = sum(whole_shape(one).numel() for one in self.parameters())
-        trainable = sum(whole_shape(one).numel() for one in self.parameters() if one.requires_grad)
+        total = sum(full_shape(weight).numel() for weight in self.parameters())
+        trainable = sum(full_shape(weight).numel() for weight in self.parameters() if weight.requires_grad)
         return {"total": total, "trainable": trainable}

@@ -31,7 +31,6 @@ from genfair.progress import collect_warnings
 from genfair.robustness.decisions import curated_rows
 from genfair.robustness.pairs import PairedOutputs, Pairing, VariantPair, VariantTable
 from genfair.robustness.priorities import CheckedPriority, checked_scorer, score_names
-from genfair.runs.provenance import describe_predictions
 
 
 class ModelUnderTest:
@@ -48,9 +47,9 @@ class ModelUnderTest:
         _check_priorities(priorities, has_variants="variants" in options)
         shared = {key: value for key, value in options.items() if key != "variants"}
         needs_references = bool(options.get("adjust")) or any(each.needs_references for each in priorities)
-        self._name, self._data, self._digests = name, data, dict[str, str]()
+        self._digests: dict[str, str] = {}
         with collect_warnings() as from_reading:
-            self._target = target = EvaluationTarget.of(
+            self._target = target = EvaluationTarget(
                 "stress",
                 name,
                 data,
@@ -94,8 +93,7 @@ class ModelUnderTest:
         columns["prediction"] = [written[key] for key in keys]
         table = examples.take([case.row for case in inputs]).with_columns(columns)
 
-        overlap = target.saved.overlap(examples, self._data, target.audit.cluster)
-        provenance = describe_predictions(self._name, model_hash, target.saved.recipe, generation, overlap)
+        provenance = target.provenance(model_hash, generation)
         provenance["generation"]["precision"] = settings.precision
         provenance |= {
             "data": {"name": examples.name, "hash": table_hash(examples)},

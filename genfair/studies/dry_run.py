@@ -16,7 +16,6 @@ from genfair.data.tables import Table
 from genfair.distributed.ranks import Ranks
 from genfair.errors import InputError, SharedError
 from genfair.files import content_hash, files_under, read_json
-from genfair.finetuning.group_labels import training_groups
 from genfair.finetuning.inputs import Inputs
 from genfair.finetuning.train import essential_settings, trained
 from genfair.inference.predict import STAGES
@@ -63,10 +62,9 @@ def check_jobs(folder: StudyFolder, jobs: Sequence[Job]) -> None:
     for arm, job in {job.arm: job for job in jobs}.items():
         recipe = folder.plan.trials(job)[0]
         try:
-            inputs = Inputs.load(recipe, audited=False)
-            training_groups(recipe, inputs.splits["train"])
+            inputs = Inputs(recipe, audited=False)
             with quiet_transformers():
-                model = load_model(recipe.model, inputs.load_options(recipe, None))
+                model = load_model(recipe.model, inputs.load_options(None))
                 model.check_generation(recipe.generation)
         except InputError as error:
             raise type(error)(f"{folder.plan.path}, arm '{arm.name}': {error}") from None
@@ -99,9 +97,9 @@ class Pace:
         small = load_recipe(recipe.model_dump(), _pilot(recipe))
         out = scratch / content_hash(small.model_dump(mode="json"))
         with trained(small, out, scratch / "cache", in_study=True) as run:
-            run.stages.model()  # Or loading it would count as decoding.
+            run.model()  # Or loading it would count as decoding.
             run.predict("validation")
-            rows = {name: len(split) for name, split in run.stages.inputs.splits.items()}
+            rows = {name: len(split) for name, split in run.inputs.splits.items()}
         seconds = {}
         for name, stage in ((path.stem, read_json(path)) for path in out.glob("stages/*.json")):
             steps = [step["seconds"] for step in stage.get("records", [])]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from genfair.config.loading import flatten
-from genfair.config.model import PLACES
+from genfair.config.model import PATH_KEYS
 from genfair.config.recipe import Recipe
 from genfair.errors import InputError
 from genfair.files import file_hash, read_json, write_json, write_text
@@ -132,5 +132,5 @@ class StudyFolder:
     def _settings(self, recipe: Recipe) -> dict[str, Any]:
         essential = flatten(essential_settings(recipe) | {"audit": None})
         # A report reads none of these, and may be made where they have other paths.
-        named = flatten(recipe.model_dump(include={"model": PLACES, "candidates": {"path"}}))
+        named = flatten(recipe.model_dump(include={"model": PATH_KEYS, "candidates": {"path"}}))
         return essential | ({} if self._report_only else named) | {"objective.by": recipe.group_labels}

@@ -6,7 +6,7 @@ from typing import Any
 
 from genfair.auditing import warnings
 from genfair.config.loading import flatten
-from genfair.config.model import PLACES
+from genfair.config.model import PATH_KEYS
 from genfair.config.recipe import Recipe
 from genfair.models.r2gen import is_bare_r2gen
 from genfair.report.wording import join
@@ -162,7 +162,7 @@ def _location(kind: str, job: Job, record: Record) -> object:
         return job.fold
     model = record["trials"][record["chosen"]]["recipe"]["model"]
     # A new R2Gen's vocabulary is its fold's.
-    return [*map(model.get, PLACES), job.fold if is_bare_r2gen(model["name"]) else None]
+    return [*map(model.get, PATH_KEYS), job.fold if is_bare_r2gen(model["name"]) else None]
 
 
 def _warm_models(record: Record) -> list[str | None]:

@@ -14,7 +14,6 @@ from genfair.data.columns import unique_ids
 from genfair.data.tables import Table, read_table
 from genfair.distributed.ranks import Ranks
 from genfair.errors import InputError
-from genfair.files import write_text
 from genfair.inference.decoding import Decoding
 from genfair.models.protocol import Encoded, TextGenerator
 from genfair.models.sampling import Sampler
@@ -39,20 +38,14 @@ class Candidates(NamedTuple):
 
 
 def sample_candidates(
-    model: TextGenerator,
-    decoding: Decoding,
-    sources: Mapping[str, Encoded],
-    recipe: Recipe,
-    saved: Path | None,
+    decoding: Decoding[TextGenerator], sources: Mapping[str, Encoded], recipe: Recipe, saved: Path | None
 ) -> Candidates:
-    settings = recipe.candidates
+    settings, steps = recipe.candidates, decoding.model.max_target_tokens
 
     def sample(ids: list[str], batch: list[Encoded]) -> list[list[str]]:
         seeds = [derive_seed(recipe.training.seed, "candidates", id_) for id_ in ids]
-        sampler = Sampler(
-            seeds, settings.count, model.max_target_tokens, settings.temperature, settings.top_k
-        )
-        return model.sample(batch, sampler)
+        sampler = Sampler(seeds, settings.count, steps, settings.temperature, settings.top_k)
+        return decoding.model.sample(batch, sampler)
 
     return Candidates(decoding.run("candidates", sample, sources, saved))
 
@@ -88,12 +81,12 @@ def _given_quality(table: Table, candidates: Sequence[Sequence[str]]) -> list[li
     remedy = "Give a number or null for each candidate, higher being better, or unset use_given_quality."
     qualities = []
     for row, cell in enumerate(table.frame[table.require("quality", remedy)].tolist()):
-        is_whole = isinstance(cell, list) and len(cell) == len(candidates[row])
-        if not is_whole or not all(
-            each is None or (isinstance(each, Real) and not isinf(each)) for each in cell
+        has_one_each = isinstance(cell, list) and len(cell) == len(candidates[row])
+        if not has_one_each or not all(
+            value is None or (isinstance(value, Real) and not isinf(value)) for value in cell
         ):
             raise InputError(f"{table.where(row)}: 'quality' does not match 'candidates'. {remedy}")
-        qualities.append([nan if each is None else float(each) for each in cell])
+        qualities.append([nan if value is None else float(value) for value in cell])
     return qualities
 
 
@@ -104,16 +97,16 @@ def rank_candidates(
     (texts, scores), references = candidates, examples.text("reference")
 
     def score(part: Sequence[tuple[list[str], str]]) -> list[list[float]]:
-        return quality.of_candidates([own for own, _ in part], [text for _, text in part], references)
+        return quality.of_candidates(*zip(*part, strict=True), corpus=references)
 
     if scores is None:
-        texts = [sorted({text.strip() for text in own}) for own in texts]
+        texts = [sorted({text.strip() for text in row}) for row in texts]
         scores = ranks.map(score, list(zip(texts, references, strict=True)))
     ranked = list(map(rank, examples.text("id"), texts, scores))
     distinct = fmean(len(line["candidates"]) for line in ranked)
     rankable = fmean(len(set(line["quality"])) > 1 for line in ranked)
     log.info("candidates: %.1f distinct an example; %.0f%% can be ranked", distinct, 100 * rankable)
-    if unscored := sum(isnan(each) for own in scores for each in own):
+    if unscored := sum(isnan(value) for row in scores for value in row):
         warn("%d candidates have no quality (NaN), and are left out of the ranking.", unscored)
     if not rankable:
         warn("No example has candidates of unequal quality, so nothing is ranked. Check candidates.quality.")
@@ -121,18 +114,14 @@ def rank_candidates(
 
 
 def rank(id_: str, candidates: Sequence[str], quality: Iterable[float]) -> Ranked:
-    """A candidate without a quality is left out, and one that is given twice takes the mean of its own."""
+    """A candidate without a quality is left out, and one that is given twice takes its mean quality."""
     scores = defaultdict(list)
     for text, score in zip(candidates, quality, strict=True):
         if not isnan(score):
             scores[text.strip()].append(score)
     # Ties fall in the order of the texts, so that the order in which they came cannot matter.
-    order = sorted((-fmean(own), text) for text, own in scores.items())
+    order = sorted((-fmean(values), text) for text, values in scores.items())
     return Ranked(id=id_, candidates=[text for _, text in order], quality=[-score for score, _ in order])
-
-
-def write_ranked(path: Path, ranked: Sequence[Ranked]) -> None:
-    write_text(path, "".join(json.dumps(line) + "\n" for line in ranked))
 
 
 def read_ranked(path: Path) -> dict[str, Ranked]:

@@ -29,8 +29,8 @@ class Checkpoints:
         return max(self._folder.glob("step-*"), default=None)
 
     def resume(self) -> list[Record]:
-        """Restore the newest checkpoint that is whole, if any, and return the records of its steps."""
-        found, records = self._on_main(self._find_whole)
+        """Restore the newest intact checkpoint, if any, and return the records of its steps."""
+        found, records = self._on_main(self._find_intact)
         if found:
             self._engine.load(found)
         return records
@@ -47,16 +47,14 @@ class Checkpoints:
             if self._engine.ranks.count == 1:
                 remove(staging)
 
-    def save_best(self, step: int) -> None:
-        self._engine.save_weights(self._best(step))
-
-    def load_best(self, step: int) -> None:
-        self._on_main(lambda: self._engine.load_weights(self._best(step)))
+    def best(self, step: int) -> Path:
+        """The file for the weights of a step that validated best."""
+        return self._folder / f"best-{step:09d}.safetensors"
 
     def _commit(self, staging: Path, records: list[Record]) -> None:
-        best = self._best(best_step(records))
+        best = self.best(best_step(records))
         progress = {"format": 1, "layout": self._engine.layout, "records": records}
-        # The best model lies beside the checkpoint, which vouches for it too.
+        # The best model lies beside the checkpoint, which records its hash too.
         names = [path.relative_to(staging).as_posix() for path in files_under(staging)]
         progress["files"] = _hashes(staging, [*names, f"../{best.name}"])
         progress["sha256"] = content_hash(progress)
@@ -65,28 +63,28 @@ class Checkpoints:
             staging.rename(scratch)
         kept = sorted(self._folder.glob("step-*"))[-_KEPT:]
         # A best model stays for as long as a resume could end on it.
-        bests = [self._best(best_step(records[: int(path.name.removeprefix("step-"))])) for path in kept]
+        bests = [self.best(best_step(records[: int(path.name.removeprefix("step-"))])) for path in kept]
         for path in set(self._folder.iterdir()) - {*kept, *bests}:
             remove(path)
 
-    def _find_whole(self) -> tuple[Path | None, list[Record]]:
-        passed_over: list[Path] = []
+    def _find_intact(self) -> tuple[Path | None, list[Record]]:
+        skipped: list[Path] = []
         lost_best = None
         for path in sorted(self._folder.glob("step-*"), reverse=True):
             progress, damaged = _verify(path)
             if not damaged:
                 self._check_layout(path, progress["layout"])
-                _set_aside(passed_over, f"goes on from {path.name}")
+                _set_aside(skipped, f"goes on from {path.name}")
                 return path, progress["records"]
-            passed_over.append(path)
+            skipped.append(path)
             if all(name.startswith("../") for name in damaged):
                 lost_best = self._folder / damaged[0].removeprefix("../")
         if lost_best:
             raise InputError(
-                f"{lost_best}, the best model so far, is damaged or gone, though the checkpoints are whole. "
+                f"{lost_best}, the best model so far, is damaged or gone, though the checkpoints are intact. "
                 f"Restore it, or delete {self._folder} to start this stage again."
             )
-        _set_aside(passed_over, "starts this stage again")
+        _set_aside(skipped, "starts this stage again")
         return None, []
 
     def _check_layout(self, checkpoint: Path, layout: str) -> None:
@@ -96,9 +94,6 @@ class Checkpoints:
                 f"{checkpoint} was saved under {before}, and ZeRO cannot change that within a stage. Launch "
                 f"it that way until this stage ends, or delete {self._folder} to start the stage again."
             )
-
-    def _best(self, step: int) -> Path:
-        return self._folder / f"best-{step:09d}.safetensors"
 
 
 def best_step(records: list[Record]) -> int:

@@ -1,4 +1,4 @@
-"""The whole loss of an example, which the step differentiates."""
+"""The total loss of each example, which the step differentiates."""
 
 from inspect import signature
 
@@ -34,6 +34,6 @@ def example_losses(
 
 
 def uses_candidates(quality: Tensor, settings: ObjectiveSettings) -> Tensor:
-    """[examples]: whether the loss reads an example's candidates. Equally good ones have nothing to teach."""
+    """[examples]: whether the loss reads an example's candidates. It does if their qualities differ."""
     differ = (quality[:, :, None] > quality[:, None, :]).flatten(1).any(1)
     return differ & settings.ranks_candidates

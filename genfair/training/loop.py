@@ -4,60 +4,48 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from itertools import islice, starmap
+from itertools import islice
 from pathlib import Path
 
 import torch
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
-from genfair.distributed.backends import engine_class
+from genfair.distributed.engine import DdpEngine, Engine
 from genfair.distributed.faults import RERUN_WITH_SETTING, Signals, Stop, explaining_out_of_memory
 from genfair.distributed.ranks import Ranks
+from genfair.distributed.zero import ZeroEngine
 from genfair.errors import DivergedError
-from genfair.inference.prefetch import prefetch
+from genfair.inference.decoding import prefetch
 from genfair.models.protocol import TextGenerator
 from genfair.progress import log, progress
 from genfair.report.wording import number
 from genfair.seeds import derive_seed, systematic_sample
-from genfair.training.baselines import GroupLabels
 from genfair.training.checkpoints import Checkpoints, Record, best_step
-from genfair.training.methods import build_objective
-from genfair.training.objectives import Objective
+from genfair.training.objectives import GroupLabels, Objective, build_objective
 from genfair.training.optimizers import build_optimizer, schedule, set_learning_rates
 from genfair.training.step import Example, Step
-from genfair.training.validation import Validation, warn_if_quality_falls
+from genfair.training.validation import Validate, warn_if_quality_falls
 
-_LAST_REMEDY = (
+_SHARDING_REMEDY = (
     "Launch under ZeRO-3 on more devices, which starts this stage again, or use model.lora in a new run."
 )
 
 
 @dataclass(frozen=True)
 class StagePlan:
+    """What the loop needs to know of its stage, which is "warmup" or "train"."""
+
     stage: str
     objective: ObjectiveSettings
     training: TrainingSettings
     checkpoints: Path
-    validate: Callable[[], Validation] | None = None
-    signals: Signals = field(default_factory=Signals)
+    validate: Validate | None = None
     groups: GroupLabels = field(default_factory=dict)
-
-
-def batches(
-    examples: Sequence[Example], objective: Objective, settings: TrainingSettings, stage: str
-) -> Iterator[list[Example]]:
-    ids, size = [example.id for example in examples], settings.batch_size
-    for epoch in range(settings.epochs):
-        seed = settings.seed, stage, epoch
-        order = objective.epoch(ids, *seed)
-        if any(example.draws != 1 for example in examples):
-            order = systematic_sample(order, [examples[position].draws for position in order], *seed)
-        for first in range(0, len(order), size):
-            yield [examples[position] for position in order[first : first + size]]
+    signals: Signals = field(default_factory=Signals)
 
 
 class Loop:
-    """Trains `model` in place. `records` holds a record for each step taken, in this process or before."""
+    """Trains `model` in place. `records` holds a record for each step taken, including before a resume."""
 
     def __init__(
         self, model: TextGenerator, examples: Sequence[Example], plan: StagePlan, ranks: Ranks
@@ -66,15 +54,16 @@ class Loop:
         self._steps_per_epoch = math.ceil(len(examples) / plan.training.batch_size)
         self._steps = self._steps_per_epoch * plan.training.epochs
         self._objective = build_objective(plan.objective, plan.training, plan.groups)
-        with explaining_out_of_memory("setting up training", _LAST_REMEDY):
+        with explaining_out_of_memory("setting up training", _SHARDING_REMEDY):
+            backend = ZeroEngine if ranks.zero else DdpEngine if ranks.count > 1 else Engine
             optimizer = build_optimizer(model, plan.training)
-            self._engine = engine_class(ranks)(model, optimizer, plan.training, ranks)
+            self._engine = backend(model, optimizer, plan.training, ranks)
             self._checkpoints = Checkpoints(plan.checkpoints, self._engine)
             self.records = self._checkpoints.resume()
-        self._step = Step(self._engine, self._objective, plan.objective, plan.training)
-        self._saved = len(self.records)
+        self._step = Step(self._engine, self._objective, plan.objective)
+        self._saved_step = len(self.records)
         if self.records:
-            self._objective.restore(self.records[-1])
+            self._objective.load_state_dict(self.records[-1])
 
     @property
     def kept_step(self) -> int:
@@ -85,20 +74,9 @@ class Loop:
 
         `on_step` gets each record once it is complete, from the first step on.
         """
-        try:
-            self._train(on_step)
-        except Stop as stop:
-            if stop.between_steps and len(self.records) > self._saved:
-                self._save()
-                log.info("%s: saved after step %d", self._plan.stage, self._saved)
-            raise
-        self._check_weights()
-        self._engine.close()
-        if self.kept_step < self._steps:
-            self._checkpoints.load_best(self.kept_step)
-
-    def _train(self, on_step: Callable[[Record], None]) -> None:
         done, plan = len(self.records), self._plan
+        steps = enumerate(batches(self._examples, self._objective, self._settings, plan.stage), 1)
+        remaining = ((step, self._fetch(step, batch)) for step, batch in islice(steps, done, None))
         if done:
             log.info("%s: resuming after step %d of %d", plan.stage, done, self._steps)
             self._validate_if_due()  # The stop may have come in the middle of it.
@@ -106,33 +84,42 @@ class Loop:
             on_step(record)
         # A ranking loss can do harm, which only the warm model's scores would show.
         before = plan.validate() if plan.validate and plan.objective.ranks_candidates and not done else None
-        steps = enumerate(batches(self._examples, self._objective, self._settings, plan.stage), 1)
-        remaining = islice(steps, done, None)
-        with progress(plan.stage, self._steps, done) as advance:
-            for step, batch in prefetch(starmap(self._fetch, remaining)):
-                self.records.append(record := self._take_step(step, batch))
-                if before and step == 1:
-                    record["validation_before"] = before.means
-                self._validate_if_due()
-                on_step(record)
-                if step % self._settings.checkpoint_every == 0 and step < self._steps:
-                    self._save()
-                advance(1)
-                plan.signals.check(self._ranks)
+        try:
+            with progress(plan.stage, self._steps, done) as advance:
+                for step, batch in prefetch(remaining):
+                    self.records.append(record := self._take_step(step, batch))
+                    if before and step == 1:
+                        record["validation_before"] = before["validation"]
+                    self._validate_if_due()
+                    on_step(record)
+                    if step % self._settings.checkpoint_every == 0 and step < self._steps:
+                        self._save()
+                    advance(1)
+                    plan.signals.check(self._ranks)
+        except Stop as stop:
+            if stop.between_steps and len(self.records) > self._saved_step:
+                self._save()
+                log.info("%s: saved after step %d", plan.stage, self._saved_step)
+            raise
+        self._check_weights()
+        self._engine.close()
+        if self.kept_step < self._steps:
+            self._ranks.on_main(lambda: self._engine.load_weights(self._checkpoints.best(self.kept_step)))
 
-    def _fetch(self, step: int, batch: list[Example]) -> tuple[int, list[Example]]:
-        parts = self._settings.seed, self._plan.stage, "augment", (step - 1) // self._steps_per_epoch
-        return step, [replace(one, source=one.source.fetch(derive_seed(*parts, one.id))) for one in batch]
+    def _fetch(self, step: int, batch: list[Example]) -> list[Example]:
+        """Start loading the batch's images, and draw its augmentations."""
+        seed = self._settings.seed, self._plan.stage, "augment", (step - 1) // self._steps_per_epoch
+        return [replace(item, source=item.source.fetch(derive_seed(*seed, item.id))) for item in batch]
 
     def _take_step(self, step: int, batch: list[Example]) -> Record:
         started, settings = time.perf_counter(), self._settings
         torch.manual_seed(derive_seed(settings.seed, self._plan.stage, "dropout", step, self._ranks.index))
-        share = schedule(settings, step, self._steps)
+        lr_factor = schedule(settings, step, self._steps)
         with explaining_out_of_memory("training", _memory_remedy(settings)):
             result = self._step(batch)
             if not math.isfinite(result.loss):
                 raise self._diverged("loss", step)
-            set_learning_rates(self._engine.optimizer, share)
+            set_learning_rates(self._engine.optimizer, lr_factor)
             grad_norm = self._engine.step()
         if not math.isfinite(grad_norm):
             raise self._diverged("gradient", step)
@@ -140,8 +127,8 @@ class Loop:
         seconds = time.perf_counter() - started
         epoch = math.ceil(step / self._steps_per_epoch)
         record: Record = {"stage": self._plan.stage, "step": step, "epoch": epoch}
-        record |= asdict(result) | {"learning_rate": settings.learning_rate * share, "grad_norm": grad_norm}
-        record |= self._objective.state()
+        record |= asdict(result) | {"learning_rate": settings.learning_rate * lr_factor}
+        record |= {"grad_norm": grad_norm, **self._objective.state_dict()}
         speed = sum(example.source.size + example.reference.size for example in batch) / seconds
         return record | {"seconds": seconds, "tokens_per_second": speed, "peak_memory_gb": peak_memory / 1e9}
 
@@ -151,18 +138,17 @@ class Loop:
         if self._plan.validate is None or not due or "validation" in record:
             return
         self._check_weights()
-        validation = self._plan.validate()
-        record |= {"validation": validation.means, "validation_quality": validation.quality}
-        summary = ", ".join(f"{name} {number(value)}" for name, value in validation.means.items())
+        record |= self._plan.validate()
+        summary = ", ".join(f"{name} {number(value)}" for name, value in record["validation"].items())
         log.info("%s: validation at step %d: %s", self._plan.stage, step, summary)
         warn_if_quality_falls(self.records)
         if self._settings.keep == "best" and self.kept_step == step < self._steps:
-            self._checkpoints.save_best(step)
+            self._engine.save_weights(self._checkpoints.best(step))
 
     def _save(self) -> None:
         self._check_weights()
         self._checkpoints.save(self.records)
-        self._saved = len(self.records)
+        self._saved_step = len(self.records)
 
     def _check_weights(self) -> None:
         if not self._engine.is_finite():
@@ -177,10 +163,24 @@ class Loop:
         )
 
 
+def batches(
+    examples: Sequence[Example], objective: Objective, settings: TrainingSettings, stage: str
+) -> Iterator[list[Example]]:
+    """The optimizer batches of all epochs. They follow from the seed, so a resumed run meets the same."""
+    ids, size = [example.id for example in examples], settings.batch_size
+    for epoch in range(settings.epochs):
+        seed = settings.seed, stage, epoch
+        order = objective.epoch_order(ids, *seed)
+        if any(example.sampling_weight != 1 for example in examples):
+            order = systematic_sample(order, [examples[index].sampling_weight for index in order], *seed)
+        for first in range(0, len(order), size):
+            yield [examples[index] for index in order[first : first + size]]
+
+
 def _memory_remedy(settings: TrainingSettings) -> str:
     remedies = []
     if settings.micro_batch_size > 1:
         remedies.append(f"lower training.micro_batch_size from {settings.micro_batch_size}")
     if not settings.gradient_checkpointing:
         remedies.append("set training.gradient_checkpointing=true")
-    return f"{', or '.join(remedies).capitalize()}. {RERUN_WITH_SETTING}" if remedies else _LAST_REMEDY
+    return f"{', or '.join(remedies).capitalize()}. {RERUN_WITH_SETTING}" if remedies else _SHARDING_REMEDY

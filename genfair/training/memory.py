@@ -12,10 +12,9 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from genfair.config.recipe import Recipe
-from genfair.models.protocol import Encoded, TextGenerator
+from genfair.models.protocol import Encoded, TargetScores, TextGenerator
 from genfair.training.loop import batches
-from genfair.training.methods import build_objective
-from genfair.training.objectives import Objective
+from genfair.training.objectives import Objective, build_objective
 from genfair.training.optimizers import OPTIMIZERS
 from genfair.training.passes import Piece, plan_passes
 from genfair.training.step import Example
@@ -27,8 +26,8 @@ _SLACK = 0.3
 
 
 @dataclass(frozen=True)
-class Memory:
-    """In bytes. Weights and the optimizer's state stay, and the passes take turns beside them."""
+class MemoryEstimate:
+    """In bytes. The weights and the optimizer's state stay, while training and decoding alternate."""
 
     weights: int
     optimizer: int
@@ -47,7 +46,7 @@ class Memory:
 
 def estimate_memory(
     model: TextGenerator, examples: Sequence[Example], recipe: Recipe, device: torch.device
-) -> Memory:
+) -> MemoryEstimate:
     """`model` must be on the meta device, and cannot be used afterwards."""
     weights = _weight_bytes(model)
     trained = sum(parameter.nbytes for parameter in model.parameters() if parameter.requires_grad)
@@ -61,22 +60,22 @@ def estimate_memory(
     if is_bf16:
         decoding += trained // 2  # Autocast keeps its copy of the trained weights while it decodes.
     _, states = OPTIMIZERS[recipe.training.optimizer]
-    return Memory(weights, states * trained, training, decoding)
+    return MemoryEstimate(weights, states * trained, training, decoding)
 
 
 def _training_passes(model: TextGenerator, examples: Sequence[Example], recipe: Recipe) -> Iterable[int]:
-    """The peak of the warm-up, of the scoring pass and of the learning pass, where the run has them."""
+    """The peak of the warm-up, of the scoring pass and of the backward pass, where the run has them."""
     training, settings, size = recipe.training, recipe.objective, recipe.training.micro_batch_size
     if recipe.warmup.epochs:
         yield _backward(model, list(batches(examples, Objective(), training, "warmup")), size)
     if settings.ranks_candidates:
-        examples = [_with_stand_ins(example, recipe.candidates.count) for example in examples]
+        examples = [_with_dummy_candidates(example, recipe.candidates.count) for example in examples]
     # The baselines need the memory of cross-entropy.
     objective = Objective() if settings.sees_groups else build_objective(settings, training, {})
     steps = list(batches(examples, objective, training, "train"))
-    if objective.reads_losses or settings.ranks_candidates:
+    if objective.needs_losses or settings.ranks_candidates:
         with torch.no_grad(), _PeakMemory() as scoring:
-            _forward(model.eval(), _largest(_passes(steps, size)))
+            _forward(model.eval(), _passes(steps, size))
         yield scoring.peak
     yield _backward(model, [_likely_selected(batch, objective) for batch in steps], size)
 
@@ -87,7 +86,7 @@ def _likely_selected(batch: list[Example], objective: Objective) -> list[Example
     return list(compress(batch, objective.weights(lengths, [example.id for example in batch]).tolist()))
 
 
-def _with_stand_ins(example: Example, count: int) -> Example:
+def _with_dummy_candidates(example: Example, count: int) -> Example:
     """Candidates do not exist yet. Shared prefixes and duplicates leave about half a reference of each."""
     tokens = example.reference.tokens[: example.reference.size // 2]
     return replace(example, candidates=tuple(Encoded((first, *tokens)) for first in range(1, count + 1)))
@@ -101,36 +100,34 @@ def _passes(steps: Iterable[list[Example]], size: int) -> list[list[Piece]]:
     return passes
 
 
-def _largest(parts: list[list[Piece]]) -> list[Piece]:
-    return max(parts, key=lambda part: sum(text.size for one in part for text in (one.source, *one.targets)))
-
-
-def _forward(model: TextGenerator, part: Sequence[Piece]) -> Tensor:
-    loss: Tensor = model([one.source for one in part], [one.targets for one in part]).cross_entropy.sum()
-    return loss
+def _forward(model: TextGenerator, passes: list[list[Piece]]) -> Tensor:
+    """The loss of the pass with the most tokens."""
+    pieces = max(passes, key=lambda pieces: sum(text.size for p in pieces for text in (p.source, *p.targets)))
+    scores: TargetScores = model([piece.source for piece in pieces], [piece.targets for piece in pieces])
+    return scores.cross_entropy.sum()
 
 
 def _backward(model: TextGenerator, steps: list[list[Example]], size: int) -> int:
-    parts = _passes(steps, size)
-    accumulates = len(parts) > len(steps)
-    with _PeakMemory() as passes:
+    passes = _passes(steps, size)
+    accumulates = len(passes) > len(steps)
+    with _PeakMemory() as memory:
         for parameter in model.parameters():
             parameter.grad = torch.zeros_like(parameter) if accumulates and parameter.requires_grad else None
-        _forward(model.train(), _largest(parts)).backward()
+        _forward(model.train(), passes).backward()
     model.zero_grad()
-    return int(passes.peak)
+    return int(memory.peak)
 
 
 @torch.no_grad()
 def _decoding(model: TextGenerator, examples: Sequence[Example], recipe: Recipe) -> int:
     batch = sorted(examples, key=lambda example: -example.source.size)[: recipe.generation.batch_size]
-    first_step = [Piece(0, 0, one.source, [Encoded(one.reference.tokens[-1:])]) for one in batch]
+    first_step = [Piece(0, 0, example.source, [Encoded(example.reference.tokens[-1:])]) for example in batch]
     with _PeakMemory() as reading:
-        _forward(model.eval(), first_step)
+        _forward(model.eval(), [first_step])
     samples = recipe.candidates.count if recipe.objective.ranks_candidates else 0
     sequences = max(recipe.generation.beams, samples)
     # Finished sequences leave the batch, so outputs count at the length of their references.
-    values = sum(model.cache_values(batch[0].source, sequences, one.reference.size) for one in batch)
+    values = sum(model.kv_cache_size(batch[0].source, sequences, example.reference.size) for example in batch)
     return int(reading.peak) + values * (2 if recipe.training.precision == "bf16" else 4)
 
 
@@ -168,9 +165,9 @@ class _PeakMemory(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         # Views and in-place operations make nothing new.
-        given = {id(one.untyped_storage()) for one in args if isinstance(one, Tensor)}
-        for one in result if isinstance(result, tuple | list) else [result]:
-            if isinstance(one, Tensor) and id(storage := one.untyped_storage()) not in given:
+        given = {id(arg.untyped_storage()) for arg in args if isinstance(arg, Tensor)}
+        for output in result if isinstance(result, tuple | list) else [result]:
+            if isinstance(output, Tensor) and id(storage := output.untyped_storage()) not in given:
                 self._count(storage.nbytes())
                 weakref.finalize(storage, self._count, -storage.nbytes())
         return result

@@ -9,7 +9,7 @@ from torch.nn.utils import clip_grad_value_
 from torch.optim import Optimizer
 
 from genfair.config.recipe import TrainingSettings
-from genfair.models.protocol import TextGenerator, whole_shape
+from genfair.models.protocol import TextGenerator, full_shape
 
 # Each optimizer, and how many tensors it holds for a weight beside its gradient.
 OPTIMIZERS: dict[str, tuple[Callable[..., Optimizer], int]] = {
@@ -27,7 +27,7 @@ def build_optimizer(model: TextGenerator, settings: TrainingSettings) -> Optimiz
     grouped: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
     for parameter in model.parameters():
         if parameter.requires_grad:
-            decay = settings.weight_decay if len(whole_shape(parameter)) > 1 else 0.0
+            decay = settings.weight_decay if len(full_shape(parameter)) > 1 else 0.0
             rate = backbone_rate if parameter in backbone else settings.learning_rate
             grouped.setdefault((rate, decay), []).append(parameter)
     groups = [

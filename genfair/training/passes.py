@@ -15,7 +15,7 @@ _CANDIDATE_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Piece:
-    """A source, and its example's targets from number `first` on. Number 0 is the reference."""
+    """A source with a slice of its example's targets, from index `first`. Target 0 is the reference."""
 
     example: int
     first: int
@@ -32,23 +32,23 @@ class Piece:
 def plan_passes(
     sources: Sequence[Encoded], targets: Sequence[Sequence[Encoded]], micro_batch_size: int, ranks: int = 1
 ) -> list[list[Piece]]:
-    """Rounds of pieces with sources of like length. Rank r takes `round[r::ranks]` of each in one pass."""
+    """Group pieces by source length into rounds. In each, rank r runs `round[r::ranks]` in one pass."""
     max_targets = max(_MIN_TARGETS_PER_PIECE, _TARGETS_PER_EXAMPLE * micro_batch_size)
     pieces = [
-        Piece(example, first, source, own[first : first + max_targets])
-        for example, (source, own) in enumerate(zip(sources, targets, strict=True))
-        for first in range(0, len(own), max_targets)
+        Piece(example, first, source, texts[first : first + max_targets])
+        for example, (source, texts) in enumerate(zip(sources, targets, strict=True))
+        for first in range(0, len(texts), max_targets)
     ]
     max_pieces = micro_batch_size * ranks
-    mean_tokens = fmean(source.size + own[0].size for source, own in zip(sources, targets, strict=True))
+    mean_tokens = fmean(source.size + texts[0].size for source, texts in zip(sources, targets, strict=True))
     budget = _CANDIDATE_SHARE * max_pieces * mean_tokens
     rounds: list[list[Piece]] = [[]]
-    used = 0
+    spent = 0
     for piece in sorted(pieces, key=lambda piece: piece.source.size):
         tokens, count = piece.candidate_tokens, len(rounds[-1])
-        if count == max_pieces or (count and count % ranks == 0 and used + tokens > budget):
+        if count == max_pieces or (count and count % ranks == 0 and spent + tokens > budget):
             rounds.append([])
-            used = 0
+            spent = 0
         rounds[-1].append(piece)
-        used += tokens
+        spent += tokens
     return rounds

@@ -1,15 +1,14 @@
 """How good a text is against its reference: what ranks candidates, and what chooses a checkpoint."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from genfair.config.functions import result_name
 from genfair.config.recipe import Recipe
 from genfair.errors import InputError
-from genfair.fairness import Measure
-from genfair.fairness.inputs import Floats
 from genfair.metrics.chexpert import LABELERS
 from genfair.metrics.metric import Statistics
 from genfair.metrics.scorer import Scorer
@@ -55,9 +54,7 @@ class Quality:
     @property
     def outside_code(self) -> dict[str, Any]:
         """What identifies each metric or labeler that bears on training, and is not GenFair's own code."""
-        hashes: dict[str, Any] = {
-            name: self.identity[name] for name, each in self.scorer.metrics.items() if each.source
-        }
+        hashes = {name: self.identity[name] for name, metric in self.scorer.metrics.items() if metric.source}
         if self._settings.labeler not in LABELERS:
             hashes["labeler"] = self.scorer.tools.labeler.version
         return hashes
@@ -70,30 +67,33 @@ class Quality:
         A metric that scores none of an example's candidates, such as one on doses where the reference has
         none, leaves that example's order to the other metrics.
         """
-        texts = [text for own in candidates for text in own]
-        repeated = [reference for reference, own in zip(references, candidates, strict=True) for _ in own]
+        texts = [text for row in candidates for text in row]
+        repeated = [reference for reference, row in zip(references, candidates, strict=True) for _ in row]
         parts = self._weighted(self.scorer.statistics(texts, repeated, corpus=corpus, only=self._weights))
         qualities = []
-        for own in np.split(parts, np.cumsum(list(map(len, candidates)))[:-1]):
-            applies = ~np.isnan(own).all(axis=0)
-            qualities.append(
-                (own[:, applies] if applies.any() else own).sum(axis=1).round(_DECIMALS).tolist()
-            )
+        for scores in np.split(parts, np.cumsum(list(map(len, candidates)))[:-1]):
+            applies = ~np.isnan(scores).all(axis=0)
+            used = scores[:, applies] if applies.any() else scores
+            qualities.append(used.sum(axis=1).round(_DECIMALS).tolist())
         return qualities
 
-    def of_outputs(self, statistics: Statistics) -> tuple[Floats, Mapping[str, float | None]]:
+    def of_outputs(self, statistics: Statistics) -> tuple[NDArray[np.float64], dict[str, Any]]:
         """Each output's quality, and the overall figures: `quality`, and each metric as an audit gives it."""
         parts = self._weighted(statistics)
-        means = [Measure.mean(part).overall for part in parts.T]
+        means = [_mean(part) for part in parts.T]
         overall = {"quality": None if None in means else round(sum(filter(None, means), 0.0), _DECIMALS)}
         for name, metric in self.scorer.metrics.items():
             overall[name] = metric.measure(statistics).overall
             if metric.example_column:
-                overall[metric.example_column] = Measure.mean(metric.by_example(statistics)).overall
+                overall[metric.example_column] = _mean(metric.by_example(statistics))
         return parts.sum(axis=1).round(_DECIMALS), overall
 
-    def _weighted(self, statistics: Statistics) -> Floats:
+    def _weighted(self, statistics: Statistics) -> NDArray[np.float64]:
         metrics = self.scorer.metrics
         return np.column_stack(
             [weight * metrics[name].by_example(statistics) for name, weight in self._weights.items()]
         )
+
+
+def _mean(scores: NDArray[np.float64]) -> float | None:
+    return None if np.isnan(scores).all() else float(np.nanmean(scores))

@@ -1,12 +1,12 @@
 """Scores on the validation split, and the warning that they can give."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from math import isnan
 from statistics import fmean
 
 import numpy as np
 
-from genfair.fairness.results import number
+from genfair.data.tables import Table
 from genfair.inference.decoding import Decoding
 from genfair.metrics.metric import Statistics
 from genfair.models.protocol import Encoded, TextGenerator
@@ -18,23 +18,15 @@ from genfair.training.quality import Quality
 # A share of the best quality so far. A smaller fall is usual between two validations.
 _NOTABLE_FALL = 0.05
 
-
-@dataclass(frozen=True)
-class Validation:
-    means: Mapping[str, float | None]
-    """`quality`, and the scores that it is made of. None is a metric that scored no row."""
-    quality: dict[str, float | None]
-    """By example, for whoever knows the groups."""
+Validate = Callable[[], Record]
+"""Returns what validation adds to a step's record."""
 
 
 def validate(
-    model: TextGenerator,
-    decoding: Decoding,
-    sources: Mapping[str, Encoded],
-    references: Sequence[str],
-    quality: Quality,
-) -> Validation:
+    decoding: Decoding[TextGenerator], sources: Mapping[str, Encoded], rows: Table, quality: Quality
+) -> Record:
     """Decode greedily, so that the trained model does not depend on the recipe's `generation`, and score."""
+    model, references = decoding.model, rows.text("reference")
 
     def decode(ids: list[str], batch: list[Encoded]) -> list[str]:
         return [text for (text,) in model.sample(batch, Sampler.greedy(len(ids), model.max_target_tokens))]
@@ -46,7 +38,8 @@ def validate(
     by_rank = decoding.ranks.map(score, list(zip(texts, references, strict=True)))
     statistics = {name: np.concatenate([part[name] for part in by_rank]) for name in by_rank[0]}
     by_example, overall = quality.of_outputs(statistics)
-    return Validation(overall, dict(zip(sources, map(number, by_example), strict=True)))
+    by_id = {id_: None if isnan(q) else q for id_, q in zip(sources, by_example.tolist(), strict=True)}
+    return {"validation": overall, "validation_quality": by_id}
 
 
 def warn_if_quality_falls(records: Sequence[Record]) -> None:

@@ -9,7 +9,6 @@ from genfair.config.loading import load_recipe
 from genfair.config.recipe import TrainingSettings
 from genfair.files import read_json
 from genfair.finetuning.stages import Stages
-from genfair.training.validation import Validation
 from testbed.tiny import made_up_reports, read_lines, write_lines
 from testbed.tiny_runs import assert_same_weights, distance, weights, write_recipe
 
@@ -127,7 +126,7 @@ def test_keep_best_ends_on_the_weights_that_validated_best(recipe, tmp_path, mon
     def validate(stages):
         stages.model().save(tmp_path / f"seen-{len(seen)}" / "model")
         seen.append(None)
-        return Validation({"quality": next(qualities)}, {})
+        return {"validation": {"quality": next(qualities)}}
 
     monkeypatch.setattr(Stages, "_validate", validate)
     genfair.train(recipe, tmp_path / "run", overrides={"training.keep": "best", "training.validate_every": 2})

@@ -27,7 +27,12 @@ def work(monkeypatch):
     """Counts steps, batches and audits, and interrupts the call that `work.stop_at` names."""
     counts = Counter()
     counts.stop_at = None
-    for owner, name in [(Loop, "_take_step"), (Seq2Seq, "sample"), (Seq2Seq, "generate"), (predict, "audit")]:
+    for owner, name in [
+        (Loop, "_take_step"),
+        (Seq2Seq, "sample"),
+        (Seq2Seq, "generate"),
+        (predict, "run_audit"),
+    ]:
 
         def counted(*arguments, real=getattr(owner, name), name=name, **options):  # noqa: B008
             counts[name] += 1
@@ -48,7 +53,7 @@ def work(monkeypatch):
         (("sample", 3), {"_take_step": 6, "sample": 9, "generate": 2}),
         (("_take_step", 9), {"_take_step": 2, "sample": 2, "generate": 2}),
         (("generate", 2), {"generate": 1}),
-        (("audit", 1), {}),
+        (("run_audit", 1), {}),
     ],
 )
 def test_a_stopped_run_ends_as_if_never_stopped(whole, work, tmp_path, stop_at, left):
@@ -59,7 +64,7 @@ def test_a_stopped_run_ends_as_if_never_stopped(whole, work, tmp_path, stop_at, 
     work.stop_at = None
     (tmp_path / ".partial-1-model").mkdir()
     genfair.train(whole / "recipe.yaml", tmp_path)
-    assert work == left | {"audit": 1}
+    assert work == left | {"run_audit": 1}
     assert_same_weights(whole, tmp_path)
     assert timeless(tmp_path) == timeless(whole)
     assert read_lines(tmp_path / "predictions.jsonl") == read_lines(whole / "predictions.jsonl")
@@ -71,7 +76,7 @@ def test_a_finished_run_repeats_nothing_wherever_it_and_its_inputs_move(whole, w
     moved = write_recipe(tmp_path, shutil.copytree(tiny_model("t5"), tmp_path / "base"))
     hardware = {"training.micro_batch_size": 2, "training.checkpoint_every": 5, "generation.batch_size": 1}
     result = genfair.train(moved, run, overrides=SETTINGS | hardware)
-    assert work == {"audit": 1}
+    assert work == {"run_audit": 1}
     assert result.to_dict()["rows"] == 12
     # The records still tell how it was made.
     for name in ("run.json", "recipe.yaml", "model/genfair.json", "predictions.meta.json"):
@@ -96,14 +101,14 @@ def test_a_damaged_cache_entry_is_made_again(whole, work, tmp_path):
         path.write_text("")
     for name in ("first", "second"):
         genfair.train(whole / "recipe.yaml", tmp_path / name, cache=cache)
-    assert work == {"generate": 2, "audit": 2}
+    assert work == {"generate": 2, "run_audit": 2}
 
 
 def test_a_stage_that_is_made_again_takes_the_later_ones_with_it(whole, work, tmp_path):
     run = shutil.copytree(whole, tmp_path / "run")
     (run / "stages" / "train.json").unlink()
     genfair.train(run / "recipe.yaml", run)
-    assert work == {"_take_step": 6, "sample": 7, "generate": 2, "audit": 1}
+    assert work == {"_take_step": 6, "sample": 7, "generate": 2, "run_audit": 1}
 
 
 def test_a_cache_inside_the_run_folder_keeps_other_jobs_files(whole, tmp_path):
@@ -128,11 +133,11 @@ def test_a_cache_inside_the_run_folder_keeps_other_jobs_files(whole, tmp_path):
 def test_the_cache_shares_just_the_stages_that_a_change_leaves_alone(whole, work, tmp_path, change, done):
     cache = shutil.copytree(whole.parent / "cache", tmp_path / "cache")
     genfair.train(whole / "recipe.yaml", tmp_path / "run", overrides=change, cache=cache)
-    assert work == done | {"audit": 1}
+    assert work == done | {"run_audit": 1}
     work.clear()
     shutil.rmtree(cache)
     genfair.train(whole / "recipe.yaml", tmp_path / "run", overrides=change)
-    assert work == {"audit": 1}
+    assert work == {"run_audit": 1}
     assert len(read_lines(tmp_path / "run" / "metrics.jsonl")) == 9
 
 

@@ -4,7 +4,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import genfair
 from genfair.config.loading import load_recipe
-from genfair.finetuning import trackers
+from genfair.finetuning import metrics_log
 from genfair.training.loop import Loop
 from genfair.training.quality import Quality
 from genfair.training.validation import warn_if_quality_falls
@@ -88,7 +88,7 @@ def test_wandb_gets_the_numbers_and_no_text(recipe, tmp_path):
 
 
 def test_a_tracker_that_is_not_installed_stops_the_run_at_once(recipe, tmp_path, monkeypatch):
-    monkeypatch.setattr(trackers, "find_spec", lambda name: None)
+    monkeypatch.setattr(metrics_log, "find_spec", lambda name: None)
     with pytest.raises(genfair.InputError, match="pip install wandb"):
         genfair.train(recipe, tmp_path / "run", overrides={"training.trackers": ["wandb"]})
 

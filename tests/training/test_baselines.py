@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from genfair.config.recipe import ObjectiveSettings
-from genfair.training.baselines import GroupDRO, Oversample, Reweight
+from genfair.training.objectives import GroupDRO, Oversample, Reweight
 from testbed.plain_step import plain_cross_entropy
 from testbed.tiny import load_tiny, random_examples
 from tests.training.test_step import tuned_step
@@ -30,7 +30,7 @@ def test_reweight_gives_the_mean_of_the_group_means_when_groups_overlap():
 
 def test_oversample_draws_groups_alike_and_in_time_every_example():
     ids, oversample = list(GROUPS), Oversample(GROUPS)
-    epochs = [[ids[place] for place in oversample.epoch(ids, 0, "train", epoch)] for epoch in range(300)]
+    epochs = [[ids[i] for i in oversample.epoch_order(ids, 0, "train", epoch)] for epoch in range(300)]
     for epoch in epochs:
         assert sorted(epoch)[0] == "?"
         assert sorted(epoch)[5:] == list("xxyy")
@@ -38,8 +38,8 @@ def test_oversample_draws_groups_alike_and_in_time_every_example():
     drawn = Counter(id_ for epoch in epochs for id_ in epoch)
     assert [drawn[id_] for id_ in "abcdef"] == pytest.approx([200] * 6, abs=30)
     assert sum(epoch[0] in "xy" for epoch in epochs) == pytest.approx(300 * 4 / 9, abs=30)
-    assert [ids[::-1][place] for place in oversample.epoch(ids[::-1], 0, "train", 0)] == epochs[0]
-    assert GroupDRO(GROUPS, 0.01).epoch(ids, 0) == oversample.epoch(ids, 0)
+    assert [ids[::-1][place] for place in oversample.epoch_order(ids[::-1], 0, "train", 0)] == epochs[0]
+    assert GroupDRO(GROUPS, 0.01).epoch_order(ids, 0) == oversample.epoch_order(ids, 0)
 
 
 def test_group_dro_takes_exponentiated_steps_on_the_group_means():

@@ -11,8 +11,7 @@ import genfair
 from genfair.config.loading import load_recipe
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
 from genfair.training.loop import batches
-from genfair.training.objectives import Objective
-from genfair.training.rarity import rarity_weights
+from genfair.training.objectives import Objective, rarity_weights
 from testbed.tiny import load_tiny, random_examples
 from tests.training.test_step import assert_same, tuned_step
 
@@ -22,7 +21,9 @@ def test_an_example_is_drawn_by_its_rarest_finding():
     present = np.array([[1, 0, 0]] * 16 + [[0, 1, 0]] * 3 + [[0, 1, 1]], dtype=bool)
     weights = rarity_weights(present, 0.5)
     assert weights * 26 / 20 == pytest.approx([1] * 16 + [2] * 3 + [4])
-    examples = [replace(one, draws=w) for one, w in zip(random_examples(0, 20), weights, strict=True)]
+    examples = [
+        replace(one, sampling_weight=w) for one, w in zip(random_examples(0, 20), weights, strict=True)
+    ]
     epochs = batches(examples, Objective(), TrainingSettings(epochs=200, batch_size=20), "train")
     counts = Counter(one.id for batch in epochs for one in batch)
     assert [counts[one.id] / 200 for one in examples] == pytest.approx(weights, abs=0.12)

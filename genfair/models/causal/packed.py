@@ -11,8 +11,8 @@ from genfair.models.beam_search import beam_search, can_search
 from genfair.models.causal.repeated_prompt import Causal, pad_left
 from genfair.models.causal.tree_attention import TREE_ATTENTION, TreeAttention, TreeCache
 from genfair.models.hub import Checkpoint
-from genfair.models.packing import PrefixTrees, Rows
-from genfair.models.protocol import Encoded, LoadOptions, TargetScores
+from genfair.models.packing import PrefixTrees, Rows, Tokens
+from genfair.models.protocol import Encoded, LoadOptions
 from genfair.models.sampling import Sampler
 
 # In these, tokens meet in plain softmax attention and nowhere else. Each is tested against its own forward.
@@ -36,14 +36,11 @@ class PackedCausal(Causal):
         # It stays set, since gradient checkpointing runs the layers again after `forward` has returned.
         self.network.config._attn_implementation = TREE_ATTENTION
 
-    def forward(
-        self, sources: Sequence[Encoded], targets: Sequence[Sequence[Encoded]], label_smoothing: float = 0.0
-    ) -> TargetScores:
-        prompts = [source.tokens for source in sources]
-        trees = PrefixTrees(prompts, [[one.tokens for one in own] for own in targets], self.device)
+    def logits(self, sources: Sequence[Encoded], targets: list[list[Tokens]]) -> tuple[Tensor, Tensor]:
+        trees = PrefixTrees([source.tokens for source in sources], targets, self.device)
         tree = TreeAttention(trees.rows, trees.positions, trees.visible())
         logits = _run(self.network, trees.tokens, trees.positions, tree, logits_to_keep=trees.predictors)
-        return TargetScores.from_logits(logits, trees.places, targets, label_smoothing)
+        return logits, trees.logit_rows
 
     def _search(self, sources: Sequence[Encoded], config: Any) -> list[list[int]]:
         if not can_search(config):

@@ -7,21 +7,46 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers import AutoModelForCausalLM
+from transformers.models.auto import modeling_auto
 
+from genfair.config.model import SOURCE_SLOT, ModelSettings, check_slot
 from genfair.config.recipe import GenerationSettings
 from genfair.data.columns import required_texts
 from genfair.data.tables import Table
-from genfair.models.causal.prompting import Prompting
+from genfair.errors import InputError
 from genfair.models.generation import end_tokens
 from genfair.models.hub import Checkpoint
-from genfair.models.packing import Rows, flat_tokens
+from genfair.models.packing import Rows, Tokens, flat_tokens
 from genfair.models.pretrained import PretrainedGenerator
-from genfair.models.protocol import Encoded, LoadOptions, TargetScores
+from genfair.models.protocol import Encoded, LoadOptions
+from genfair.models.tokenizing import (
+    as_plain_text,
+    encode_prompts,
+    plain_tokens,
+    special_frame,
+    tokenize,
+    truncate,
+)
+
+# Without a chat template, something has to tell the model that the source is over.
+DEFAULT_PROMPT = SOURCE_SLOT + "\n\nSummary:"
+# The answer should hold the report alone, without any reasoning.
+CHAT_OPTIONS = {"enable_thinking": False}
+# Some templates print the day, and a run must meet the same prompt whenever it resumes.
+_FIXED_DAY = "{% macro strftime_now(format) %}01 Jan 2025{% endmacro %}"
+_ANSWER = "{answer}"
 
 
 class Causal(PretrainedGenerator):
     form = "repeated_prompt"
+    prompt: str
     _continues_prompt = True
+
+    @staticmethod
+    def fits(config: Any) -> bool:
+        # transformers would also put a causal head on BERT, which was never trained to write.
+        is_encoder = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+        return config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and not is_encoder
 
     def __init__(self, checkpoint: Checkpoint, load_options: LoadOptions) -> None:
         super().__init__(AutoModelForCausalLM, checkpoint, load_options)
@@ -30,29 +55,68 @@ class Causal(PretrainedGenerator):
         self.max_source_tokens = load_options.max_source_tokens or self.longest_input - self.max_target_tokens
         longest = self.max_source_tokens + self.max_target_tokens
         self.check_length("max_source_tokens plus max_target_tokens", longest)
-        self._prompting = Prompting(self.tokenizer, checkpoint.settings)
-        self.prompt = self._prompting.template
+        self._choose_prompt(checkpoint.settings)
         config = self.network.generation_config
-        config.eos_token_id = sorted({*end_tokens(config), self._prompting.end_token})
-        config.pad_token_id = self._prompting.end_token
+        config.eos_token_id = sorted({*end_tokens(config), self._end_token})
+        config.pad_token_id = self._end_token
+
+    def _choose_prompt(self, settings: ModelSettings) -> None:
+        """Set the prompt, with any chat template applied, and the token that ends an answer."""
+        check_slot(settings.prompt or SOURCE_SLOT)
+        tokenizer = self.tokenizer
+        self._chats = bool(tokenizer.chat_template) if settings.chat is None else settings.chat
+        if self._chats and not tokenizer.chat_template:
+            raise InputError(f"{settings.name} has no chat template. Leave out 'chat', and give a prompt.")
+        if self._chats:
+            question = {"role": "user", "content": settings.prompt or SOURCE_SLOT}
+            self.prompt = self._render([question], add_generation_prompt=True)
+            if self.prompt.count(SOURCE_SLOT) != 1:
+                raise InputError(
+                    f"The chat template of {settings.name} loses the prompt. Set 'chat' to false."
+                )
+            self._end_token = self._end_of_turn(question)
+        else:
+            # A space belongs to the word after it, which is the answer's.
+            self.prompt = (settings.prompt or DEFAULT_PROMPT).rstrip(" ")
+            self._end_token = tokenizer.eos_token_id
+        if self._end_token is None:
+            raise InputError(f"The tokenizer of {settings.name} has no end token. Set its eos_token.")
+
+    def _end_of_turn(self, question: dict[str, str]) -> Any:
+        """The token that the template puts after an answer, which is not always the tokenizer's end token."""
+        after = self._render([question, {"role": "assistant", "content": _ANSWER}]).rpartition(_ANSWER)[2]
+        added = self.tokenizer.added_tokens_decoder
+        special = (t for t in plain_tokens(self.tokenizer, after) if t in added and added[t].special)
+        return next(special, self.tokenizer.eos_token_id)
+
+    def _render(self, turns: list[dict[str, str]], **options: Any) -> str:
+        options |= CHAT_OPTIONS | {"chat_template": _FIXED_DAY + self.tokenizer.get_chat_template()}
+        return str(self.tokenizer.apply_chat_template(turns, tokenize=False, **options))
 
     def encode_sources(self, examples: Table) -> list[Encoded]:
-        return self._prompting.encode_prompts(required_texts(examples, "source"), self.max_source_tokens)
+        # A chat template has its own start token, as may a prompt. No prompt takes an end token.
+        start, _ = special_frame(self.tokenizer)
+        has_start = self._chats or plain_tokens(self.tokenizer, self.prompt)[: len(start)] == start
+        sources, opening = required_texts(examples, "source"), [] if has_start else start
+        return encode_prompts(self.tokenizer, self.prompt, sources, self.max_source_tokens, (opening, []))
 
     def encode_targets(self, texts: Sequence[str]) -> list[Encoded]:
-        return self._prompting.encode_answers(texts, self.max_target_tokens)
+        # Tokenised as they would be after the prompt's last word, with the space that parts them from it.
+        lead = "" if self._chats or self.prompt[-1].isspace() else "a "
+        texts = [(lead + text.strip()).rstrip() for text in as_plain_text(self.tokenizer, texts)]
+        skipped = len(plain_tokens(self.tokenizer, lead.strip()))
+        found = tokenize(self.tokenizer, texts, add_special_tokens=False)
+        ending = [self._end_token]
+        return [truncate(tokens[skipped:] + ending, self.max_target_tokens, ending) for tokens in found]
 
-    def forward(
-        self, sources: Sequence[Encoded], targets: Sequence[Sequence[Encoded]], label_smoothing: float = 0.0
-    ) -> TargetScores:
-        pairs = [(source, one) for source, own in zip(sources, targets, strict=True) for one in own]
-        texts = [source.tokens + target.tokens[:-1] for source, target in pairs]
+    def logits(self, sources: Sequence[Encoded], targets: list[list[Tokens]]) -> tuple[Tensor, Tensor]:
+        pairs = [(source, target) for source, row in zip(sources, targets, strict=True) for target in row]
+        texts = [source.tokens + target[:-1] for source, target in pairs]
         rows = Rows(list(map(len, texts)), self.device)
         # Padding comes last, where no real token can see it.
         logits = self.network(input_ids=rows.pad(flat_tokens(texts, self.device)), use_cache=False).logits
         answers = [logits[row, source.size - 1 : len(texts[row])] for row, (source, _) in enumerate(pairs)]
-        places = torch.arange(sum(map(len, answers)), device=self.device)
-        return TargetScores.from_logits(torch.cat(answers), places, targets, label_smoothing)
+        return torch.cat(answers), torch.arange(sum(map(len, answers)), device=self.device)
 
     def check_generation(self, settings: GenerationSettings) -> None:
         longest = self.max_source_tokens + (settings.max_tokens or self.max_target_tokens)
@@ -65,7 +129,7 @@ class Causal(PretrainedGenerator):
 
     def _to_text(self, sequences: list[list[int]]) -> list[str]:
         ends = self.network.generation_config.eos_token_id
-        return super()._to_text([list(takewhile(lambda token: token not in ends, one)) for one in sequences])
+        return super()._to_text([list(takewhile(lambda token: token not in ends, row)) for row in sequences])
 
 
 def pad_left(prompts: Sequence[Encoded], device: torch.device) -> tuple[Tensor, Tensor]:

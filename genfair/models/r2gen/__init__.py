@@ -1,8 +1,5 @@
 """The R2Gen family, from images to reports: a new model, a saved folder, or a checkpoint of the original."""
 
-from contextlib import nullcontext
-
-import torch
 from safetensors.torch import load_file
 
 from genfair.config.model import NEW_R2GEN, ModelSettings, R2GenSettings
@@ -10,9 +7,9 @@ from genfair.config.recipe import GenerationSettings
 from genfair.data.images import images_of
 from genfair.errors import InputError
 from genfair.models.hub import Repository
-from genfair.models.protocol import LoadOptions, seeded
+from genfair.models.protocol import LoadOptions
 from genfair.models.r2gen.backbone import pretrained_backbone
-from genfair.models.r2gen.model import CONFIG, GENERATION, MODEL_TYPE, R2Gen, R2GenCheckpoint, R2GenConfig
+from genfair.models.r2gen.model import CONFIG, GENERATION, MODEL_TYPE, R2Gen, R2GenCheckpoint
 from genfair.models.r2gen.network import LayerSizes, Network
 from genfair.models.r2gen.original import MIMIC_CXR, SEARCH, original_checkpoint, read_annotation
 from genfair.models.r2gen.vocabulary import Vocabulary
@@ -33,39 +30,42 @@ def is_r2gen(settings: ModelSettings) -> bool:
 
 
 def load_r2gen(settings: ModelSettings, load_options: LoadOptions) -> R2Gen:
-    if foreign := settings.given("prompt", "chat", "lora", "load_in_4bit", "base"):
+    given = settings.model_dump(exclude_defaults=True)
+    if foreign := [key for key in ("prompt", "chat", "lora", "load_in_4bit", "base") if key in given]:
         raise InputError(f"'{foreign[0]}' does not apply to R2Gen, which reads images alone. Leave it out.")
-    own = settings.r2gen or R2GenSettings()
+    r2gen = settings.r2gen or R2GenSettings()
     if settings.name == NEW_R2GEN:
-        checkpoint = _new_checkpoint(own, load_options)
+        checkpoint = _new_checkpoint(r2gen, load_options)
     elif settings.name.endswith(PICKLES):
-        checkpoint = original_checkpoint(settings.name, own, load_options.needs_weights)
+        checkpoint = original_checkpoint(settings.name, r2gen, load_options.needs_weights)
     else:
         checkpoint = _saved_checkpoint(Repository(settings.name, settings.revision))
-    sizes = checkpoint.config.sizes
+    sizes = checkpoint.sizes
     if sizes.width % sizes.heads:
         raise InputError(
             f"R2Gen's width of {sizes.width} does not divide into {sizes.heads} heads. Set r2gen.heads."
         )
-    with seeded(load_options.seed), nullcontext() if load_options.needs_weights else torch.device("meta"):
-        network = Network(sizes, len(checkpoint.config.vocabulary), settings.dropout)
+    with load_options.initializing():
+        network = Network(sizes, len(checkpoint.vocabulary), settings.dropout)
     if load_options.needs_weights:
         checkpoint.load_into(network)
     limit = load_options.max_target_tokens or checkpoint.generation.max_tokens or MIMIC_CXR.max_tokens
-    return R2Gen(network.to(load_options.device), checkpoint, own, limit)
+    return R2Gen(network.to(load_options.device), checkpoint, r2gen, limit)
 
 
 def _saved_checkpoint(saved: Repository) -> R2GenCheckpoint:
     (file,) = saved.weight_files()
     with saved.explaining_failure():
-        config = R2GenConfig.from_json(saved.json(CONFIG))
+        config = saved.json(CONFIG)
+        sizes, vocabulary = LayerSizes(**config["sizes"]), Vocabulary(config["words"], config["cleaning"])
+        views, image_size = config["views"], config["image_size"]
 
     def load_into(network: Network) -> None:
         with saved.explaining_failure():
             load_strictly(network, load_file(file), saved.name)
 
     generation = GenerationSettings.parse(saved.json(GENERATION), f"{saved.name}/{GENERATION}")
-    return R2GenCheckpoint(config, generation, load_into, saved.weights_hashes)
+    return R2GenCheckpoint(sizes, vocabulary, views, image_size, generation, load_into, saved.weights_hashes)
 
 
 def _new_checkpoint(settings: R2GenSettings, load_options: LoadOptions) -> R2GenCheckpoint:
@@ -82,5 +82,6 @@ def _new_checkpoint(settings: R2GenSettings, load_options: LoadOptions) -> R2Gen
     resnet = pretrained_backbone(settings, load_options.needs_weights)
     keys = {"layers", "heads", "width", "feed_forward_width", "memory_slots"}
     sizes = LayerSizes(resnet.sizes, **settings.model_dump(include=keys))
-    config = R2GenConfig(sizes, vocabulary, views, settings.image_size)
-    return R2GenCheckpoint(config, SEARCH, lambda new: resnet.load_into(new.backbone), resnet.weights_hashes)
+    return R2GenCheckpoint(
+        sizes, vocabulary, views, settings.image_size, SEARCH, resnet.load_into, resnet.weights_hashes
+    )

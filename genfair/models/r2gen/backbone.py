@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import AutoConfig, ResNetModel
 
 from genfair.config.model import R2GenSettings
 from genfair.errors import InputError
 from genfair.files import file_hash
 from genfair.models.hub import Repository
+from genfair.models.r2gen.network import Network
 from genfair.models.r2gen.weights import PICKLES, load_strictly, read_pickle, renamed
 
 _FIELDS = (
@@ -32,7 +33,7 @@ _FROM_TORCHVISION = [
 
 class Backbone(NamedTuple):
     sizes: dict[str, Any]
-    load_into: Callable[[nn.Module], None]
+    load_into: Callable[[Network], None]
     weights_hashes: Callable[[], list[str]]
 
 
@@ -60,7 +61,7 @@ def _from_pickle(path: str, needs_weights: bool) -> Backbone:
     except (AttributeError, KeyError):
         raise InputError(f"{path} is not the state_dict of one of torchvision's ResNets.") from None
     return Backbone(
-        sizes, lambda resnet: load_strictly(resnet, weights, path), lambda: [file_hash(Path(path))]
+        sizes, lambda network: load_strictly(network.backbone, weights, path), lambda: [file_hash(Path(path))]
     )
 
 
@@ -69,11 +70,11 @@ def _from_repository(repository: Repository) -> Backbone:
     if config.model_type != "resnet":
         raise InputError(f"{repository.name} is a '{config.model_type}' model, and not a ResNet.")
 
-    def load_into(resnet: nn.Module) -> None:
+    def load_into(network: Network) -> None:
         pretrained, report = repository.load(ResNetModel, dtype=torch.float32, output_loading_info=True)
         weights = pretrained.state_dict()
         found = {name: weights[name] for name in weights.keys() - report["missing_keys"]}
-        load_strictly(resnet, found, repository.name)
+        load_strictly(network.backbone, found, repository.name)
 
     sizes = {field: getattr(config, field) for field in _FIELDS}
     return Backbone(sizes, load_into, repository.weights_hashes)

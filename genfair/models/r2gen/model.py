@@ -19,8 +19,8 @@ from genfair.models.architecture_adapter import ArchitectureAdapter, CrossAttent
 from genfair.models.attention import EncoderOutput, IncrementalDecoder, teacher_force
 from genfair.models.beam_search import beam_search
 from genfair.models.generation import generation_config
-from genfair.models.packing import PrefixTrees
-from genfair.models.protocol import Encoded, TargetScores, TextGenerator
+from genfair.models.packing import PrefixTrees, Tokens
+from genfair.models.protocol import Encoded, TextGenerator
 from genfair.models.r2gen.memory import Level
 from genfair.models.r2gen.network import LayerSizes, Network
 from genfair.models.r2gen.pixels import StudyImages, pixels
@@ -35,33 +35,22 @@ _STRIDE = 32
 
 
 @dataclass(frozen=True)
-class R2GenConfig:
-    """What config.json holds: everything about an R2Gen except its weights."""
+class R2GenCheckpoint:
+    """What an R2Gen is built from. Its weights are read only when they are asked for."""
 
     sizes: LayerSizes
     vocabulary: Vocabulary
     views: int
     image_size: int
-
-    def to_json(self) -> dict[str, Any]:
-        images = {"views": self.views, "image_size": self.image_size}
-        words = {"cleaning": self.vocabulary.cleaning, "words": self.vocabulary.words}
-        return {"format": 1, "model_type": MODEL_TYPE, "sizes": asdict(self.sizes), **images, **words}
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> Self:
-        vocabulary = Vocabulary(saved["words"], saved["cleaning"])
-        return cls(LayerSizes(**saved["sizes"]), vocabulary, saved["views"], saved["image_size"])
-
-
-@dataclass(frozen=True)
-class R2GenCheckpoint:
-    """What an R2Gen is built from. Its weights are read only when they are asked for."""
-
-    config: R2GenConfig
     generation: GenerationSettings
     load_into: Callable[[Network], None]
     weights_hashes: Callable[[], list[str]]
+
+    def config(self) -> dict[str, Any]:
+        """The contents of config.json."""
+        images = {"views": self.views, "image_size": self.image_size}
+        words = {"cleaning": self.vocabulary.cleaning, "words": self.vocabulary.words}
+        return {"format": 1, "model_type": MODEL_TYPE, "sizes": asdict(self.sizes), **images, **words}
 
 
 class R2Gen(TextGenerator):
@@ -72,9 +61,8 @@ class R2Gen(TextGenerator):
         self, network: Network, checkpoint: R2GenCheckpoint, settings: R2GenSettings, max_target_tokens: int
     ) -> None:
         super().__init__()
-        self.network, self._settings = network, settings
-        self._checkpoint, self._config = checkpoint, checkpoint.config
-        self.max_source_tokens = self._config.views * math.ceil(self._config.image_size / _STRIDE) ** 2
+        self.network, self._checkpoint, self._settings = network, checkpoint, settings
+        self.max_source_tokens = checkpoint.views * math.ceil(checkpoint.image_size / _STRIDE) ** 2
         self.max_target_tokens = max_target_tokens
         self._checkpointing = False
 
@@ -91,8 +79,8 @@ class R2Gen(TextGenerator):
         self._checkpointing = True
 
     def encode_sources(self, examples: Table) -> list[Encoded]:
-        views = self._config.views
-        options: dict[str, Any] = {"side": self._config.image_size, "augments": self._settings.augment}
+        views = self._checkpoint.views
+        options: dict[str, Any] = {"side": self._checkpoint.image_size, "augments": self._settings.augment}
         # A study with one image shows it twice.
         return [
             StudyImages((), len(paths) > views, tuple((paths * views)[:views]), **options)
@@ -100,40 +88,36 @@ class R2Gen(TextGenerator):
         ]
 
     def encode_targets(self, texts: Sequence[str]) -> list[Encoded]:
-        encoded = map(self._config.vocabulary.encode, texts)
+        encoded = map(self._checkpoint.vocabulary.encode, texts)
         return [truncate(tokens, self.max_target_tokens, [BOUNDARY]) for tokens in encoded]
 
-    def forward(
-        self, sources: Sequence[Encoded], targets: Sequence[Sequence[Encoded]], label_smoothing: float = 0.0
-    ) -> TargetScores:
-        trunks = [(BOUNDARY,)] * len(sources)
-        trees = PrefixTrees(trunks, [[one.tokens for one in own] for own in targets], self.device)
+    def logits(self, sources: Sequence[Encoded], targets: list[list[Tokens]]) -> tuple[Tensor, Tensor]:
+        trees = PrefixTrees([(BOUNDARY,)] * len(sources), targets, self.device)
         adapter = R2GenAdapter(self.network, self._checkpointing)
         adapter.levels = trees.levels()
-        logits = teacher_force(self._encode(sources, adapter), trees)
-        return TargetScores.from_logits(logits, trees.places, targets, label_smoothing)
+        return teacher_force(self._encode(sources, adapter), trees), trees.logit_rows
 
     def sample(self, sources: Sequence[Encoded], sampler: Sampler) -> list[list[str]]:
         drawn = sampler.draw(self._decoder(sources), BOUNDARY)
-        return sampler.by_source(list(map(self._config.vocabulary.decode, drawn)))
+        return sampler.by_source(list(map(self._checkpoint.vocabulary.decode, drawn)))
 
     def generate(self, sources: Sequence[Encoded], settings: GenerationSettings) -> list[str]:
         config = generation_config(GenerationConfig(eos_token_id=BOUNDARY), settings, self.max_target_tokens)
         found = beam_search(self._decoder(sources), config, refill=False)
-        return list(map(self._config.vocabulary.decode, found))
+        return list(map(self._checkpoint.vocabulary.decode, found))
 
     def own_generation(self) -> GenerationSettings:
         return self._checkpoint.generation
 
-    def cache_values(self, source: Encoded, sequences: int, steps: int) -> int:
-        sizes = self._config.sizes
+    def kv_cache_size(self, source: Encoded, sequences: int, steps: int) -> int:
+        sizes = self._checkpoint.sizes
         return 2 * sizes.layers * sizes.width * (self.max_source_tokens + sequences * steps)
 
     def fingerprint(self) -> str:
-        return content_hash([self._config.to_json(), self._checkpoint.weights_hashes()])
+        return content_hash([self._checkpoint.config(), self._checkpoint.weights_hashes()])
 
     def save(self, folder: Path) -> None:
-        write_json(folder / CONFIG, self._config.to_json())
+        write_json(folder / CONFIG, self._checkpoint.config())
         save_model(self.network, str(folder / WEIGHTS))
         self.save_generation(folder, self._checkpoint.generation)
 

@@ -11,13 +11,13 @@ from genfair.config.recipe import GenerationSettings
 from genfair.errors import InputError
 from genfair.files import file_hash, read_json
 from genfair.models.r2gen.backbone import from_torchvision, sizes_of
-from genfair.models.r2gen.model import R2GenCheckpoint, R2GenConfig
+from genfair.models.r2gen.model import R2GenCheckpoint
 from genfair.models.r2gen.network import LayerSizes
 from genfair.models.r2gen.vocabulary import Vocabulary
 from genfair.models.r2gen.weights import load_strictly, read_pickle, renamed
 
 
-class Published(NamedTuple):
+class ReleasedSettings(NamedTuple):
     """The settings of one of the two released checkpoints."""
 
     views: int
@@ -26,7 +26,7 @@ class Published(NamedTuple):
     max_tokens: int
 
 
-IU_XRAY, MIMIC_CXR = Published(2, "iu_xray", 3, 60), Published(1, "mimic_cxr", 10, 100)
+IU_XRAY, MIMIC_CXR = ReleasedSettings(2, "iu_xray", 3, 60), ReleasedSettings(1, "mimic_cxr", 10, 100)
 SEARCH = GenerationSettings(beams=3, length_penalty=0.0)
 
 _BACKBONE = "visual_extractor.model."
@@ -76,14 +76,14 @@ def original_checkpoint(path: str, settings: R2GenSettings, needs_weights: bool)
             "was trained with, and its own r2gen settings."
         )
     return R2GenCheckpoint(
-        R2GenConfig(sizes, vocabulary, settings.views or published.views, settings.image_size),
-        SEARCH.model_copy(update={"max_tokens": published.max_tokens}),
+        *(sizes, vocabulary, settings.views or published.views, settings.image_size),
+        generation=SEARCH.model_copy(update={"max_tokens": published.max_tokens}),
         load_into=lambda network: load_strictly(network, weights, path),
         weights_hashes=lambda: [file_hash(Path(path))],
     )
 
 
-def read_annotation(path: str) -> tuple[list[str], Published]:
+def read_annotation(path: str) -> tuple[list[str], ReleasedSettings]:
     """The training reports, and which data set they are: IU X-ray's studies have two images each."""
     remedy = "Give the annotation.json of R2Gen's training with --annotation, or model.r2gen.annotation."
     try:

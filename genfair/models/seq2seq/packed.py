@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from torch import Tensor
+
 from genfair.models.architecture_adapter import ArchitectureAdapter
 from genfair.models.attention import EncoderOutput, IncrementalDecoder, teacher_force
 from genfair.models.beam_search import beam_search, can_search
-from genfair.models.packing import PrefixTrees, flat_tokens
-from genfair.models.protocol import Encoded, TargetScores
+from genfair.models.packing import PrefixTrees, Tokens, flat_tokens
+from genfair.models.protocol import Encoded
 from genfair.models.sampling import Sampler
 from genfair.models.seq2seq.bart import BartAdapter
 from genfair.models.seq2seq.shared_source import Seq2Seq
@@ -20,6 +22,11 @@ ADAPTERS: dict[str, type[ArchitectureAdapter]] = {"bart": BartAdapter, "mt5": T5
 class PackedSeq2Seq(Seq2Seq):
     form = "packed"
 
+    @staticmethod
+    def fits(config: Any) -> bool:
+        adapter = ADAPTERS.get(config.model_type)
+        return Seq2Seq.fits(config) and adapter is not None and adapter.fits(config)
+
     @cached_property
     def _architecture(self) -> ArchitectureAdapter:
         return ADAPTERS[self.network.config.model_type](self.network)
@@ -27,13 +34,10 @@ class PackedSeq2Seq(Seq2Seq):
     def enable_gradient_checkpointing(self) -> None:
         self._architecture.checkpointing = True
 
-    def forward(
-        self, sources: Sequence[Encoded], targets: Sequence[Sequence[Encoded]], label_smoothing: float = 0.0
-    ) -> TargetScores:
+    def logits(self, sources: Sequence[Encoded], targets: list[list[Tokens]]) -> tuple[Tensor, Tensor]:
         trunks = [(self.network.config.decoder_start_token_id,)] * len(sources)
-        trees = PrefixTrees(trunks, [[one.tokens for one in own] for own in targets], self.device)
-        logits = teacher_force(self._encode(sources), trees)
-        return TargetScores.from_logits(logits, trees.places, targets, label_smoothing)
+        trees = PrefixTrees(trunks, targets, self.device)
+        return teacher_force(self._encode(sources), trees), trees.logit_rows
 
     def _search(self, sources: Sequence[Encoded], config: Any) -> list[list[int]]:
         start = self.network.config.decoder_start_token_id

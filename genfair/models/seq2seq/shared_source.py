@@ -5,15 +5,16 @@ from typing import Any
 
 from torch import Tensor
 from transformers import AutoModelForSeq2SeqLM
+from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
 from genfair.config.model import SOURCE_SLOT, check_slot
 from genfair.data.columns import required_texts
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.models.hub import Checkpoint
-from genfair.models.packing import Rows, flat_tokens
+from genfair.models.packing import Rows, Tokens, flat_tokens
 from genfair.models.pretrained import PretrainedGenerator
-from genfair.models.protocol import Encoded, LoadOptions, TargetScores
+from genfair.models.protocol import Encoded, LoadOptions
 from genfair.models.tokenizing import as_plain_text, encode_prompts, special_frame, tokenize, truncate
 
 _IGNORED_LABEL = -100
@@ -22,6 +23,10 @@ _IGNORED_LABEL = -100
 class Seq2Seq(PretrainedGenerator):
     form = "shared_source"
     prompt: str
+
+    @staticmethod
+    def fits(config: Any) -> bool:
+        return config.is_encoder_decoder and config.model_type in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
     def __init__(self, checkpoint: Checkpoint, load_options: LoadOptions) -> None:
         if checkpoint.settings.chat:
@@ -43,26 +48,23 @@ class Seq2Seq(PretrainedGenerator):
         found = tokenize(self.tokenizer, as_plain_text(self.tokenizer, texts), "text_target")
         return [truncate(tokens, self.max_target_tokens, closing) for tokens in found]
 
-    def forward(
-        self, sources: Sequence[Encoded], targets: Sequence[Sequence[Encoded]], label_smoothing: float = 0.0
-    ) -> TargetScores:
-        tokens, rows = self._pad(sources, self.tokenizer.pad_token_id)
+    def logits(self, sources: Sequence[Encoded], targets: list[list[Tokens]]) -> tuple[Tensor, Tensor]:
+        tokens, rows = self._pad([source.tokens for source in sources], self.tokenizer.pad_token_id)
         encoded = self.network.get_encoder()(input_ids=tokens, attention_mask=rows.filled.long())
-        owners = [index for index, own in enumerate(targets) for _ in own]
-        labels, label_rows = self._pad([one for own in targets for one in own], _IGNORED_LABEL)
+        owners = [index for index, texts in enumerate(targets) for _ in texts]
+        labels, label_rows = self._pad([text for texts in targets for text in texts], _IGNORED_LABEL)
         logits = self.network(
             encoder_outputs=type(encoded)(last_hidden_state=encoded.last_hidden_state[owners]),
             attention_mask=rows.filled[owners].long(),
             labels=labels,
             use_cache=False,
         ).logits
-        return TargetScores.from_logits(logits.flatten(0, 1), label_rows.slots, targets, label_smoothing)
+        return logits.flatten(0, 1), label_rows.slots
 
     def _generate(self, sources: Sequence[Encoded], config: Any, **options: Any) -> list[list[int]]:
-        tokens, rows = self._pad(sources, self.tokenizer.pad_token_id)
+        tokens, rows = self._pad([source.tokens for source in sources], self.tokenizer.pad_token_id)
         return self._own_generate(config, input_ids=tokens, attention_mask=rows.filled.long(), **options)
 
-    def _pad(self, texts: Sequence[Encoded], padding: int) -> tuple[Tensor, Rows]:
-        rows = Rows([text.size for text in texts], self.device)
-        flat = flat_tokens((text.tokens for text in texts), self.device)
-        return rows.pad(flat).where(rows.filled, padding), rows
+    def _pad(self, texts: Sequence[Tokens], padding: int) -> tuple[Tensor, Rows]:
+        rows = Rows(list(map(len, texts)), self.device)
+        return rows.pad(flat_tokens(texts, self.device)).where(rows.filled, padding), rows

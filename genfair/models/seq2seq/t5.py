@@ -53,15 +53,15 @@ class T5Adapter(ArchitectureAdapter):
 
 
 def _encoder_block(block: Any, index: int, hidden: Tensor, attend: SelfAttention) -> Any:
-    own, feed_forward = block.layer
-    return feed_forward(hidden + _attend_to_self(own, index, hidden, attend))
+    attention, feed_forward = block.layer
+    return feed_forward(hidden + _attend_to_self(attention, index, hidden, attend))
 
 
 def _decoder_block(
     block: Any, index: int, hidden: Tensor, attend: SelfAttention, cross_attend: CrossAttention
 ) -> Any:
-    own, cross, feed_forward = block.layer
-    hidden = hidden + _attend_to_self(own, index, hidden, attend)
+    attention, cross, feed_forward = block.layer
+    hidden = hidden + _attend_to_self(attention, index, hidden, attend)
     read = cross_attend(index, cross.EncDecAttention.q(cross.layer_norm(hidden)))
     return feed_forward(hidden + cross.dropout(cross.EncDecAttention.o(read)))
 
