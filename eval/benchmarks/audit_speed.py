@@ -25,10 +25,10 @@ GROUPS = ("--by", "sex", "--by", "age:40,65", "--by", "race")
 Pair = tuple[str, str]
 
 
-def run(*arguments: str | Path) -> tuple[float, float]:
-    """A command's CPU seconds, and its peak memory in MB."""
+def run(*arguments: str | Path, cwd: Path | None = None) -> tuple[float, float]:
+    """A command's CPU seconds, and its peak memory in MB. A source tree at `cwd` is the one that runs."""
     command = [sys.executable, "-m", "genfair", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=cwd) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"Failed: {' '.join(command)}")

@@ -67,7 +67,7 @@ def main() -> None:
         for name, found in readers.items()
     }
     cohort = sample.cohort
-    result = audit_gaps(measures, cohort.attributes, cohort.clusters, inference_of(plan.audit))
+    result = audit_gaps(measures, cohort.groupings, cohort.clusters, inference_of(plan.audit))
     write_json(given.out, asdict(result))
 
 

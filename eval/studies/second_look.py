@@ -60,7 +60,7 @@ def compared(folder: StudyFolder, measures: Measures, rows: Bools) -> dict[str, 
         for arm in (plan.settings.primary.baseline, plan.settings.primary.treated)
     )
     inference = inference_of(plan.audit)
-    return asdict(compare_systems(baseline, treated, cohort.attributes, cohort.clusters, inference))
+    return asdict(compare_systems(baseline, treated, cohort.groupings, cohort.clusters, inference))
 
 
 def main() -> None:

@@ -60,7 +60,7 @@ def run_audit(sources: Sequence[Source], request: Request) -> Audit:
 
     scorer, inference = TableScorer(rows, settings), inference_of(settings)
     strata, measures = strata_of(rows, scorer.tools), scorer.score(rows)
-    gaps = audit_gaps(measures, cohort.attributes, cohort.clusters, inference, strata)
+    gaps = audit_gaps(measures, cohort.groupings, cohort.clusters, inference, strata)
     data: dict[str, Any] = {"format": FORMAT, **asdict(gaps)}
     cohort.annotate(data["attributes"])
     errors = None

@@ -53,5 +53,5 @@ def clinical_errors(found: Bools, stated: Bools, cohort: Cohort, inference: Infe
     everyone = Groups(("all",), np.full((len(found), 1), True))
     return {
         "overall": by_group(everyone)["all"],
-        "attributes": {name: by_group(groups) for name, groups in cohort.attributes.items()},
+        "attributes": {name: by_group(groups) for name, groups in cohort.groupings.items()},
     }

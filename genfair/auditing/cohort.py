@@ -1,7 +1,6 @@
 """Who is audited: the rows, their patients and their groups."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,7 +11,7 @@ from genfair.config.audit import AuditSettings
 from genfair.data.groups import Grouping, cluster_ids, columns_of, group_rows
 from genfair.data.tables import Table
 from genfair.errors import InputError
-from genfair.fairness import Groups, Inference
+from genfair.fairness import Inference
 
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
@@ -41,10 +40,6 @@ class Cohort:
             if _HALF_CHARACTER.search("".join(texts)):
                 row = next(row for row, text in enumerate(texts) if _HALF_CHARACTER.search(text))
                 raise InputError(f"{self.table.where(row)}: '{column}' holds half of a character. Remove it.")
-
-    @property
-    def attributes(self) -> Mapping[str, Groups]:
-        return self.groupings
 
     def take(self, rows: NDArray[np.bool_]) -> Self:
         groupings = {name: replace(each, members=each.members[rows]) for name, each in self.groupings.items()}

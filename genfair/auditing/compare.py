@@ -56,7 +56,7 @@ def compare(
     scorer, inference = TableScorer(tables[0], settings), inference_of(settings)
     strata, runs = strata_of(tables[0], scorer.tools), [scorer.score(table) for table in tables]
     result = compare_systems(
-        runs[:first_treated], runs[first_treated:], cohort.attributes, cohort.clusters, inference, strata
+        runs[:first_treated], runs[first_treated:], cohort.groupings, cohort.clusters, inference, strata
     )
     data: dict[str, Any] = {"format": FORMAT, **asdict(result)}
     cohort.annotate(data["attributes"])
@@ -96,7 +96,7 @@ def _failed_gates(
         return []
     failures = []
     for name, measures in runs.items():
-        gaps = audit_gaps(measures, cohort.attributes, cohort.clusters, inference_of(settings))
+        gaps = audit_gaps(measures, cohort.groupings, cohort.clusters, inference_of(settings))
         for failure in failed_gates(asdict(gaps)["attributes"], measures, settings):
             failures.append(failure | {"message": f"{name}: {failure['message']}"})
     return failures

@@ -9,14 +9,14 @@ import numpy as np
 from genfair.metrics.rouge import rouge_scores
 
 FREQUENT = 8
-SPREAD = 8
+EVENLY_SPACED = 8
 TRIAL_REFERENCES = 128
 
 
 def best_constant_scores(references: Sequence[str], kinds: Sequence[str]) -> dict[str, float]:
     """For each kind of ROUGE, the mean score of the best of a few references, used as every output.
 
-    The most frequent references and an even spread of the others are tried on a sample, and each winner is
+    The most frequent references and evenly spaced others are tried on a sample, and each winner is
     then scored on all rows. So it is a score that one text does reach, and the true best is no lower.
     """
     counts = Counter(references)
@@ -24,13 +24,13 @@ def best_constant_scores(references: Sequence[str], kinds: Sequence[str]) -> dic
     texts = sorted(counts, key=lambda text: (zlib.crc32(text.encode(errors="replace")), text))
     weights = np.array([counts[text] for text in texts])
 
-    def spread(size: int) -> list[str]:
+    def evenly_spaced(size: int) -> list[str]:
         places = np.searchsorted(np.cumsum(weights), (np.arange(size) + 0.5) * len(references) / size)
         return [texts[place] for place in places]
 
     frequent = sorted(texts, key=counts.__getitem__, reverse=True)[:FREQUENT]
-    candidates = list(dict.fromkeys([*frequent, *spread(SPREAD)]))
-    sample = Counter(spread(TRIAL_REFERENCES))
+    candidates = list(dict.fromkeys([*frequent, *evenly_spaced(EVENLY_SPACED)]))
+    sample = Counter(evenly_spaced(TRIAL_REFERENCES))
     trials = rouge_scores([text for text in candidates for _ in sample], [*sample] * len(candidates), kinds)
     winners = {
         kind: candidates[int(np.argmax(scores.reshape(len(candidates), -1) @ list(sample.values())))]

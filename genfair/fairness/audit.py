@@ -57,17 +57,17 @@ def audit_gaps(
     codes = number_clusters(clusters, measures.values(), attributes.values())
     count = int(codes.max(initial=-1)) + 1
     stratum = None if strata is None else number_strata(strata, len(codes))
-    laid = {name: Attribute(groups, codes, inference.min_group) for name, groups in attributes.items()}
-    questions = {
-        name: dict(_questions(measures, groups, laid[name], codes, stratum, inference.min_group))
+    layouts = {name: Attribute(groups, codes, inference.min_group) for name, groups in attributes.items()}
+    all_sums = {
+        name: dict(_group_sums(measures, groups, layouts[name], codes, stratum, inference.min_group))
         for name, groups in attributes.items()
     }
-    tallies = [tally for each in questions.values() for one in each.values() for tally in one.to_resample()]
+    tallies = [tally for each in all_sums.values() for one in each.values() for tally in one.to_resample()]
     resampled = resample(tallies, count, inference)
     table = {
-        (name, metric): _audit_metric(question, laid[name], resampled, count, inference)
-        for name, each in questions.items()
-        for metric, question in each.items()
+        (name, metric): _audit_metric(sums, layouts[name], resampled, count, inference)
+        for name, each in all_sums.items()
+        for metric, sums in each.items()
     }
     corrected = holm({key: result.p for key, result in table.items()})
     for key, p_holm in corrected.items():
@@ -76,15 +76,15 @@ def audit_gaps(
         name: AttributeAudit(
             attribute.unknown,
             attribute.overlap,
-            _audit_groups(attribute, questions[name], resampled, inference.alpha),
+            _audit_groups(attribute, all_sums[name], resampled, inference.alpha),
             {metric: table[name, metric] for metric in measures},
         )
-        for name, attribute in laid.items()
+        for name, attribute in layouts.items()
     }
     return GapAudit(len(codes), count, {name: each.overall for name, each in measures.items()}, audits)
 
 
-def _questions(
+def _group_sums(
     measures: Mapping[str, Measure],
     groups: Groups,
     attribute: Attribute,
@@ -112,15 +112,15 @@ def _questions(
 
 
 def _audit_metric(
-    question: _GroupSums, attribute: Attribute, resampled: Resampled, clusters: int, inference: Inference
+    sums: _GroupSums, attribute: Attribute, resampled: Resampled, clusters: int, inference: Inference
 ) -> MetricAudit:
     """Everything that does not depend on the rest of the table."""
-    tally, kept, scale = question.tally, question.kept, question.tally.measure.scale
+    tally, kept, scale = sums.tally, sums.kept, sums.tally.measure.scale
     names, merit = attribute.named(kept), scale.sign * tally.scores[kept]
     gaps = estimate_gaps(tally, kept, resampled.get(tally), inference.alpha)
     by_rank, at_random = _distances(tally, kept)
     growth = gaps.growth_needed(scale.margin, inference.alpha) if gaps else 0.0
-    adjusted = _audit_subset(question.adjusted, attribute, resampled, inference.alpha)
+    adjusted = _audit_subset(sums.adjusted, attribute, resampled, inference.alpha)
     return MetricAudit(
         mfd=gaps.mfd if gaps else None,
         mfd_ci=gaps.mfd_ci if gaps else None,
@@ -140,7 +140,7 @@ def _audit_metric(
         pairs=gaps.pairs(names) if gaps else [],
         adjusted_mfd=adjusted.mfd if adjusted else None,
         adjusted=adjusted,
-        unshared=_audit_subset(question.unshared, attribute, resampled, inference.alpha),
+        unshared=_audit_subset(sums.unshared, attribute, resampled, inference.alpha),
     )
 
 
@@ -181,9 +181,9 @@ def _audit_subset(
 
 
 def _audit_groups(
-    attribute: Attribute, questions: Mapping[str, _GroupSums], resampled: Resampled, alpha: float
+    attribute: Attribute, sums_by_metric: Mapping[str, _GroupSums], resampled: Resampled, alpha: float
 ) -> dict[str, GroupAudit]:
-    tallies = {metric: question.tally for metric, question in questions.items()}
+    tallies = {metric: sums.tally for metric, sums in sums_by_metric.items()}
     cis = {
         metric: ratio_intervals(each, alpha)
         if each.measure.pooled

@@ -74,10 +74,9 @@ def _dof_within_strata(part: Ints, cell: Ints, group: Ints, weight: Floats, grou
     sizes, piece_part = np.bincount(piece, weight), keys // stride
     share, clusters = np.bincount(piece_part, sizes**2), np.bincount(piece_part, sizes > 0)
     part_group = group[np.unique(part, return_index=True)[1]]
-    doubt = np.bincount(part_group, share**2 / np.maximum(clusters - 1, 1), groups)
-    return divide(
-        np.bincount(part_group, share, groups).astype(np.float64) ** 2, doubt.astype(np.float64), np.inf
-    )
+    numerator = np.bincount(part_group, share, groups) ** 2
+    denominator = np.bincount(part_group, share**2 / np.maximum(clusters - 1, 1), groups)
+    return divide(numerator.astype(np.float64), denominator.astype(np.float64), np.inf)
 
 
 def _jackknife_factor(part: Ints, cell: Ints) -> Floats:

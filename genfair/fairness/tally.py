@@ -175,7 +175,7 @@ def unseen_variance(span: float, effective: Floats) -> Floats:
 def variance_floor(variance: Floats, effective: Floats, measure: Measure) -> Floats:
     """The least variance to believe of each group.
 
-    For a lumpy measure it is what the group would have if its patients varied as those of all groups do.
+    For a discrete measure it is what the group would have if its patients varied as those of all groups do.
     A constant group gets that too, and no less than the rule of three allows.
     """
     pooled = np.average(variance * effective, weights=effective) / effective

@@ -12,6 +12,7 @@ from genfair.finetuning.metrics_log import check_trackers
 from genfair.inference.predict import check_predictable
 from genfair.models.protocol import LoadOptions, TextGenerator
 from genfair.progress import collect_warnings, log
+from genfair.report.wording import plural
 from genfair.training.candidates import Candidates, read_candidates
 from genfair.training.losses import find_loss
 from genfair.training.quality import Quality
@@ -75,9 +76,6 @@ class Inputs:
         return {name: EncodedSplit(split, model) for name, split in self.splits.items()}
 
     def warn_of_overlap(self) -> None:
-        if self.overlap.patients or self.overlap.sources:
-            log.warning(
-                "%d test patients and %d test sources are also in training, so the test scores will be too "
-                "high.",
-                *(self.overlap.patients, self.overlap.sources),
-            )
+        counts = {"test patient": self.overlap.patients, "test source": self.overlap.sources}
+        if shared := " and ".join(plural(count, noun) for noun, count in counts.items() if count):
+            log.warning("The training split also holds %s, so the test scores will be too high.", shared)

@@ -103,7 +103,7 @@ class Stages:
 
     def train(self) -> None:
         objective, training = self._recipe.objective, self._recipe.training
-        key = [
+        key: list[Any] = [
             training.in_effect,
             [objective.in_effect, self.inputs.groups],
             training.micro_batch_size if objective.selects_by_micro_batch else None,

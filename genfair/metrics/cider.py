@@ -24,12 +24,12 @@ def _document_frequencies(corpus: tuple[str, ...]) -> dict[int, tuple[Keys, Floa
         for order in ORDERS:
             keys, (counts,) = texts.counts(order)
             found[order].append(keys[counts.indices])
-    frequencies = {}
+    frequencies: dict[int, tuple[Keys, Floats]] = {}
     for order in ORDERS:
         keys = np.concatenate(found.pop(order))
         keys.sort()
         keys, repeats = np.unique(keys[1:][keys[1:] == keys[:-1]], return_counts=True)
-        frequencies[order] = keys, repeats + 1.0
+        frequencies[order] = keys, (repeats + 1).astype(np.float64)
     return frequencies
 
 

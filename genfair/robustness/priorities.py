@@ -1,7 +1,7 @@
 """A specification's priorities, checked as far as they can be before anything is predicted."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class CheckedPriority(Priority):
     perturbations: tuple[Perturbation, ...]
 
     @classmethod
-    def of(cls, specification: Specification, priority: Priority) -> Self:
+    def of(cls, specification: Specification, priority: Priority) -> "CheckedPriority":
         origin, (low, high) = specification.where(priority), priority.range
         found = {one.label: one for one in (Perturbation.of(each, origin) for each in priority.perturbation)}
         if len({one.keeps_meaning for one in found.values()}) > 1:
@@ -44,8 +44,8 @@ class CheckedPriority(Priority):
             raise InputError(
                 f"{origin}: 'threshold' must lie strictly between {least:g} and {most:g}. Write 5% as 0.05."
             )
-        values = dict(priority, range=(low, high), origin=origin, perturbations=tuple(found.values()))
-        return cls.model_construct(**values)
+        values: dict[str, Any] = dict(priority, range=(low, high))
+        return cls.model_construct(**values, origin=origin, perturbations=tuple(found.values()))
 
     @property
     def removes_input(self) -> bool:

@@ -37,7 +37,7 @@ def run_tests(outputs: PairedOutputs) -> list[StressTest]:
     tests = [
         _run_test(outputs, pairing, decision, curated)
         for pairing in outputs.pairings
-        for decision in list(dict.fromkeys(pairing.priority.decision)) or [None]
+        for decision in dict.fromkeys(pairing.priority.decision or [None])
         for curated, left_out in pairing.left_out.items()
         if left_out or any(pair.curated == curated for pair in pairing.pairs)
     ]
@@ -144,7 +144,7 @@ def _add_gaps(outputs: PairedOutputs, tests: list[StressTest]) -> None:
     inference = inference_of(tools.settings)
     enough = inference.resamples_for(len(measures) * len(cohort.groupings))
     inference = replace(inference, resamples=max(inference.resamples, enough))
-    gaps = audit_gaps(measures, cohort.attributes, cohort.clusters, inference, strata_of(cohort.table, tools))
+    gaps = audit_gaps(measures, cohort.groupings, cohort.clusters, inference, strata_of(cohort.table, tools))
     for name, attribute in asdict(gaps)["attributes"].items():
         for place, result in attribute["metrics"].items():
             tests[int(place)].entry["attributes"][name]["gap"] = {key: result[key] for key in _GAP}

@@ -52,15 +52,15 @@ class Analysis:
     def compare(self, arm: Arm, runs: Runs) -> SystemComparison:
         cohort, strata = self._cohort(runs)
         sides = self.measures(self._plan.baseline, runs), self.measures(arm, runs)
-        return compare_uncorrected(*sides, cohort.attributes, cohort.clusters, self._inference, strata)
+        return compare_uncorrected(*sides, cohort.groupings, cohort.clusters, self._inference, strata)
 
     def _audit(self, arm: Arm, runs: Runs) -> dict[str, Any]:
         """As in audit.json, with intervals for the overall scores and the distances between examples."""
         (cohort, strata), seeds = self._cohort(runs), self.measures(arm, runs)
         measures = mean_over_seeds(seeds)
-        result = asdict(audit_gaps(measures, cohort.attributes, cohort.clusters, self._inference, strata))
+        result = asdict(audit_gaps(measures, cohort.groupings, cohort.clusters, self._inference, strata))
         cohort.annotate(result["attributes"])
-        for name, groups in cohort.attributes.items():
+        for name, groups in cohort.groupings.items():
             for metric, gap in result["attributes"][name]["metrics"].items():
                 gap["by_example"] = example_distances(
                     [seed[metric] for seed in seeds], groups, gap["left_out"]

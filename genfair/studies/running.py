@@ -124,7 +124,8 @@ class JobRunner:
             # By the study's own recipe, so that every arm is held to one standard.
             outputs, quality = load_predictions([path]), Quality(self._plan.base)
             statistics = quality.scorer.statistics(outputs.text("prediction"), outputs.text("reference"))
-            return quality.of_outputs(statistics)[1]["quality"]
+            overall: dict[str, float | None] = quality.of_outputs(statistics)[1]
+            return overall["quality"]
 
         return self._ranks.on_main(mean_quality)
 

@@ -97,7 +97,8 @@ def rank_candidates(
     (texts, scores), references = candidates, examples.text("reference")
 
     def score(part: Sequence[tuple[list[str], str]]) -> list[list[float]]:
-        return quality.of_candidates(*zip(*part, strict=True), corpus=references)
+        own_texts, own_references = zip(*part, strict=True)
+        return quality.of_candidates(own_texts, own_references, corpus=references)
 
     if scores is None:
         texts = [sorted({text.strip() for text in row}) for row in texts]

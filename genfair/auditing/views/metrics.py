@@ -39,7 +39,7 @@ def recorded_metrics(settings: Mapping[str, Any], provenance: Mapping[str, Any])
     metrics = {}
     for name in (*settings["metric"], *settings["score"]):
         if record := provenance.get("metrics", {}).get(name):
-            known = {field.name: record[field.name] for field in fields(RecordedMetric)}
+            known: dict[str, Any] = {field.name: record[field.name] for field in fields(RecordedMetric)}
         elif name in settings["score"]:
             known = {"label": name, "lower_is_better": name in settings.get("lower_is_better", ())}
         else:

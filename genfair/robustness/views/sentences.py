@@ -63,12 +63,12 @@ def statement(test: Json) -> str:
         side = test["expect"] if holds else {"below": "above", "above": "below"}[test["expect"]]
         among = "Among cases picked like these, with" if test["curated"] else "With"
         return f"{among} {confidence}, {_claim(test, side)}."
-    doubt = f"{plural(test['patients'], 'patient')} cannot show with {confidence} whether "
-    doubt += f"{_claim(test, test['expect'])}."
+    sentence = f"{plural(test['patients'], 'patient')} cannot show with {confidence} whether "
+    sentence += f"{_claim(test, test['expect'])}."
     if test["patients_needed"] is None:
-        return f"{doubt} The figure is too near the threshold for any sample to settle it."
+        return f"{sentence} The figure is too near the threshold for any sample to settle it."
     leans = "pass" if (test["estimate"] < test["threshold"]) == (test["expect"] == "below") else "fail"
-    return f"{doubt} At the present figure, it would take {test['patients_needed']:,} to {leans}."
+    return f"{sentence} At the present figure, it would take {test['patients_needed']:,} to {leans}."
 
 
 def detail(test: Json) -> str:

@@ -64,7 +64,7 @@ def _changes(view: StudyView, title: str, name: str, metric: str) -> Sheet:
     sheet = Sheet(f"{title}: change from {view.baseline}", header, note, labels=2, sides=cells.GAP_SIDES)
     for arm, comparison in view.compared.items():
         result = figures(comparison, name, metric)
-        verdict = cells.change_verdict_cell(result, is_primary=(arm, name, metric) == view.question)
+        verdict = cells.change_verdict_cell(result, is_primary=(arm, name, metric) == view.primary_test)
         scores = [
             _change_cell(change, cells.GAIN_TONES[view.metrics[metric].sign * cells.direction(change)])
             for change in (result["worst_group"], comparison["overall"][metric])

@@ -34,7 +34,7 @@ def _others(view: StudyView) -> Iterator[Statement]:
         label = f"{arm} (exploratory)" if view.arms[arm]["exploratory"] else arm
         for name, attribute in comparison["attributes"].items():
             for metric, result in attribute["metrics"].items():
-                if result["p"] is not None and (arm, name, metric) != view.question:
+                if result["p"] is not None and (arm, name, metric) != view.primary_test:
                     outcomes[result["verdict"]][f"{label} by {name}"].append(metric)
     counts = {verdict: sum(map(len, places.values())) for verdict, places in outcomes.items()}
     outcomes.pop("inconclusive", None)

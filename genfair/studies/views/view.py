@@ -25,7 +25,7 @@ class StudyView(ResultView):
         self.arms, primary = data["arms"], data["primary"]
         self.baseline, self.treated = primary["baseline"], primary["treated"]
         self.attribute, self.metric = primary["attribute"], primary["metric"]
-        self.question = self.treated, self.attribute, self.metric
+        self.primary_test = self.treated, self.attribute, self.metric
         self.primary_measure = f"{self.metrics[self.metric].label} by {self.attribute}"
         self.headline_metrics = list(dict.fromkeys([self.metric, *self.leads()]))
         self.results = list(self._results())

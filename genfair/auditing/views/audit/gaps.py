@@ -45,9 +45,9 @@ def gaps(view: ResultView, name: str) -> Sheet:
     sheet = Sheet(f"Mean gap by {name}", [*header, "Wasserstein", "Random pairing"], note, labels=3)
     for metric, result in results.items():
         labels = view.metrics[metric].label, gap_verdict_cell(result), result["worst_group"] or ""
-        mfds = mfd_cell(result), *(mfd_cell(result[key]) for key in extras), number(result["chance_mfd"])
+        mfds = [mfd_cell(each) for each in (result, *(result[key] for key in extras))]
         distances = number(result["wasserstein"]), number(result["random_pairing"])
-        sheet.add_row(*labels, *mfds, p_value(result["p_holm"]), *distances)
+        sheet.add_row(*labels, *mfds, number(result["chance_mfd"]), p_value(result["p_holm"]), *distances)
     return sheet
 
 
