@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 from sklearn.metrics import f1_score
 
-from genfair.fairness import Inference, Measure, Rate, group_rates, macro_scores
+from genfair.fairness import Inference, Measure, group_rates, macro_scores
+from genfair.fairness.results import Rate
 
 
 @pytest.fixture

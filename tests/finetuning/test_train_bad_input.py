@@ -84,7 +84,7 @@ def test_another_recipes_folder_is_left_as_it_is(cli, recipe, tmp_path, tiny_mod
         cli("train", recipe, f"model.name={tiny_model('t5')}", "--out", run), "model.contents differs"
     )
     assert_refused(
-        cli("evaluate", run, tmp_path / "examples.jsonl", "--out", run), "already holds a run.json"
+        cli("evaluate", run, tmp_path / "examples.jsonl", "--out", run), "run.json was not written by"
     )
     write_lines(tmp_path / "examples.jsonl", made_up_reports(test=13))
     assert_refused(cli("train", recipe, "--out", run), "data.contents differs")
@@ -93,7 +93,7 @@ def test_another_recipes_folder_is_left_as_it_is(cli, recipe, tmp_path, tiny_mod
 
 def test_a_users_own_files_are_never_replaced(cli, recipe, tmp_path):
     (tmp_path / "model").mkdir()
-    assert_refused(cli("train", recipe, "--out", tmp_path), "already holds a model")
+    assert_refused(cli("train", recipe, "--out", tmp_path), "model was not written by genfair train")
     assert_refused(cli("train", recipe, "--out", recipe), "cannot be a folder")
 
 

@@ -13,7 +13,7 @@ def test_each_token_is_predicted_from_exactly_its_own_prefix_which_stands_once(t
     trees = PrefixTrees([(START,)] * len(targets), targets, torch.device("cpu"))
     tokens, visible = trees.rows.pad(trees.tokens), trees.visible()
     prefixes = [(row, one[:end]) for row, own in enumerate(targets) for one in own for end in range(len(one))]
-    for (row, prefix), place in zip(prefixes, trees.places, strict=True):
+    for (row, prefix), place in zip(prefixes, trees.logit_rows, strict=True):
         assert trees.rows.slots[place] // trees.rows.width == row
         assert tokens[row][visible[row, trees.rows.columns[place]]].tolist() == [START, *prefix]
         assert trees.positions[place] == len(prefix)
@@ -31,6 +31,6 @@ def test_a_prompt_stands_once_before_its_targets_and_each_node_knows_its_parent(
         ]
         paths |= dict(zip(nodes, above, strict=True))
     expected = [[*prompt, *one[:end]] for prompt, own in examples for one in own for end in range(len(one))]
-    assert [paths[node] for node in trees.predictors[trees.places].tolist()] == expected
+    assert [paths[node] for node in trees.predictors[trees.logit_rows].tolist()] == expected
     seen = trees.rows.unpad(trees.visible()).sum(1).tolist()
     assert seen == (trees.positions + 1).tolist() == [len(paths[node]) for node in range(len(paths))]

@@ -89,7 +89,7 @@ def test_the_released_annotation_gives_the_released_checkpoints_761_rows(shared_
 def test_the_search_equals_a_plain_one_with_no_cache(model, beams, steps):
     studies = [example.source for example in examples_for(model, seed=0, count=3)]
     found = model.generate(studies, GenerationSettings(beams=beams, max_tokens=steps, length_penalty=0))
-    plain, words = PlainR2Gen(model.network), model._config.vocabulary
+    plain, words = PlainR2Gen(model.network), model._checkpoint.vocabulary
     assert found == [words.decode(plain.search(study, beams, steps)) for study in studies]
 
 
@@ -112,12 +112,15 @@ def test_a_checkpoint_of_the_original_loads_with_its_words_and_its_settings(mode
     loaded = load_original(original)
     torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
     assert loaded.own_generation() == GenerationSettings(beams=3, max_tokens=60, length_penalty=0)
-    assert (loaded._config.views, loaded._config.vocabulary.words) == (2, model._config.vocabulary.words)
+    assert (loaded._checkpoint.views, loaded._checkpoint.vocabulary.words) == (
+        2,
+        model._checkpoint.vocabulary.words,
+    )
 
 
 def test_a_vocabulary_of_the_wrong_size_is_named_with_both_sizes(model, original):
     with pytest.raises(
-        InputError, match=f"vocabulary of {len(model._config.vocabulary)}, but .* gives one of 2,"
+        InputError, match=f"vocabulary of {len(model._checkpoint.vocabulary)}, but .* gives one of 2,"
     ):
         load_original(original, min_word_count=4)
     original.with_name("annotation.json").unlink()

@@ -138,7 +138,7 @@ def test_a_wrong_name_or_path(tmp_path):
 
 def test_a_users_own_examples_are_not_overwritten(folder, tmp_path):
     (tmp_path / "examples.jsonl").write_text("mine")
-    with pytest.raises(InputError, match="was not made by prepare"):
+    with pytest.raises(InputError, match="was not written by genfair prepare"):
         prepare("openi", [folder], tmp_path)
     assert (tmp_path / "examples.jsonl").read_text() == "mine"
 

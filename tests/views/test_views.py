@@ -139,6 +139,6 @@ def test_a_figure_keeps_its_side_of_zero(value, text):
 
 
 def test_a_wide_table_is_split_without_losing_a_column():
-    pieces = Sheet("T", list("-abcdefg"), [Row(list("r1234567"))]).split(3)
+    pieces = Sheet("T", list("-abcdefg"), [Row(list("r1234567"))], max_figures=3).pieces()
     assert ["".join(piece.header) for piece in pieces] == ["-abc", "-def", "-g"]
     assert ["".join(piece.rows[0].cells) for piece in pieces] == ["r123", "r456", "r7"]
