@@ -1,5 +1,6 @@
 """The command line. Each command parses, calls one feature, and prints."""
 
+import gc
 import logging
 import sys
 
@@ -50,6 +51,8 @@ class _ConsoleHandler(logging.Handler):
 
 
 def main() -> None:
+    # Imports and tables make many objects and few cycles, so frequent collections would only cost time.
+    gc.set_threshold(50_000)
     log.handlers = [_ConsoleHandler()]
     log.propagate = False
     log.setLevel(logging.INFO if is_main_process() else logging.ERROR)

@@ -55,9 +55,11 @@ class Measure:
     counts: Floats | None = None
     formula: Formula | None = None
     scale: Scale = Scale()
+    heavy_tailed: bool = False
+    """Whether a few rows are known to make most of the variance."""
 
     @classmethod
-    def mean(cls, values: ArrayLike) -> Self:
+    def mean(cls, values: ArrayLike, *, heavy_tailed: bool = False) -> Self:
         """A per-example metric, on any scale. Rows that are NaN are left out of it."""
         scores = np.asarray(values, dtype=np.float64)
         if scores.ndim != 1:
@@ -67,7 +69,7 @@ class Measure:
                 f"The score in row {huge[0] + 1} is infinite or huge. Correct it or leave it empty."
             )
         known = ~np.isnan(scores)
-        return cls(np.where(known, scores, 0.0), known.astype(np.float64), pooled=False)
+        return cls(np.where(known, scores, 0.0), known.astype(np.float64), False, heavy_tailed=heavy_tailed)
 
     @classmethod
     def ratio(cls, numerator: ArrayLike, denominator: ArrayLike) -> Self:
@@ -129,9 +131,9 @@ class Measure:
         return float(counts.max() / counts.sum()) if len(counts) else 1.0
 
     @property
-    def discrete(self) -> bool:
+    def needs_pooled_variance(self) -> bool:
         """Whether a small group can easily look far steadier than it is."""
-        return not self.is_mean or self.modal_share >= 0.5
+        return not self.is_mean or self.heavy_tailed or self.modal_share >= 0.5
 
     @property
     def nearly_constant(self) -> bool:

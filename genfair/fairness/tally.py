@@ -175,10 +175,10 @@ def unseen_variance(span: float, effective: Floats) -> Floats:
 def variance_floor(variance: Floats, effective: Floats, measure: Measure) -> Floats:
     """The least variance to believe of each group.
 
-    For a discrete measure it is what the group would have if its patients varied as those of all groups do.
-    A constant group gets that too, and no less than the rule of three allows.
+    For a discrete or heavy-tailed measure it is what the group would have if its patients varied as those of
+    all groups do. A constant group gets that too, and no less than the rule of three allows.
     """
     pooled = np.average(variance * effective, weights=effective) / effective
     constant = (variance == 0) | measure.nearly_constant
     unseen = np.maximum(pooled, unseen_variance(measure.span, effective))
-    return np.where(constant, unseen, pooled if measure.discrete else 0.0)
+    return np.where(constant, unseen, pooled if measure.needs_pooled_variance else 0.0)

@@ -1,11 +1,11 @@
 """CIDEr-D, as pycocoevalcap gives it. N-grams are weighted by their rarity in the whole data set."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
-from genfair.fairness import Scale
+from genfair.fairness import Measure, Scale
 from genfair.fairness.inputs import Floats
 from genfair.fairness.tally import divide
 from genfair.metrics.metric import Metric, Statistics, Texts
@@ -57,4 +57,5 @@ def _statistics(texts: Texts, names: Sequence[str]) -> Statistics:
 
 
 _DESCRIPTION = "The n-grams that an output shares with its reference, weighted by their rarity: from 0 to 10."
-METRICS = [Metric("cider", "CIDEr", _DESCRIPTION, _statistics, scale=Scale(range=(0.0, 10.0), margin=0.1))]
+_MEAN, _SCALE = partial(Measure.mean, heavy_tailed=True), Scale(range=(0.0, 10.0), margin=0.1)
+METRICS = [Metric("cider", "CIDEr", _DESCRIPTION, _statistics, aggregate=_MEAN, scale=_SCALE)]

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from hashlib import blake2b
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from genfair.fairness.inputs import Floats
 from genfair.progress import progress
@@ -77,8 +78,12 @@ class Tokenised:
             keys = keys[:-1] * _MULTIPLIER + self._joined[shift:]
         text = self._text[order - 1 :]
         in_one_text = text == self._text[: len(text)]
-        keys, ngram = np.unique(keys[in_one_text], return_inverse=True)
-        counts = csr_array((np.ones(len(ngram)), (text[in_one_text], ngram)), (self._texts, len(keys)))
+        # Hashing is several times faster than sorting, and the distinct n-grams are few.
+        ngram, keys = pd.factorize(keys[in_one_text], sort=True)
+        # Converted from columns, which sorts each row by counting.
+        counts = csc_array(
+            (np.ones(len(ngram)), (text[in_one_text], ngram)), (self._texts, len(keys))
+        ).tocsr()
         return keys, [counts[rows] for rows in self._rows]
 
     def matches(self, order: int) -> Floats:

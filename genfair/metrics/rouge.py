@@ -35,8 +35,9 @@ def rouge_scores(
         if kind not in KINDS:
             raise InputError(f"'{kind}' is not a kind of ROUGE. {suggest(kind, KINDS)}")
     scores = {kind: np.zeros(len(predictions)) for kind in kinds}
+    vocabulary = _Vocabulary()
     for rows in chunks(FAMILY, predictions, references):
-        chunk = _Chunk(predictions[rows], references[rows])
+        chunk = _Chunk(predictions[rows], references[rows], vocabulary)
         for kind, values in scores.items():
             values[rows] = chunk.f1(kind)
     return scores
@@ -65,10 +66,10 @@ def untokenisable(texts: Sequence[str]) -> NDArray[np.bool_]:
 
 
 def _mostly_lost(text: str) -> bool:
-    words = _words(text)
-    if not words:
-        return bool(text.strip())
-    return not text.isascii() and 2 * sum(map(len, words)) < len(_NOT_LETTER_OR_DIGIT.sub("", text))
+    if text.isascii():
+        return bool(text.strip()) and not any(map(str.isalnum, text))
+    kept = sum(map(len, _words(text)))
+    return bool(text.strip()) and (not kept or 2 * kept < len(_NOT_LETTER_OR_DIGIT.sub("", text)))
 
 
 def _words(text: str) -> list[bytes]:
@@ -100,9 +101,11 @@ class _Vocabulary(dict[bytes, bytes]):
 class _Chunk:
     """Some pairs of texts, tokenised."""
 
-    def __init__(self, predictions: Sequence[str], references: Sequence[str]) -> None:
+    def __init__(
+        self, predictions: Sequence[str], references: Sequence[str], vocabulary: _Vocabulary
+    ) -> None:
         self.pairs = list(zip(predictions, references, strict=True))
-        self.vocabulary = _Vocabulary()
+        self.vocabulary = vocabulary
         self.texts = Tokenised(self.vocabulary.encode, predictions, references)
 
     def f1(self, kind: str) -> NDArray[np.float64]:

@@ -94,7 +94,7 @@ def test_another_recipes_folder_is_left_as_it_is(cli, recipe, tmp_path, tiny_mod
 def test_a_users_own_files_are_never_replaced(cli, recipe, tmp_path):
     (tmp_path / "model").mkdir()
     assert_refused(cli("train", recipe, "--out", tmp_path), "model was not written by genfair train")
-    assert_refused(cli("train", recipe, "--out", recipe), "cannot be a folder")
+    assert_refused(cli("train", recipe, "--out", recipe), "is not a folder that can be written")
 
 
 def test_an_unknown_loss_is_refused_before_anything_is_written(cli, recipe, tmp_path):

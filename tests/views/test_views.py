@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import genfair
-from genfair.report.document import Row, Sheet
+from genfair.report.document import Cell, Row, Sheet
 from genfair.report.wording import number
 from tests.views.made_up import flat, rated, reports
 
@@ -139,6 +139,6 @@ def test_a_figure_keeps_its_side_of_zero(value, text):
 
 
 def test_a_wide_table_is_split_without_losing_a_column():
-    pieces = Sheet("T", list("-abcdefg"), [Row(list("r1234567"))], max_figures=3).pieces()
+    pieces = Sheet("T", list("-abcdefg"), max_figures=3, rows=[Row(list(map(Cell, "r1234567")))]).pieces()
     assert ["".join(piece.header) for piece in pieces] == ["-abc", "-def", "-g"]
-    assert ["".join(piece.rows[0].cells) for piece in pieces] == ["r123", "r456", "r7"]
+    assert ["".join(cell.text for cell in piece.rows[0].cells) for piece in pieces] == ["r123", "r456", "r7"]

@@ -4,7 +4,7 @@ import csv
 import gzip
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -64,14 +64,24 @@ def _json_value(value: Any) -> Any:
     return [_json_value(item) for item in value] if is_list(value) else as_text(value) or None
 
 
-def _flat_rows(frame: pd.DataFrame) -> Iterator[list[Any]]:
-    """The header and the rows. Lists become text, as do numbers of more than a spreadsheet's 15 digits."""
-    yield [str(column) for column in frame.columns]
-    for row in frame.itertuples(index=False, name=None):
-        yield [
-            as_text(cell) if type(cell) in (list, dict) or (type(cell) is int and abs(cell) >= 1e15) else cell
-            for cell in map(_json_value, row)
-        ]
+def _flat_rows(frame: pd.DataFrame, text: Callable[[str], str] = str) -> Iterator[Sequence[Any]]:
+    """The header and the rows, with `text` applied to every text."""
+
+    def flatten(value: Any) -> Any:
+        if isinstance(value, str):
+            return text(value)
+        # Lists become text, as do numbers of more than a spreadsheet's 15 digits.
+        cell = _json_value(value)
+        is_text = isinstance(cell, str | list | dict) or (isinstance(cell, int) and abs(cell) >= 1e15)
+        return text(as_text(cell)) if is_text else cell
+
+    def cells(column: "pd.Series[Any]") -> Iterable[Any]:
+        if column.dtype == np.float64:  # Most cells are scores, which need no second look.
+            return (value if math.isfinite(value) else flatten(value) for value in column.tolist())
+        return map(flatten, column.tolist())
+
+    yield [text(str(title)) for title in frame.columns]
+    yield from zip(*(cells(column) for _, column in frame.items()), strict=True)
 
 
 def write_records(rows: Iterable[dict[str, Any]], path: Path) -> None:
@@ -88,8 +98,7 @@ def _write_delimited(frame: pd.DataFrame, path: Path) -> None:
     with _open_text(path) as file:
         # With "\r\n", the standard's ending, the writer quotes cells that hold either character.
         writer = csv.writer(file, delimiter="\t" if suffix_of(path) == ".tsv" else ",")
-        for row in _flat_rows(frame):
-            writer.writerow([escape_formula(cell) if isinstance(cell, str) else cell for cell in row])
+        writer.writerows(_flat_rows(frame, escape_formula))
 
 
 def _open_text(path: Path) -> IO[str]:
