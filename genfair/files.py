@@ -53,14 +53,32 @@ def atomic(path: Path) -> Iterator[Path]:
         remove(scratch)
 
 
+@contextmanager
+def atomic_into(folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder, whose files replace those of their names in `folder`. Any others there stay.
+
+    `folder` may be a link. Each file appears whole, but not all of them at once.
+    """
+    folder = folder.resolve()
+    staged = folder / f".partial-{os.getpid()}"
+    try:
+        with atomic(staged) as scratch:
+            yield scratch
+        for file in files_under(staged):
+            (target := folder / file.relative_to(staged)).parent.mkdir(exist_ok=True, parents=True)
+            file.replace(target)
+    finally:
+        remove(staged)
+
+
 def files_under(path: Path) -> list[Path]:
     """The files in a folder and its subfolders, or the file itself."""
     return sorted(found for found in (path, *path.rglob("*")) if found.is_file())
 
 
 def remove(path: Path) -> None:
-    """Delete a file or folder, if it exists."""
-    if path.is_dir():
+    """Delete a file, a folder or a link, if it exists."""
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)

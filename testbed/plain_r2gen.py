@@ -3,6 +3,7 @@
 It reads GenFair's weights under the names that the original's checkpoints give them, and shares no code.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -80,6 +81,14 @@ def original_checkpoint(network):
     return {"epoch": 3, "state_dict": weights, "optimizer": {"state": {}}, "monitor_best": np.float64(0.1)}
 
 
+@functools.cache
+def pixels(paths, side):
+    images = [Image.open(path).convert("RGB").resize((side, side), Image.BILINEAR) for path in paths]
+    levels = (np.stack(images) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    return torch.tensor(levels).float().permute(0, 3, 1, 2).contiguous()
+
+
+@functools.cache
 def sinusoids(length, width):
     waves = [
         [
@@ -99,10 +108,9 @@ class PlainR2Gen:
         }
 
     def encode(self, studies):
-        views = [self.network.backbone(self.pixels(study)).last_hidden_state for study in studies]
-        hidden = self.linear(
-            "att_embed.0", torch.stack([own.flatten(2).mT.flatten(0, 1) for own in views])
-        ).relu()
+        images = torch.cat([pixels(study.paths, study.small.side) for study in studies]).to(self.device)
+        features = self.network.backbone(images).last_hidden_state.flatten(2).mT
+        hidden = self.linear("att_embed.0", features.reshape(len(studies), -1, features.shape[-1])).relu()
         for depth in range(self.sizes.layers):
             at = f"model.encoder.layers.{depth}"
             normed = self.norm(f"{at}.sublayer.0.norm", hidden)
@@ -142,13 +150,6 @@ class PlainR2Gen:
             running = [beam for beam in best if beam[1][-1] != 0 and step < steps]
             finished += [beam for beam in best if beam not in running]
         return max(finished)[1][1:]
-
-    def pixels(self, study):
-        images = [
-            Image.open(path).convert("RGB").resize((study.side,) * 2, Image.BILINEAR) for path in study.paths
-        ]
-        levels = (np.stack(images) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-        return torch.tensor(levels).float().permute(0, 3, 1, 2).contiguous().to(self.device)
 
     def remember(self, embedded):
         memory = torch.eye(self.sizes.memory_slots, self.sizes.width, device=self.device)

@@ -17,7 +17,8 @@ IGNORED = -100
 
 
 def pad(texts, value, device, side="right"):
-    return pad_sequence([torch.tensor(text.tokens) for text in texts], True, value, side).to(device)
+    padded = pad_sequence([torch.tensor(text.tokens) for text in texts], True, value, side)
+    return padded.to(device, non_blocking=True)
 
 
 def plain_ranking_loss(scores, quality, margin):

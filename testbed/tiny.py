@@ -99,6 +99,9 @@ def _save_pretrained(folder, architecture):
         transformers.AutoModelForCausalLM if architecture in DECODERS else transformers.AutoModelForSeq2SeqLM
     )
     network = kind.from_config(config)
+    if architecture == "flan-t5":
+        # Its checkpoints have a head of their own, though transformers ties a new one.
+        network.lm_head.weight = torch.nn.Parameter(0.3 * torch.randn_like(network.lm_head.weight))
     _disturb(tensor for tensor in network.state_dict().values() if tensor.squeeze().ndim == 1)
     with torch.no_grad():
         # T5's large tied embeddings would have it repeat its start token for ever.

@@ -11,7 +11,7 @@ PACKAGE = Path(genfair.__file__).parent
 LAYERS = [
     *("cli", "studies", "robustness", "finetuning", "training", "inference", "auditing", "preparation"),
     *("runs", "distributed", "report", "models", "perturbations", "metrics", "fairness", "data", "config"),
-    *("groups", "seeds", "progress", "files", "errors"),
+    *("devices", "groups", "seeds", "progress", "files", "errors"),
 ]
 
 

@@ -18,6 +18,7 @@ from genfair.distributed.engine import Engine
 from genfair.distributed.ranks import Ranks
 from genfair.training.objectives import build_objective
 from genfair.training.optimizers import build_optimizer
+from genfair.training.runner import PassRunner
 from genfair.training.step import Example, Step
 from testbed.plain_step import plain_loss
 
@@ -54,7 +55,7 @@ def check(model: Any, recipe: Recipe, pool: Sequence[Example], size: int) -> dic
 def _clear_of_ties(model: Any, recipe: Recipe, pool: Sequence[Example], size: int) -> list[Example]:
     """Examples whose hinges and selection rounding will not flip, since the gradient jumps where one does."""
     objective, ranks, measured = recipe.objective, Ranks("bf16"), []
-    for part in ranks.shard(pool, recipe.training.micro_batch_size):
+    for part in (pool[first : first + 8] for first in range(0, len(pool), 8)):
         with ranks.autocast():
             found = model.eval()(
                 [one.source for one in part], [[one.reference, *one.candidates] for one in part]
@@ -77,7 +78,7 @@ def _both_forms(
 ) -> tuple[Found, Found]:
     ranks, training = Ranks(precision), recipe.training.model_copy(update={"precision": precision})
     engine = Engine(model, build_optimizer(model, training), training, ranks)
-    step = Step(engine, build_objective(recipe.objective, training, {}), recipe.objective)
+    step = Step(PassRunner(engine), build_objective(recipe.objective, training, {}), recipe.objective)
     tuned = _take_gradient(model, step(batch).loss)
     with ranks.autocast():
         loss = plain_loss(model.train(), batch, recipe.objective, training.label_smoothing)

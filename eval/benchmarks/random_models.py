@@ -26,7 +26,6 @@ SPECIAL = {"bos_token": "<s>", "pad_token": "<pad>", "eos_token": "</s>", "unk_t
 @dataclass(frozen=True)
 class Shape:
     recipe: str
-    batch_size: int
     vocabulary: int
     config: dict[str, Any]
     """Fields of transformers' configuration, or the keys of `model.r2gen`."""
@@ -47,25 +46,23 @@ def _llama(width: int, inner: int, layers: int, heads: int) -> dict[str, Any]:
 
 
 SHAPES = {
-    "bart-large": Shape("mimic_summarization/bart-large", 32, 50265, _bart(1024, 12), 80, 24),
-    "r2gen": Shape("mimic_generation/r2gen", 16, 4000, {}, 0, 50),
+    "bart-large": Shape("mimic_summarization/bart-large", 50265, _bart(1024, 12), 80, 24),
+    "r2gen": Shape("mimic_generation/r2gen", 4000, {}, 0, 50),
     "llama2-13b-lora": Shape(
-        "mimic_summarization/llama2-13b-lora", 8, 32000, _llama(5120, 13824, 40, 40), 120, 30
+        "mimic_summarization/llama2-13b-lora", 32000, _llama(5120, 13824, 40, 40), 120, 30
     ),
 }
 _SMALL_R2GEN = {"backbone_depths": [1, 1, 1, 1], "backbone_width": 4, "image_size": 32, "layers": 1}
 _SMALL = [_bart(32, 1), _SMALL_R2GEN | {"width": 32, "feed_forward_width": 32}, _llama(32, 48, 1, 2)]
 TINY = {
-    name: Shape(shape.recipe, 4, 60, config, 8, 5)
+    name: Shape(shape.recipe, 60, config, 8, 5)
     for (name, shape), config in zip(SHAPES.items(), _SMALL, strict=True)
 }
 
 
 def recipe_for(shape: Shape, folder: Path, overrides: dict[str, Any]) -> Recipe:
-    """The shipped recipe, with one objective for all, on a model whose description is saved in `folder`."""
-    own: dict[str, Any] = {"warmup.epochs": 0, "candidates.count": 4, "training.precision": "bf16"}
-    own |= {"objective.gamma": 0.5, "objective.margin": 0.1, "objective.rank_weight": 0.25}
-    own |= {f"training.{key}": shape.batch_size for key in ("batch_size", "micro_batch_size")}
+    """The shipped recipe, on a model whose description is saved in `folder`."""
+    own: dict[str, Any] = {"warmup.epochs": 0}
     if "model_type" not in shape.config:
         keys = shape.config | {"backbone": None, "min_word_count": 1}
         own |= {f"model.r2gen.{key}": value for key, value in keys.items()}
@@ -87,11 +84,9 @@ def _words(count: int) -> list[str]:
 class _RandomWeights(Repository):
     """A folder without weights. They are drawn on the device, in the type that GenFair asks for."""
 
-    def load(self, loader: Any, **options: Any) -> Any:
-        if "device_map" not in options:
-            return super().load(loader, **options)
+    def load_weights(self, model_class: Any, **options: Any) -> Any:
         with torch.device(options["device_map"][""]):
-            return loader.from_config(options["config"], dtype=options["dtype"]), {"missing_keys": []}
+            return model_class.from_config(options["config"], dtype=options["dtype"]), {"missing_keys": []}
 
 
 def random_model(shape: Shape, recipe: Recipe, device: str) -> Any:
@@ -123,12 +118,13 @@ def made_up_examples(model: Any, shape: Shape, recipe: Recipe, count: int, folde
 
     def text(median: int, limit: int, like: tuple[int, ...] = ()) -> Encoded:
         length = min(limit - 1, max(2, round(median * chance.lognormvariate(0, 0.4))))
-        start = like[: chance.randint(0, min(len(like), length - 1))]
+        start = like[: chance.randint(0, min(len(like) - 1, length - 1))] if like else ()
         own = chance.choices(range(len(SPECIAL), shape.vocabulary), k=length - len(start))
         return Encoded((*start, *own, *end))
 
     if model.reads_images:
-        paths = [[_picture(folder / f"{index}.png", index)] for index in range(count)]
+        pictures = [_picture(folder / f"{index}.png", index) for index in range(min(count, 64))]
+        paths = [[pictures[index % len(pictures)]] for index in range(count)]
         sources = model.encode_sources(read_table(pd.DataFrame({"images": paths})))
     else:
         sources = [text(shape.source_tokens, model.max_source_tokens) for _ in range(count)]

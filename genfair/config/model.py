@@ -45,6 +45,7 @@ class R2GenSettings(Settings):
     annotation: PathOrId | None = None
     augment: bool = True
     freeze_batch_norm: bool = True
+    freeze_backbone: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -99,8 +99,8 @@ class ModelOptions(TypedDict, total=False):
     early_stopping: Annotated[bool, _switch("End a search once all its beams have finished.")]
     repetition_penalty: Annotated[float, _decoding("X", "Above 1, repeated tokens are less likely.")]
     no_repeat_ngram: Annotated[int, _decoding("N", "Forbid repeating N tokens in a row. 0 allows it.")]
-    precision: Annotated[str, _decoding("NAME", "fp32 or bf16.")]
-    batch_size: Annotated[int, _decoding("N", "Examples decoded at once. Lower it to save memory.")]
+    precision: Annotated[str, _decoding("NAME", "fp32 or bf16. On a GPU, a large model takes bf16.")]
+    batch_size: Annotated[int | str, _decoding("N", "Examples decoded at once, or auto for as many as fit.")]
     gather: Annotated[bool, _switch("Under ZeRO-3, hold the whole model on each rank. Default: if it fits.")]
 
 

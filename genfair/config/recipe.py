@@ -17,7 +17,7 @@ from genfair.config.audit import AuditSettings
 from genfair.config.functions import FunctionName, require_distinct, result_name
 from genfair.config.model import ModelSettings, check_slot
 from genfair.config.perturbation import Augmentations, one_or_several
-from genfair.config.settings import Name, Probability, Settings
+from genfair.config.settings import CountOrAuto, Name, Probability, Settings
 from genfair.errors import InputError
 
 Precision = Literal["fp32", "bf16"]
@@ -26,7 +26,13 @@ TokenLimit = Annotated[int, Field(ge=4)]
 
 
 # Keys that suit a run to its hardware, or watch it. They change its result by rounding at most.
-FREE_TRAINING_KEYS = {"micro_batch_size", "gradient_checkpointing", "checkpoint_every", "trackers"}
+FREE_TRAINING_KEYS = {
+    "micro_batch_size",
+    "scope_size",
+    "gradient_checkpointing",
+    "checkpoint_every",
+    "trackers",
+}
 FREE_GENERATION_KEYS = {"batch_size", "gather"}
 # Keys of `objective` that weigh examples with no group label, and do nothing at 0.
 _WEIGHTING_KEYS = ("rarity", "length_power")
@@ -152,7 +158,8 @@ class ObjectiveSettings(Settings):
 class TrainingSettings(Settings):
     epochs: PositiveInt = 1
     batch_size: PositiveInt = 16
-    micro_batch_size: PositiveInt = 8
+    micro_batch_size: CountOrAuto = 8
+    scope_size: PositiveInt = 8
     optimizer: Literal["adamw", "amsgrad", "adafactor", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 3e-5
     backbone_learning_rate: PositiveFloat | None = None
@@ -174,6 +181,11 @@ class TrainingSettings(Settings):
     augment: Augmentations = ()
 
     @property
+    def selection_size(self) -> int:
+        """Under `objective.scope: micro_batch`, the examples among which to select, on any device."""
+        return self.scope_size if self.micro_batch_size == "auto" else self.micro_batch_size
+
+    @property
     def in_effect(self) -> dict[str, Any]:
         """The keys that decide the trained weights."""
         return self.model_dump(exclude=FREE_TRAINING_KEYS | (set() if self.augment else {"augment"}))
@@ -187,7 +199,7 @@ class GenerationSettings(Settings):
     early_stopping: bool | Literal["never"] = False
     repetition_penalty: PositiveFloat = 1.0
     no_repeat_ngram: NonNegativeInt = 0
-    batch_size: PositiveInt = 32
+    batch_size: CountOrAuto = 32
     gather: bool | None = None
 
     def check_lengths(self, default_max_tokens: int) -> None:

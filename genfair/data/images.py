@@ -3,7 +3,7 @@
 import hashlib
 import io
 import os
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO
@@ -19,6 +19,8 @@ from genfair.progress import progress
 
 IMAGE_HASHES = "images_sha256"
 """The column of the hashes of a row's images. Caches use it, so that moving the files changes nothing."""
+
+KeepImage = Callable[[str, Image.Image], None]
 
 # Pillow releases the GIL while it decodes and resizes, so threads are enough.
 IMAGE_THREADS = ThreadPoolExecutor(thread_name_prefix="images")
@@ -66,10 +68,11 @@ def open_checked(path: str) -> Image.Image:
         raise InputError(f"The image {path} {_cause(error)}") from None
 
 
-def check_images(table: Table, known: MutableMapping[str, str]) -> Table:
+def check_images(table: Table, known: MutableMapping[str, str], keep: KeepImage | None = None) -> Table:
     """Decode every image, name the first that fails, and return the table with the column IMAGE_HASHES.
 
-    `known` remembers what passed by path, size and time, so that a resumed run reads none again.
+    `known` remembers what passed by path, size and time, so that a resumed run reads none again. `keep`
+    is given each image that is decoded, with its hash.
     """
     rows = images_of(table)
     paths = list(dict.fromkeys(path for row in rows for path in row))
@@ -79,7 +82,7 @@ def check_images(table: Table, known: MutableMapping[str, str]) -> Table:
         # In slices, so that Ctrl-C waits for one slice at most.
         for first in range(0, len(paths), 256):
             part = paths[first : first + 256]
-            for path, task in [(path, IMAGE_THREADS.submit(_digest, path, known)) for path in part]:
+            for path, task in [(path, IMAGE_THREADS.submit(_digest, path, known, keep)) for path in part]:
                 if error := task.exception():
                     failures[path] = _cause(error)
                 else:
@@ -95,13 +98,15 @@ def check_images(table: Table, known: MutableMapping[str, str]) -> Table:
     return table.with_columns({IMAGE_HASHES: ["|".join(digests[path] for path in row) for row in rows]})
 
 
-def _digest(path: str, known: MutableMapping[str, str]) -> str:
+def _digest(path: str, known: MutableMapping[str, str], keep: KeepImage | None) -> str:
     status = Path(path).stat()
     stamp = content_hash([path, status.st_size, status.st_mtime_ns])[:24]
     if stamp not in known:
         content = Path(path).read_bytes()
-        open_image(io.BytesIO(content))
-        known[stamp] = hashlib.sha256(content).hexdigest()
+        image, digest = open_image(io.BytesIO(content)), hashlib.sha256(content).hexdigest()
+        if keep:
+            keep(digest, image)
+        known[stamp] = digest
     return known[stamp]
 
 

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 from transformers.integrations.deepspeed import HfDeepSpeedConfig, unset_hf_deepspeed_config
 
 from genfair.config.recipe import Precision
@@ -73,6 +74,22 @@ def loading_in_shards(zero: Any, dtype: torch.dtype) -> Iterator[None]:
     # transformers shards for as long as this object lives.
     _kept_alive = HfDeepSpeedConfig(config | {"train_micro_batch_size_per_gpu": 1})
     try:
-        yield
+        with _ComparingWholeWeights():
+            yield
     finally:
         unset_hf_deepspeed_config()
+
+
+class _ComparingWholeWeights(TorchFunctionMode):
+    """transformers ties a head to the embeddings if the two are equal, and any two shards look empty.
+
+    Flan-T5 would lose its own head to that.
+    """
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is not torch.equal:
+            return func(*args, **(kwargs or {}))
+        from deepspeed import zero
+
+        with zero.GatheredParameters(list(args)):
+            return func(*args)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from safetensors.torch import load_file, save_file
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils import clip_grad_norm_
 from torch.optim import Optimizer
 
@@ -18,6 +19,8 @@ from genfair.files import atomic, explaining_full_disk
 from genfair.models.protocol import TextGenerator
 
 _WEIGHTS, _OPTIMIZER = "weights.safetensors", "optimizer.pt"
+# Gradients travel in flat copies of about this size.
+_BUCKET_BYTES = 2**28
 
 
 class Engine:
@@ -40,10 +43,6 @@ class Engine:
 
     def _wrap(self) -> Any:
         return self.model
-
-    def accumulating(self, last: bool) -> AbstractContextManager[None]:
-        """The context of each forward and backward pass. `last` marks the last pass of an optimizer batch."""
-        return nullcontext()
 
     def backward(self, loss: Tensor) -> None:
         loss.backward()
@@ -105,12 +104,29 @@ class Engine:
 
 
 class DdpEngine(Engine):
+    """Sums the ranks' gradients once a step, after all passes.
+
+    torch's wrapper would start on that within the last pass. But then every rank needs a last pass, that pass
+    must use every weight, and a rank that runs out of memory in it leaves the others waiting for ever.
+    """
+
     def _wrap(self) -> Any:
-        return self.ranks.accelerator.prepare_model(self.model)
+        for weight in self._trained.values():
+            dist.broadcast(weight.detach(), 0)
+        return self.model
 
-    def accumulating(self, last: bool) -> AbstractContextManager[None]:
-        # The ranks' gradients are averaged in the last pass only.
-        return nullcontext() if last else self.wrapped.no_sync()
+    def step(self) -> float:
+        # A weight that no rank used keeps no gradient, as on one process, and so does not decay.
+        used = set(self.ranks.gather([name for name, w in self._trained.items() if w.grad is not None]))
+        weights = [weight for name, weight in self._trained.items() if name in used]
+        ends = dict(zip(weights, accumulate(weight.nbytes for weight in weights), strict=True))
+        for _, bucket in groupby(weights, lambda weight: ends[weight] // _BUCKET_BYTES):
+            _sum_gradients(list(bucket))
+        return super().step()
 
-    def close(self) -> None:
-        self.ranks.accelerator.free_memory()  # It holds the wrapped model.
+
+def _sum_gradients(weights: list[nn.Parameter]) -> None:
+    flat = torch.cat([(torch.zeros_like(w) if w.grad is None else w.grad).flatten() for w in weights])
+    dist.all_reduce(flat)
+    for weight, summed in zip(weights, flat.split([weight.numel() for weight in weights]), strict=True):
+        weight.grad = summed.view_as(weight)

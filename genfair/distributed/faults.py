@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 
-from torch import OutOfMemoryError
 from torch.distributed import DistError
 
+from genfair.devices import is_out_of_memory
 from genfair.distributed.ranks import Ranks
 from genfair.errors import InputError
 from genfair.files import explaining_full_disk
@@ -83,6 +83,6 @@ def explaining_out_of_memory(work: str, remedy: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, MemoryError | OutOfMemoryError) or "can't allocate memory" in str(error):
+        if is_out_of_memory(error):
             raise InputError(f"Out of memory while {work}. {remedy}") from None
         raise

@@ -13,11 +13,13 @@ from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed as dist
-from accelerate import Accelerator, DistributedDataParallelKwargs, DistributedType, InitProcessGroupKwargs
+from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs
 
 from genfair.config.recipe import Precision
+from genfair.devices import free_memory, pass_room, require_usable_gpu
 from genfair.distributed.deepspeed_config import deepspeed_config, loading_in_shards, prepare_deepspeed
 from genfair.errors import InputError, SharedError
+from genfair.progress import log
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -51,6 +53,17 @@ class Ranks:
             for timeout in (_STEP_TIMEOUT, _WORK_TIMEOUT)
         )
 
+    def announce(self) -> None:
+        """Say where the work runs. It is the first line of a run."""
+        require_usable_gpu()
+        if self.device.type == "cuda":
+            gpu = torch.cuda.get_device_properties(self.device)
+            place = f"{gpu.name} ({gpu.total_memory / 1e9:.0f} GB)"
+        else:
+            place = f"the CPU (threads: {torch.get_num_threads()})"
+        launch = f", as {self.count} ranks under {self.mode}" if self.mode != "single" else ""
+        log.info("Running on %s%s.", place, launch)
+
     def describe(self) -> dict[str, Any]:
         on_gpu = self.device.type == "cuda"
         hardware = {
@@ -66,16 +79,14 @@ class Ranks:
             return torch.cuda.max_memory_allocated(self.device)
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
+    def room(self, reserved: int = 0) -> int:
+        """The bytes that a pass may take on every rank, once `reserved` more are in use. All must ask."""
+        return pass_room(self.device, min(self.gather([free_memory(self.device)])) - reserved)
+
     def autocast(self) -> AbstractContextManager[Any]:
         # Under ZeRO-3 the cache would keep a whole copy of every weight that was gathered.
         enabled = self.precision == "bf16"
         return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=not self.sharding)
-
-    def shard(self, items: Sequence[Item], size: int) -> list[list[Item]]:
-        """This rank's share, in batches of at most `size`. Ranks get equally many; some may be empty."""
-        stride = size * self.count
-        rounds = (items[first : first + stride] for first in range(0, len(items), stride))
-        return [list(round_[self.index :: self.count]) for round_ in rounds]
 
     def gather(self, items: list[Item]) -> list[Item]:
         """Every rank's items, on every rank."""
@@ -147,7 +158,7 @@ def _start_accelerate() -> Accelerator:
     if not torch.cuda.is_available():
         # Accelerate imports DeepSpeed whenever it is installed, which would warn that it sees no GPU.
         os.environ.setdefault("DS_ACCELERATOR", "cpu")
-    on_cpus = "LOCAL_RANK" in os.environ and not torch.cuda.is_available()
+    on_cpus = not torch.cuda.is_available()
     local, gpus = int(os.environ.get("LOCAL_WORLD_SIZE", "1")), torch.cuda.device_count()
     if 0 < gpus < local:
         raise SharedError(
@@ -155,11 +166,12 @@ def _start_accelerate() -> Accelerator:
         )
     if _is_requested("DEEPSPEED"):
         prepare_deepspeed()
-    handlers = [DistributedDataParallelKwargs(broadcast_buffers=False)]
+    handlers = []
     if "LOCAL_RANK" in os.environ:
         handlers.append(InitProcessGroupKwargs(backend="gloo" if on_cpus else "nccl", timeout=_STEP_TIMEOUT))
     try:
-        # Without cpu=True, CPU ranks under DDP would each train alone. With it, ZeRO would turn into DDP.
+        # Without cpu=True, Accelerate would take Apple's MPS, and CPU ranks under DDP would each train alone.
+        # With it, ZeRO would turn into DDP.
         cpu = on_cpus and not _is_requested("DEEPSPEED")
         return Accelerator(cpu=cpu, mixed_precision="no", kwargs_handlers=handlers)
     except ValueError as error:  # As when a notebook has already made one with other settings.

@@ -1,17 +1,16 @@
 """Training and decoding under DeepSpeed's ZeRO."""
 
-import os
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 from torch import Tensor, nn
 
 from genfair.config.recipe import TrainingSettings
+from genfair.devices import free_memory
 from genfair.distributed.engine import Engine
 from genfair.distributed.ranks import Ranks
 from genfair.errors import InputError
@@ -38,7 +37,8 @@ class ZeroEngine(Engine):
         return _initialize(self.model, self.ranks, clipping, self.optimizer)
 
     def backward(self, loss: Tensor) -> None:
-        self.wrapped.backward(loss, scale_wrt_gas=False)
+        # DeepSpeed averages the ranks' gradients, and the step needs their sum.
+        self.wrapped.backward(loss * self.ranks.count, scale_wrt_gas=False)
 
     def step(self) -> float:
         self.wrapped.step()
@@ -95,13 +95,8 @@ def ready_to_decode(model: Predictor, ranks: Ranks, gather: bool | None) -> Iter
 
 
 def _fits(shards: list[Any], ranks: Ranks) -> bool:
-    if ranks.device.type == "cuda":
-        torch.cuda.empty_cache()
-        free = torch.cuda.mem_get_info(ranks.device)[0]
-    else:
-        free = psutil.virtual_memory().available // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
     size = sum(shard.ds_numel * shard.element_size() for shard in shards)
-    return all(ranks.gather([size < _ROOM_FOR_WEIGHTS * free]))
+    return all(ranks.gather([size < _ROOM_FOR_WEIGHTS * free_memory(ranks.device)]))
 
 
 @contextmanager

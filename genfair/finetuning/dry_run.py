@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 import pandas as pd
 import psutil
-import torch
 
 from genfair.config.recipe import Recipe
 from genfair.data.images import check_images
+from genfair.devices import free_memory, own_device
 from genfair.finetuning.inputs import EncodedSplit, Inputs
 from genfair.finetuning.metrics_log import known_groupings
 from genfair.models import load_model
@@ -28,7 +28,7 @@ def dry_run(recipe: Recipe) -> str:
     inputs.warn_of_overlap()
     with quiet_transformers():
         model = load_model(recipe.model, inputs.load_options(None))
-        encoded = inputs.encode(model, lambda split: check_images(split, {}))
+        encoded = inputs.encode(model, lambda split, _: check_images(split, {}))
         steps = math.ceil(len(inputs.splits["train"]) / training.batch_size)
         lines = [
             f"Model: {recipe.model.name}, in the {model.form} form",
@@ -57,14 +57,14 @@ def _rows(inputs: Inputs, encoded: Mapping[str, EncodedSplit], recipe: Recipe) -
 
 
 def _memory(model: TextGenerator, train: EncodedSplit, recipe: Recipe) -> str:
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = own_device()
     runtime = _CUDA_RUNTIME if device.type == "cuda" else psutil.Process().memory_info().rss
     if device.type == "cpu" and model.weight_bits:
         # Quantised weights pass through the process at full size, and its allocator keeps that room.
         runtime += sum(parameter.nbytes for parameter in model.parameters())
     examples = [Example(id_, source, train.references[id_]) for id_, source in train.sources.items()]
     try:
-        memory = estimate_memory(model, examples, recipe, device)
+        memory = estimate_memory(model, examples, recipe, device, free_memory(device))
     except RuntimeError:  # As for a mixture of experts, whose path depends on its data.
         return "Estimated memory: unknown, since this architecture cannot run without its weights."
     parts = {

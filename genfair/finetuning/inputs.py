@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from genfair.config.recipe import Recipe
 from genfair.data.examples import recipe_examples, take_split
+from genfair.data.images import KeepImage
 from genfair.data.splits import SPLITS, leaks
 from genfair.data.tables import Table, concat, table_hash
 from genfair.distributed.ranks import Ranks
@@ -68,11 +69,13 @@ class Inputs:
             sharding=ranks.sharding if ranks else None,
         )
 
-    def encode(self, model: TextGenerator, check_images: Callable[[Table], Table]) -> dict[str, EncodedSplit]:
+    def encode(
+        self, model: TextGenerator, check_images: Callable[[Table, KeepImage], Table]
+    ) -> dict[str, EncodedSplit]:
         """Tokenise each split. If the model reads images, they are checked and their hashes are added."""
         model.check_generation(self.recipe.generation)
         if model.reads_images:
-            self.splits = {name: check_images(split) for name, split in self.splits.items()}
+            self.splits = {name: check_images(split, model.keep_image) for name, split in self.splits.items()}
         return {name: EncodedSplit(split, model) for name, split in self.splits.items()}
 
     def warn_of_overlap(self) -> None:

@@ -5,6 +5,7 @@ Groups enter here, after the step, and never in training.
 
 import json
 import os
+import secrets
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,7 +20,7 @@ from genfair.data.groups import Grouping, columns_of, group_rows
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.fairness.gaps import mfd
-from genfair.files import content_hash, write_json_lines
+from genfair.files import content_hash, read_json, write_json, write_json_lines
 from genfair.training.checkpoints import Record
 
 
@@ -34,6 +35,7 @@ class MetricsLog:
         self._validation_groupings = known_groupings(splits["validation"], recipe.audit.by)
         self._finished: list[Record] = []
         self._trackers: list[Any] = []
+        self._wandb_id = ""
 
     def rewrite(self, finished: Sequence[Record] = ()) -> None:
         """Add the records of a finished stage, if any, and drop all other lines, such as a stopped run's."""
@@ -44,8 +46,10 @@ class MetricsLog:
         line, step = self._line(record), len(self._finished) + record["step"]
         with self._path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(line) + "\n")
+        if record["step"] == 1 and "wandb" in self._recipe.training.trackers:
+            self._wandb_id = _wandb_id(self._path.parent, record)
         for name in self._recipe.training.trackers[len(self._trackers) :]:
-            self._trackers.append(_start_tracker(name, self._path.parent, self._recipe, step))
+            self._trackers.append(_start_tracker(name, self._path.parent, self._recipe, step, self._wandb_id))
         numbers = {key: value for key, value in flatten(line, "/").items() if isinstance(value, int | float)}
         for tracker in self._trackers:
             tracker.log(numbers, step=step)
@@ -84,18 +88,33 @@ def check_trackers(names: Sequence[str]) -> None:
             raise InputError(f"training.trackers names {name}. Run `pip install {name}`, or leave it out.")
 
 
-def _start_tracker(name: str, run: Path, recipe: Recipe, step: int) -> Any:
+def _wandb_id(run: Path, first: Record) -> str:
+    """The same id for as long as the run only goes on. `first` is the record of a stage's first step.
+
+    W&B hides steps that it has seen before. So a stage that is made again, or a copy of the folder, needs a
+    new W&B run. A resumed stage is told by its first record, whose timing no other attempt would share.
+    """
+    file, place, stage = run / "wandb" / "genfair.json", str(run.resolve()), first["stage"]
+    known = read_json(file) if file.is_file() else {}
+    attempt = content_hash(first)
+    # A warm-up that was taken from the cache has left no mark, so the training after it tells.
+    is_redone = known.get(stage, known.get("train", attempt)) != attempt
+    if known.get("folder") != place or is_redone:
+        known = {"id": secrets.token_hex(8), "folder": place}
+    write_json(file, known | {stage: attempt})
+    return str(known["id"])
+
+
+def _start_tracker(name: str, run: Path, recipe: Recipe, step: int, wandb_id: str) -> Any:
     if name == "tensorboard":
         # Drops what a stopped run had logged beyond its checkpoint.
         tracker = TensorBoardTracker("tensorboard", run, purge_step=step)
     else:
         settings = recipe.model_dump(mode="json", include={"warmup", "objective", "training", "generation"})
-        # Without `loss`, so that a run which began before that key existed keeps its id.
-        objective = recipe.objective.model_dump(exclude={"loss"})
         tracker = WandBTracker(
             os.environ.get("WANDB_PROJECT", "genfair"),
             name=run.absolute().name,
-            id=content_hash([str(run.resolve()), objective, recipe.training.seed])[:16],
+            id=wandb_id,
             resume="allow",
             dir=run,
             config=settings,

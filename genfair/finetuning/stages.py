@@ -11,7 +11,7 @@ from genfair.data.images import IMAGE_HASHES
 from genfair.data.tables import table_hash
 from genfair.distributed.faults import Signals
 from genfair.distributed.ranks import Ranks
-from genfair.files import atomic, content_hash, file_hash, write_json, write_json_lines
+from genfair.files import atomic_into, content_hash, file_hash, files_under, write_json, write_json_lines
 from genfair.finetuning.augmentation import Augmentation
 from genfair.finetuning.inputs import Inputs
 from genfair.finetuning.metrics_log import MetricsLog
@@ -19,9 +19,10 @@ from genfair.inference.decoding import Decoding
 from genfair.inference.predict import STAGES, predict
 from genfair.models import load_model
 from genfair.models.protocol import TextGenerator
+from genfair.runs.artifacts import MODEL_RECIPE
 from genfair.runs.provenance import describe_predictions, write_record
-from genfair.runs.run_folder import CANDIDATES, MODEL, MODEL_RECIPE, WARM_MODEL, RunFolder
-from genfair.training.candidates import Ranked, rank_candidates, read_ranked, sample_candidates
+from genfair.runs.run_folder import CANDIDATES, MODEL, WARM_MODEL, RunFolder
+from genfair.training.candidates import Candidates, Ranked, rank_candidates, read_ranked, sample_candidates
 from genfair.training.checkpoints import Record
 from genfair.training.loop import Loop, StagePlan
 from genfair.training.objectives import rarity_weights
@@ -41,7 +42,7 @@ class Stages:
         self.stored_recipe = recipe
         """The recipe in run.json. A finished run keeps its first one, whatever paths a rerun names."""
         self._augmentation = Augmentation(recipe, inputs.splits["train"])
-        self._load_options = inputs.load_options(ranks)
+        self._load_options = replace(inputs.load_options(ranks), image_store=folder.image_store)
         model = load_model(recipe.model, self._load_options)
         self._model: TextGenerator | None = model
         self._model_settings, self._adapter_base = recipe.model, model.adapter_base
@@ -84,10 +85,7 @@ class Stages:
         recipe, rows, given = self._recipe, self.inputs.splits["train"], self.inputs.given_candidates
 
         def work(partial: Path) -> dict[str, Any]:
-            sources = self._encoded["train"].sources
-            candidates = given or sample_candidates(self._decoding(), sources, recipe, partial)
-            if self.ranks.sharding:
-                self._model = None  # DeepSpeed takes a model only once.
+            candidates = given or self._sample_candidates(partial)
             ranked, summary = rank_candidates(candidates, rows, self.inputs.quality, self.ranks)
             self.ranks.on_main(lambda: write_json_lines(self.folder.path / CANDIDATES, ranked))
             return summary
@@ -106,7 +104,7 @@ class Stages:
         key: list[Any] = [
             training.in_effect,
             [objective.in_effect, self.inputs.groups],
-            training.micro_batch_size if objective.selects_by_micro_batch else None,
+            training.selection_size if objective.selects_by_micro_batch else None,
             file_hash(self.folder.path / CANDIDATES) if objective.ranks_candidates else None,
             [self._content_hash("validation"), self.inputs.quality.identity],
         ]
@@ -136,8 +134,8 @@ class Stages:
             loop = Loop(model, self._examples(objective), plan, ranks)
             ranks.on_main(self.log.rewrite)
             loop.run(on_step=self.log.append if ranks.is_main else lambda _: None)
-            ranks.on_main(lambda: _save(model, saved))
-            return {"kept_step": loop.kept_step, "records": loop.records}
+            files = ranks.on_main(lambda: _save(model, saved))
+            return {"files": files, "kept_step": loop.kept_step, "records": loop.records}
 
         # Signals wait until the stage is recorded, so that none interrupts the saving of a model.
         with self._signals.deferred():
@@ -149,6 +147,13 @@ class Stages:
         self._model_settings = self._recipe.model.model_copy(update=location)
         self._model, self._model_key = None, [stage["key"], stage["hash"]]
         ranks.on_main(lambda: self.log.rewrite(stage["records"]))
+
+    def _sample_candidates(self, partial: Path) -> Candidates:
+        decoding = self._decoding()
+        decoding.model.merge_for_decoding()
+        # Training loads it afresh, since its adapter is now merged, and DeepSpeed takes a model only once.
+        self._model = None
+        return sample_candidates(decoding, self._encoded["train"].sources, self._recipe, partial)
 
     def _examples(self, objective: ObjectiveSettings) -> list[Example]:
         """The training split, with the candidates and sampling weights that `objective` calls for."""
@@ -193,6 +198,7 @@ class Stages:
         return table_hash(self.inputs.splits[split], ("id", "source", IMAGE_HASHES, "reference"))
 
 
-def _save(model: TextGenerator, folder: Path) -> None:
-    with atomic(folder) as scratch:
+def _save(model: TextGenerator, folder: Path) -> list[str]:
+    with atomic_into(folder) as scratch:
         model.save(scratch)
+        return [path.relative_to(scratch).as_posix() for path in files_under(scratch)]

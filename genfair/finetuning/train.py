@@ -1,7 +1,7 @@
 """`genfair train`: warm-up, candidates, training, prediction and audit, in one folder."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from genfair.finetuning.stages import Stages
 from genfair.inference.predict import audit_predictions
 from genfair.models.hub import quiet_transformers
 from genfair.progress import log
+from genfair.runs.cache import StageCache
 from genfair.runs.run_folder import RunFolder
 
 
@@ -48,13 +49,16 @@ def train(
 @contextmanager
 def trained(recipe: Recipe, out: Path, cache: Path | None, *, in_study: bool = False) -> Iterator[Stages]:
     """Train a run's model, and yield with its folder locked. A study's run hard-links to the cache."""
-    with quiet_transformers(), guarded(out) as signals:
+    with quiet_transformers(), guarded(out) as signals, ExitStack() as held:
         ranks = Ranks(recipe.training.precision)
+        if not in_study:
+            ranks.announce()
         check_shardable(recipe.training, ranks)
-        folder = RunFolder(out, ranks, cache, link=in_study)
+        folder = RunFolder(out, ranks, cache and StageCache(cache, link=in_study))
+        held.enter_context(folder.checking_inputs())
         stages = Stages(Inputs(recipe, audited=not in_study), folder, ranks, signals)
         with folder.claimed("run.json", stages.record, _identity) as record:
-            _log_start(record, ranks)
+            _log_start(record)
             stages.inputs.warn_of_overlap()
             stages.stored_recipe = Recipe.model_validate(record["recipe"])
             ranks.on_main(lambda: write_text(out / "recipe.yaml", dump_recipe(stages.stored_recipe)))
@@ -76,9 +80,10 @@ def essential_settings(recipe: Recipe) -> dict[str, Any]:
         "training": FREE_TRAINING_KEYS,
         "generation": FREE_GENERATION_KEYS,
     }
+    essential = recipe.model_dump(exclude=free)
     if recipe.objective.selects_by_micro_batch:
-        free["training"] = FREE_TRAINING_KEYS - {"micro_batch_size"}
-    return recipe.model_dump(exclude=free)
+        essential["training"]["micro_batch_size"] = recipe.training.selection_size
+    return essential
 
 
 def _identity(record: dict[str, Any]) -> dict[str, Any]:
@@ -93,9 +98,7 @@ def _identity(record: dict[str, Any]) -> dict[str, Any]:
     return identity | user_code | {"images": {"contents": record["images_hash"]}}
 
 
-def _log_start(record: dict[str, Any], ranks: Ranks) -> None:
-    if ranks.mode != "single":
-        log.info("Running under %s, on %d ranks.", ranks.mode, ranks.count)
+def _log_start(record: dict[str, Any]) -> None:
     rows = ", ".join(f"{count:,} {name}" for name, count in record["rows"].items())
     log.info("%s, in the %s form. Rows: %s.", record["recipe"]["model"]["name"], record["form"], rows)
     for kind, key in (("sources", "max_source_tokens"), ("references", "max_target_tokens")):

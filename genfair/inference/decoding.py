@@ -1,5 +1,6 @@
 """Decode many sources: in batches of similar length, over all ranks, and resumably."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,18 +10,27 @@ from typing import Generic, TypeVar, cast
 
 import torch
 
-from genfair.config.recipe import GenerationSettings
+from genfair.config.recipe import GenerationSettings, Precision
+from genfair.devices import fits_in_memory
 from genfair.distributed.faults import RERUN_WITH_SETTING, Signals, explaining_out_of_memory
 from genfair.distributed.ranks import Ranks
 from genfair.distributed.zero import ready_to_decode
+from genfair.errors import InputError
 from genfair.files import content_hash, read_json, write_json
+from genfair.models.footprint import Footprint
 from genfair.models.lockstep import is_in_lockstep
 from genfair.models.protocol import Encoded, Predictor
-from genfair.progress import progress
+from genfair.progress import log, progress
 
 Item = TypeVar("Item")
 Model = TypeVar("Model", bound=Predictor)
 Output = TypeVar("Output")
+Decode = Callable[[list[str], list[Encoded]], list[Output]]
+
+# By whether the device is a GPU. Larger batches are no faster, and a signal waits for the batch to end.
+_LARGEST_BATCH = {False: 128, True: 1024}
+_NO_GATHER = f"Set generation.gather=false (--no-gather). {RERUN_WITH_SETTING}"
+_SMALLER_MODEL = "Use fewer beams or tokens, the precision bf16, or 4-bit weights, in a new --out."
 
 
 @dataclass(frozen=True)
@@ -33,35 +43,91 @@ class Decoding(Generic[Model]):
     def run(
         self,
         title: str,
-        decode: Callable[[list[str], list[Encoded]], list[Output]],
+        decode: Decode[Output],
         sources: Mapping[str, Encoded],
         saved: Path | None = None,
+        sequences: int | None = None,
     ) -> list[Output]:
-        """`decode(ids, sources)` for every source, in their order. Finished batches are kept in `saved`."""
-        ranks, size = self.ranks, self.settings.batch_size
+        """`decode(ids, sources)` for every source, in their order. Finished batches are kept in `saved`.
+
+        `sequences` is how many a source grows at once, if that is not the number of beams.
+        """
+        ranks = self.ranks
         outputs: dict[str, Output] = ranks.on_main(lambda: _read_parts(saved) if saved else {})
-        # Longest first, so that a batch too large for memory fails at once.
+        # Longest first, so that a batch too large for memory shows at once.
         remaining = sorted(sources.keys() - outputs.keys(), key=lambda id_: (-sources[id_].size, id_))
-        fetched = ((ids, [sources[id_].fetch() for id_ in ids]) for ids in ranks.shard(remaining, size))
-        remedy = f"Lower generation.batch_size (--batch-size) from {size}"
-        remedy += ", or set generation.gather=false (--no-gather)." if ranks.sharding else "."
         with (
-            explaining_out_of_memory("decoding", f"{remedy} {RERUN_WITH_SETTING}"),
+            explaining_out_of_memory("gathering the weights", _NO_GATHER),
             ready_to_decode(self.model.eval(), ranks, self.settings.gather),
             progress(title, len(sources), len(outputs)) as advance,
         ):
+            size = batch_sizer(self.model, self.settings, ranks.precision, ranks.room(), sequences)
+            batches = _own_batches(remaining, lambda id_: size(sources[id_]), ranks)
+            fetched = ((ids, [sources[id_].fetch() for id_ in ids]) for ids in batches)
+            halving = _Halving(decode, ranks)
             for ids, batch in prefetch(fetched):
-                with torch.no_grad(), ranks.autocast():
-                    if not ids and is_in_lockstep():
-                        decode(remaining[-1:], [sources[remaining[-1]]])
-                    decoded = decode(ids, batch) if ids else []
-                part = dict(ranks.gather(list(zip(ids, decoded, strict=True))))
+                if not ids and is_in_lockstep():
+                    halving(remaining[-1:], [sources[remaining[-1]]])
+                part = dict(ranks.gather(list(zip(ids, halving(ids, batch), strict=True))))
                 if saved and ranks.is_main:
                     write_json(saved / f"part-{content_hash(list(part))[:16]}.json", part)
                 outputs |= part
                 advance(len(part))
                 self.signals.check(ranks)
         return [outputs[id_] for id_ in sources]
+
+
+def batch_sizer(
+    model: Predictor, settings: GenerationSettings, precision: Precision, room: int, sequences: int | None
+) -> Callable[[Encoded], int]:
+    """From a batch's longest source to its number of sources. Under `auto`, as many as fit in `room`."""
+    if (fixed := settings.batch_size) != "auto":
+        return lambda _: fixed
+    footprint, largest = Footprint.of(model, precision), _LARGEST_BATCH[model.device.type == "cuda"]
+    shape = sequences or settings.beams, settings.max_tokens or model.max_target_tokens
+    return lambda source: min(max(room // footprint.of_decoding(model, source, *shape), 1), largest)
+
+
+def _own_batches(ids: list[str], size: Callable[[str], int], ranks: Ranks) -> Iterator[list[str]]:
+    """This rank's batches. All ranks get equally many, so some may be empty."""
+    first = 0
+    while first < len(ids):
+        last = first + size(ids[first]) * ranks.count
+        yield ids[first + ranks.index : last : ranks.count]
+        first = last
+
+
+class _Halving(Generic[Output]):
+    """Decodes a batch in parts, which are halved for good whenever one runs out of memory."""
+
+    def __init__(self, decode: Decode[Output], ranks: Ranks) -> None:
+        self._decode, self._ranks, self._size = decode, ranks, sys.maxsize
+
+    def __call__(self, ids: list[str], sources: list[Encoded]) -> list[Output]:
+        outputs: list[Output] = []
+
+        @torch.no_grad()
+        def decode_next_part() -> None:
+            part = slice(len(outputs), len(outputs) + self._size)
+            with self._ranks.autocast():
+                outputs.extend(self._decode(ids[part], sources[part]))
+
+        while len(outputs) < len(ids):
+            if not fits_in_memory(decode_next_part):
+                self._halve(min(self._size, len(ids) - len(outputs)))
+        return outputs
+
+    def _halve(self, failed: int) -> None:
+        if failed == 1:
+            remedy = _NO_GATHER if self._ranks.sharding else _SMALLER_MODEL
+            raise InputError(f"Out of memory while decoding, even for a single source. {remedy}")
+        if is_in_lockstep():
+            raise InputError(
+                "Out of memory in a batch that ZeRO's ranks decode together, so they cannot go on. Set "
+                f"generation.batch_size (--batch-size) to {failed // 2}. {RERUN_WITH_SETTING}"
+            )
+        self._size = failed // 2
+        log.info("A batch of %d ran out of memory, so decoding goes on with %d.", failed, self._size)
 
 
 def prefetch(items: Iterable[Item]) -> Iterator[Item]:

@@ -1,6 +1,7 @@
 """`genfair evaluate`: predict with a saved or released model, then audit."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -11,7 +12,7 @@ from genfair.config.options import EvaluateOptions
 from genfair.config.recipe import FREE_GENERATION_KEYS
 from genfair.data.tables import Source, Table, table_hash
 from genfair.distributed.faults import guarded
-from genfair.distributed.ranks import Ranks
+from genfair.files import read_json
 from genfair.inference.decoding import Decoding
 from genfair.inference.predict import audit_predictions, check_predictable, predict
 from genfair.inference.target import EvaluationTarget
@@ -37,14 +38,16 @@ def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack
     Returns:
         The audit, which is also saved in `out`.
     """
-    with quiet_transformers(), guarded(Path(out)) as signals:
+    with quiet_transformers(), guarded(Path(out)) as signals, ExitStack() as held:
         target = EvaluationTarget("evaluate", str(model), data, options)
         examples, audit = target.examples, target.audit
+        ranks = target.start(_earlier_precision(Path(out).expanduser()))
         check_predictable(examples, audit)
-        ranks = Ranks(target.settings.precision)
-        generator, settings = target.load(ranks)
         folder = RunFolder(Path(out).expanduser(), ranks)
-        examples = folder.check_images(examples) if generator.reads_images else examples
+        held.enter_context(folder.checking_inputs())
+        generator, settings = target.load(ranks, folder.image_store)
+        if generator.reads_images:
+            examples = folder.check_images(examples, generator.keep_image)
         sources = dict(zip(examples.text("id"), generator.encode_sources(examples), strict=True))
         record = ranks.on_main(lambda: _describe(settings, examples, sources, generator))
         generation = settings.generation
@@ -54,6 +57,14 @@ def evaluate(model: str | Path, data: Source, out: str | Path, **options: Unpack
             provenance = target.provenance(record["model_hash"], generation)
             ranks.on_main(lambda: write_record(folder.path / PREDICTIONS, provenance))
             return audit_predictions(folder.path, ranks, audit, target.warnings)
+
+
+def _earlier_precision(out: Path) -> str | None:
+    with suppress(
+        OSError, ValueError, KeyError, TypeError
+    ):  # Claiming the folder says what is wrong with it.
+        return EvaluationSettings.model_validate(read_json(out / "evaluation.json")["settings"]).precision
+    return None
 
 
 def _describe(

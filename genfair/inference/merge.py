@@ -12,7 +12,7 @@ from genfair.models.hub import quiet_transformers
 from genfair.models.pretrained import PretrainedGenerator
 from genfair.models.protocol import LoadOptions
 from genfair.progress import log
-from genfair.runs.run_folder import MODEL_RECIPE
+from genfair.runs.artifacts import MODEL_RECIPE
 
 
 def merge(adapter: str, out: Path, revision: str | None, base: str | None, precision: str | None) -> None:

@@ -49,6 +49,7 @@ def predict(
     def work(unfinished: Path) -> dict[str, Any]:
         decoding = start()
         model, ranks = decoding.model, decoding.ranks
+        model.merge_for_decoding()
         texts = decoding.run("predict", lambda _, batch: model.generate(batch, settings), sources, unfinished)
         stale = filter(None, map(examples.find, ("source", "images", IMAGE_HASHES, "prediction")))
         table = examples.with_columns({"prediction": texts}, drop=list(stale))

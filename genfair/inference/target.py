@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from genfair.config.evaluation import EvaluationSettings
 from genfair.config.loading import load_recipe
@@ -13,17 +16,24 @@ from genfair.config.recipe import ColumnSettings, GenerationSettings, Recipe
 from genfair.data.examples import load_examples, recipe_examples, take_sample, take_split
 from genfair.data.splits import Leaks, leaks
 from genfair.data.tables import Source, Table, concat, table_hash
+from genfair.devices import free_memory
 from genfair.distributed.ranks import Ranks
 from genfair.errors import InputError
 from genfair.files import read_json
 from genfair.models import load_predictor
 from genfair.models.hub import ADAPTER_CONFIG, Repository
-from genfair.models.protocol import LoadOptions, Predictor
-from genfair.models.r2gen import is_bare_r2gen
-from genfair.progress import collect_warnings
+from genfair.models.protocol import ALL_GPUS, LoadOptions, Predictor
+from genfair.models.r2gen import is_bare_r2gen, is_r2gen
+from genfair.progress import collect_warnings, log
+from genfair.runs.artifacts import MODEL_RECIPE
 from genfair.runs.inheritance import inherit
 from genfair.runs.provenance import describe_predictions
-from genfair.runs.run_folder import MODEL, MODEL_RECIPE
+from genfair.runs.run_folder import MODEL
+
+# In weights. From this size on, models are trained and released in 16 bits.
+LARGE_MODEL = 10**9
+# Weights that take more than this share of a GPU's memory leave too little for decoding.
+_FULL_GPU = 0.85
 
 
 class SavedModel:
@@ -55,7 +65,7 @@ class EvaluationTarget:
         needs_references: bool = True,
         measured: Sequence[str] | None = None,
     ) -> None:
-        self._name, self._data = model, data
+        self._name, self._data, self._device = model, data, ""
         self.saved = saved = SavedModel(model, options.get("revision"))
         self.settings = settings = _settings(command, saved, options)
         # Each column has the title that was given, or else the recipe's or the usual one.
@@ -76,19 +86,48 @@ class EvaluationTarget:
         with collect_warnings() as self.warnings:
             self.audit = inherit(flags, runs, command, has_column=rows.find, measured=measured)
 
+    def start(self, earlier_precision: str | None = None) -> Ranks:
+        """Start the ranks, and settle the devices and the precision, which a resumed evaluation keeps."""
+        is_open = "precision" not in self.settings.model_fields_set
+        if is_open and earlier_precision:
+            self.settings = self.settings.model_copy(update={"precision": earlier_precision})
+        ranks = Ranks(self.settings.precision)
+        ranks.announce()
+        self._device = str(ranks.device)
+        if ranks.device.type == "cuda" and not is_r2gen(self.settings.model):
+            self._suit_gpus(ranks, may_halve=is_open and not earlier_precision)
+        return ranks
+
+    def _suit_gpus(self, ranks: Ranks, may_halve: bool) -> None:
+        shapes = replace(self.load_options(ranks), device="meta", sharding=None)
+        model = load_predictor(self.settings.model, shapes, self.offers_images)
+        weights = sum(weight.numel() for weight in model.parameters())
+        if may_halve and weights >= LARGE_MODEL and torch.cuda.is_bf16_supported(including_emulation=False):
+            log.info("The model is large, so it runs in bfloat16. Give --precision fp32 for float32.")
+            self.settings, ranks.precision = self.settings.model_copy(update={"precision": "bf16"}), "bf16"
+        size = weights * (model.weight_bits or {"bf16": 16, "fp32": 32}[ranks.precision]) // 8
+        gpus = torch.cuda.device_count()
+        if ranks.count == 1 < gpus and not ranks.zero and size > _FULL_GPU * free_memory(ranks.device):
+            log.info(
+                "Its %.0f GB of weights do not fit on one GPU, so they are spread over %d.", size / 1e9, gpus
+            )
+            self._device = ALL_GPUS
+
     def load_options(self, ranks: Ranks) -> LoadOptions:
         settings, recipe = self.settings, self.saved.recipe
         longest = settings.generation.max_tokens
         if recipe and not longest:
             longest = recipe.generation.max_tokens or recipe.data.max_target_tokens
         limits = settings.max_source_tokens, longest
-        return LoadOptions(*limits, settings.precision, str(ranks.device), sharding=ranks.sharding)
+        return LoadOptions(*limits, settings.precision, self._device, sharding=ranks.sharding)
 
-    def load(self, ranks: Ranks) -> tuple[Predictor, EvaluationSettings]:
+    def load(self, ranks: Ranks, image_store: Path | None = None) -> tuple[Predictor, EvaluationSettings]:
         """The model, and the settings with all that the user left to it filled in."""
         settings, recipe = self.settings, self.saved.recipe
-        model = load_predictor(settings.model, self.load_options(ranks), self.offers_images)
-        defaults = recipe.generation if recipe else model.own_generation()
+        load_options = replace(self.load_options(ranks), image_store=image_store)
+        model = load_predictor(settings.model, load_options, self.offers_images)
+        own = model.own_generation().model_copy(update={"batch_size": "auto"})
+        defaults = recipe.generation if recipe else own
         given = settings.generation.model_dump(exclude_unset=True, exclude_none=True)
         longest = defaults.max_tokens or model.max_target_tokens
         generation = defaults.model_copy(update={"max_tokens": longest} | given)

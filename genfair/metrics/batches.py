@@ -7,16 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from genfair.devices import own_device
+
+# CheXbert's version is a hash of its file, which imports this name.
+best_device = own_device
 # A CPU is fastest while a batch fits its cache, and a GPU when it is kept full.
 BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
-
-
-def best_device() -> torch.device:
-    return (
-        torch.device("cuda", torch.cuda.current_device())
-        if torch.cuda.is_available()
-        else torch.device("cpu")
-    )
 
 
 def encode(tokenizer: Any, texts: Sequence[str], max_tokens: int) -> list[list[int]]:

@@ -9,13 +9,14 @@ from torch import Tensor
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.utils import logging
 
+from genfair.devices import own_device
 from genfair.errors import InputError
-from genfair.metrics.batches import batches_by_length, best_device, encode
+from genfair.metrics.batches import batches_by_length, encode
 
 
 class TokenMatcher:
     def __init__(self, name: str, layer: int) -> None:
-        self.device = best_device()
+        self.device = own_device()
         verbosity = logging.get_verbosity()
         logging.set_verbosity_error()  # Or every layer that is left out is reported as a surprise.
         try:
@@ -42,7 +43,12 @@ class TokenMatcher:
             )
         config.num_hidden_layers = layer
         model, loading = AutoModel.from_pretrained(
-            name, config=config, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+            name,
+            config=config,
+            dtype=torch.float32,
+            trust_remote_code=False,
+            use_kernels=False,
+            output_loading_info=True,
         )
         if missing := sorted(key for key in loading["missing_keys"] if not key.startswith("pooler.")):
             raise InputError(

@@ -7,13 +7,15 @@ from genfair.models.causal.repeated_prompt import Causal
 from genfair.models.hub import Checkpoint
 from genfair.models.image_text import ImageText, is_image_text
 from genfair.models.kernels import replace_dropout
-from genfair.models.protocol import LoadOptions, Predictor, TextGenerator
+from genfair.models.protocol import ALL_GPUS, LoadOptions, Predictor, TextGenerator
 from genfair.models.r2gen import is_r2gen, load_r2gen
 from genfair.models.seq2seq.packed import PackedSeq2Seq
 from genfair.models.seq2seq.shared_source import Seq2Seq
 
 # The classes that train transformers' models, fastest first. A model loads as the first that `fits` it.
 FAMILIES = (PackedSeq2Seq, Seq2Seq, PackedCausal, Causal)
+# These run transformers' own forward pass, which follows the layers from one GPU to the next.
+_PLAIN_FAMILIES = (Seq2Seq, Causal)
 
 
 def load_model(settings: ModelSettings, load_options: LoadOptions) -> TextGenerator:
@@ -28,7 +30,7 @@ def _load_pretrained(settings: ModelSettings, load_options: LoadOptions) -> Text
     checkpoint, rows = Checkpoint.find(settings), load_options.training_rows
     # Some of these, such as Gemma 3, are also decoder-only models of text alone.
     if rows is None or rows.find("source") or not is_image_text(checkpoint):
-        for family in FAMILIES:
+        for family in _PLAIN_FAMILIES if load_options.device == ALL_GPUS else FAMILIES:
             if family.fits(checkpoint.config):
                 return family(checkpoint, load_options)
     if is_image_text(checkpoint):

@@ -7,11 +7,9 @@ from torch import Tensor
 from torch.nn.functional import embedding
 
 from genfair.models.architecture_adapter import ArchitectureAdapter
-from genfair.models.kernels import attend, to_autocast_dtype
+from genfair.models.kernels import aligned, attend, to_autocast_dtype
 from genfair.models.packing import Buckets, PrefixTrees, Rows
-
-# Finished sources leave the batch once at most this share of the sources is still being decoded.
-_COMPACT_AT = 0.75
+from genfair.models.tree_cache import TreeCache
 
 
 class Attention:
@@ -56,52 +54,44 @@ def teacher_force(encoded: EncoderOutput, trees: PrefixTrees) -> Tensor:
 
 
 class IncrementalDecoder:
-    """A `Decoder` with a cache of keys and values. Finished sequences leave the batch with their sources."""
+    """A `Decoder` for an encoder-decoder. A source's sequences share its keys and values."""
 
     def __init__(self, encoded: EncoderOutput, start_token: int) -> None:
         adapter, rows = encoded.adapter, encoded.rows
         self.prompts = rows.lengths.new_full((rows.count, 1), start_token)
-        self._adapter, self._mask = adapter, _additive_mask(rows.filled[:, None])
+        self._adapter, self._source_mask = adapter, _additive_mask(rows.filled[:, None])
         self._sources = [
             torch.stack([_split_heads(adapter, rows.pad(flat)) for flat in layer]) for layer in encoded.layers
         ]
-        self._past: dict[int, Tensor] = {}
-        self._position = 0
-        self._assign(torch.arange(rows.count, device=rows.lengths.device))
+        self._cache = TreeCache([0] * rows.count, rows.lengths.device)
 
     def step(self, tokens: Tensor) -> Tensor:
-        adapter, positions = self._adapter, torch.full_like(tokens, self._position)
-        bias = adapter.position_bias(torch.arange(-self._position, 1, device=tokens.device), decoder=True)
-        mask = None if bias is None else to_autocast_dtype(bias.T[None, :, None].contiguous())
+        adapter, cache = self._adapter, self._cache
+        positions, visible = cache.advance()
+        # All sources are at the same position, so one row of biases serves them all.
+        bias = adapter.position_bias(cache.key_positions[0] - positions[0], decoder=True)
+        mask = _additive_mask(visible, 0.0 if bias is None else bias.T[:, None])
 
         def attend_to_past(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-            past = torch.stack([_split_heads(adapter, flat[:, None]) for flat in (keys, values)], 1)
-            self._past[layer] = past = torch.cat([self._past[layer], past], 3) if self._position else past
-            queries = _split_heads(adapter, queries[:, None])
-            return _attend(adapter, queries, past[:, 0], past[:, 1], mask)[:, 0]
+            past = cache.store(layer, self._by_source(keys), self._by_source(values))
+            return cache.rows.unpad(_attend(adapter, self._by_source(queries), *past, mask))
 
-        logits = adapter.decode(tokens, positions, attend_to_past, self._cross_attend)
-        self._position += 1
-        return logits
+        def attend_to_source(layer: int, queries: Tensor) -> Tensor:
+            keys, values = self._sources[layer]
+            return cache.rows.unpad(
+                _attend(adapter, self._by_source(queries), keys, values, self._source_mask)
+            )
+
+        return adapter.decode(tokens, positions, attend_to_past, attend_to_source)
 
     def keep(self, sequences: Tensor) -> None:
-        for layer, held in self._past.items():
-            self._past[layer] = held.index_select(0, sequences)
-        self._assign(self._owners[sequences])
+        if (staying := self._cache.keep(sequences)) is not None:
+            self._source_mask = self._source_mask[staying]
+            for layer, held in enumerate(self._sources):
+                self._sources[layer] = held.index_select(1, staying)
 
-    def _cross_attend(self, layer: int, queries: Tensor) -> Tensor:
-        (keys, values), padded = self._sources[layer], _split_heads(self._adapter, self._readers.pad(queries))
-        return self._readers.unpad(_attend(self._adapter, padded, keys, values, self._mask))
-
-    def _assign(self, owners: Tensor) -> None:
-        sources, renumbered, counts = owners.unique_consecutive(return_inverse=True, return_counts=True)
-        # Copying the keys costs more than reading them, so finished sources leave a few at a time.
-        if len(sources) <= _COMPACT_AT * len(self._mask):
-            self._mask, self._owners = self._mask[sources], renumbered
-            self._sources = [held.index_select(1, sources) for held in self._sources]
-        else:
-            self._owners, counts = owners, owners.bincount(minlength=len(self._mask))
-        self._readers = Rows(counts.tolist(), owners.device)
+    def _by_source(self, flat: Tensor) -> Tensor:
+        return _split_heads(self._adapter, self._cache.rows.pad(flat))
 
 
 def _split_heads(adapter: ArchitectureAdapter, grid: Tensor) -> Tensor:
@@ -118,7 +108,7 @@ def _attend(
 
 def _additive_mask(visible: Tensor, bias: Tensor | float = 0.0) -> Tensor:
     """[rows, queries, keys] to what attention adds to its scores."""
-    return to_autocast_dtype(torch.where(visible[:, None], bias, -torch.inf)).contiguous()
+    return aligned(to_autocast_dtype(torch.where(visible[:, None], bias, -torch.inf)))
 
 
 def _masks(

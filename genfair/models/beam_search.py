@@ -7,6 +7,7 @@ import transformers
 
 from genfair.models.kernels import top
 from genfair.models.lockstep import Decoder, take_step, wait_for_other_ranks
+from genfair.models.packing import flat_tokens
 
 # A GenerationConfig that sets anything else asks for more than this search does.
 _SUPPORTED = {
@@ -48,20 +49,19 @@ def beam_search(decoder: Decoder, config: Any, refill: bool = True) -> list[list
         parents, tokens = first_rows[:, None] + places // logits.shape[1], places % logits.shape[1]
         grown = torch.cat([sequences[parents], tokens[..., None]], -1)
         ended = torch.isin(tokens, end_tokens) | (length == config.max_new_tokens)
-
-        rows, ranks = (ended & best.isfinite())[:, :beams].nonzero(as_tuple=True)
-        totals, outputs = best[rows, ranks], grown[rows, ranks, prompt_length:]
-        for row, score, sequence in zip(rows.tolist(), totals.tolist(), outputs.tolist(), strict=True):
-            active[row].add(score, sequence)
-
         scores, ranks = best.masked_fill(ended, -torch.inf).topk(min(beams, best.shape[1]))
-        leading = scores[:, 0].tolist()
-        going = [row for row, score in enumerate(leading) if active[row].can_improve(score, length)]
+
+        # Only the first of these copies has to wait for the device.
+        found = best.where(ended, -torch.inf)[:, :beams], grown[:, :beams, prompt_length:], scores[:, 0]
+        totals, outputs, leading = (each.cpu() for each in found)
+        for row, rank in totals.isfinite().nonzero().tolist():
+            active[row].add(totals[row, rank].item(), outputs[row, rank].tolist())
+        going = [row for row, score in enumerate(leading.tolist()) if active[row].can_improve(score, length)]
         if not going:
             break
-        kept = torch.tensor(going, device=device)[:, None], ranks[going]
-        active = [active[row] for row in going]
-        sequences, scores = grown[kept].flatten(0, 1), scores[going].flatten()
+        rows, active = flat_tokens([going], device), [active[row] for row in going]
+        kept = rows[:, None], ranks[rows]
+        sequences, scores = grown[kept].flatten(0, 1), scores[rows].flatten()
         decoder.keep(parents[kept].flatten())
     wait_for_other_ranks(decoder, sequences[:, -1])
     return [hypotheses.best for hypotheses in finished]

@@ -14,6 +14,7 @@ from transformers.utils import logging as transformers_logging
 from transformers.utils.hub import cached_file
 
 from genfair.config.model import ModelSettings
+from genfair.devices import is_out_of_memory
 from genfair.errors import InputError
 from genfair.files import file_hash, read_json
 
@@ -51,6 +52,11 @@ class Repository:
             return loader.from_pretrained(
                 self.name, revision=self.revision, trust_remote_code=False, **options
             )
+
+    def load_weights(self, model_class: Any, **options: Any) -> Any:
+        """The model, and transformers' report on its loading."""
+        # On a GPU, transformers would otherwise fetch kernels from the hub, and run them.
+        return self.load(model_class, use_kernels=False, output_loading_info=True, **options)
 
     def weight_files(self, adapter: bool = False) -> list[Path]:
         for name in _ADAPTER_WEIGHTS if adapter else _MODEL_WEIGHTS:
@@ -94,8 +100,11 @@ class Repository:
                 "it needs remote code, which GenFair never runs. Run it yourself, and give its outputs to "
                 "`genfair audit`."
             )
-        if "out of memory" in cause or "can't allocate memory" in cause:
-            return f"{cause}. Use the precision bf16, load it in 4 bits, or launch under ZeRO-3."
+        if is_out_of_memory(error):
+            return (
+                f"{cause}. Use the precision bf16, load it in 4 bits, or launch under ZeRO-3. To evaluate "
+                "it on several GPUs, run without a launcher."
+            )
         if "lora_dropout" in cause:
             return f"{cause}. Set model.lora.dropout to 0."
         if Path(self.name).exists():

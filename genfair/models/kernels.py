@@ -43,6 +43,13 @@ def attend(
     return dropout((scores if mask is None else scores.add_(mask)).softmax(-1), rate, True) @ values
 
 
+def aligned(mask: Tensor) -> Tensor:
+    """A mask whose rows start at multiples of 8. A GPU's attention would copy any other, in every layer."""
+    if mask.is_cpu or (width := mask.shape[-1]) % 8 == 0:
+        return mask.contiguous()
+    return functional.pad(mask, (0, -width % 8)).contiguous()[..., :width]
+
+
 def top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Each row's `count` highest scores and their columns. They lie in the blocks of highest maximum."""
     width = scores.shape[1]

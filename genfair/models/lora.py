@@ -1,10 +1,12 @@
 """LoRA adapters, through peft: new or saved."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import peft
+from peft.tuners.lora import LoraLayer
 from torch import Tensor
 
 from genfair.config.model import LoraSettings
@@ -56,6 +58,16 @@ class LoraAdapter:
         if isinstance(config["target_modules"], list):
             config["target_modules"].sort()  # peft writes a set, in another order each time.
         write_json(folder / ADAPTER_CONFIG, config)
+
+    def can_merge(self) -> bool:
+        """Whether the merged weights would compute what the adapter does, and every rank holds them whole."""
+        layers = [module for module in self._wrapper.modules() if isinstance(module, LoraLayer)]
+        weights = [layer.get_base_layer().weight for layer in layers]
+        # peft would add into a tied tensor, and so change the layer that shares it too.
+        holders = Counter(weight for _, weight in self._wrapper.named_parameters(remove_duplicate=False))
+        config = self._wrapper.active_peft_config
+        is_conditional = config.alora_invocation_tokens or config.lora_bias
+        return not is_conditional and all(holders[w] == 1 and not hasattr(w, "ds_id") for w in weights)
 
     def merge(self) -> None:
         self._wrapper.merge_and_unload(safe_merge=True)

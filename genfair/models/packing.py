@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import accumulate, groupby
 
 import torch
@@ -35,18 +36,21 @@ class Rows:
         filled = torch.arange(self.width) < sizes[:, None]
         self.lengths, self.filled = to_device(sizes, device), to_device(filled, device)
         self.slots = to_device(filled.flatten().nonzero().squeeze(1), device)
+        self._is_full = min(lengths) == self.width
 
-    @property
+    @cached_property
     def columns(self) -> Tensor:
         return self.slots % self.width
 
     def pad(self, flat: Tensor) -> Tensor:
-        """[tokens, ...] to [count, width, ...], with zeros as padding."""
+        """[tokens, ...] to [count, width, ...], with zeros as padding. Without padding it is a view."""
+        if self._is_full:
+            return flat.reshape(self.count, self.width, *flat.shape[1:])
         grid = flat.new_zeros(self.count * self.width, *flat.shape[1:])
         return grid.index_copy_(0, self.slots, flat).view(self.count, self.width, *flat.shape[1:])
 
     def unpad(self, grid: Tensor) -> Tensor:
-        return grid.flatten(0, 1).index_select(0, self.slots)
+        return grid.flatten(0, 1) if self._is_full else grid.flatten(0, 1).index_select(0, self.slots)
 
 
 class Buckets:
@@ -55,11 +59,15 @@ class Buckets:
     def __init__(self, rows: Rows, members: Sequence[Sequence[int]]) -> None:
         self.members, self.widths = members, [max(rows.sizes[row] for row in bucket) for bucket in members]
         self._cells = [len(bucket) * width for bucket, width in zip(members, self.widths, strict=True)]
+        self._rows = rows
+
+    @cached_property
+    def _slots(self) -> Tensor:
+        rows, starts = self._rows, accumulate(self._cells, initial=0)
         firsts = torch.zeros(rows.count, dtype=torch.long)
-        starts = accumulate(self._cells, initial=0)
-        for bucket, width, start in zip(members, self.widths, starts, strict=False):
+        for bucket, width, start in zip(self.members, self.widths, starts, strict=False):
             firsts[bucket] = start + width * torch.arange(len(bucket))
-        self._slots = to_device(firsts, rows.slots.device)[rows.slots // rows.width] + rows.columns
+        return to_device(firsts, rows.slots.device)[rows.slots // rows.width] + rows.columns
 
     @classmethod
     def of(cls, rows: Rows) -> "Buckets":
@@ -72,11 +80,15 @@ class Buckets:
 
     def pad(self, flat: Tensor) -> list[Tensor]:
         """[tokens, ...] to [rows, width, ...] for each bucket, with zeros as padding."""
+        if len(self.members) == 1:
+            return [self._rows.pad(flat)]
         cells = flat.new_zeros(sum(self._cells), *flat.shape[1:]).index_copy_(0, self._slots, flat)
         grids = zip(cells.split(self._cells), self.widths, strict=True)
         return [grid.unflatten(0, (-1, width)) for grid, width in grids]
 
     def unpad(self, grids: Sequence[Tensor]) -> Tensor:
+        if len(grids) == 1:
+            return self._rows.unpad(grids[0])
         return torch.cat([grid.flatten(0, 1) for grid in grids]).index_select(0, self._slots)
 
     def crop(self, mask: Tensor) -> list[Tensor]:

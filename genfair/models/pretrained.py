@@ -18,7 +18,7 @@ from genfair.files import atomic, content_hash
 from genfair.models.generation import OVERRIDDEN, generation_config, read_generation, tidy_generation
 from genfair.models.hub import ADAPTER_CONFIG, Checkpoint
 from genfair.models.lockstep import is_in_lockstep
-from genfair.models.protocol import Encoded, LoadOptions, Predictor, TextGenerator
+from genfair.models.protocol import ALL_GPUS, Encoded, LoadOptions, Predictor, TextGenerator
 from genfair.models.sampling import Sampler
 
 # Tokenizers state a huge number where they know no limit.
@@ -71,6 +71,21 @@ class Pretrained(Predictor):
 
     def own_generation(self) -> GenerationSettings:
         return read_generation(self.network.generation_config, self._continues_prompt)
+
+    def kv_cache_size(self, source: Encoded, sequences: int, steps: int) -> int:
+        copies_of_source = 1 if self.form == "packed" else sequences
+        tokens = copies_of_source * source.size + sequences * steps
+        config = self.network.config.get_text_config(decoder=True)
+        heads = getattr(config, "num_attention_heads", 1)
+        head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
+        key_heads = getattr(config, "num_key_value_heads", None) or heads
+        return int(2 * config.num_hidden_layers * key_heads * head_size * tokens)
+
+    def merge_for_decoding(self) -> None:
+        # Quantised weights would have to be rounded again, which loses most of an adapter.
+        if self._lora and not self.weight_bits and self._lora.can_merge():
+            self._lora.merge()
+            self._lora = None
 
     def fingerprint(self) -> str:
         checkpoint = self._checkpoint
@@ -149,15 +164,6 @@ class PretrainedGenerator(Pretrained, TextGenerator):
         with atomic(folder / _GENERATION) as scratch:
             self._generation_config(settings).to_json_file(scratch)
 
-    def kv_cache_size(self, source: Encoded, sequences: int, steps: int) -> int:
-        copies_of_source = 1 if self.form == "packed" else sequences
-        tokens = copies_of_source * source.size + sequences * steps
-        config = self.network.config.get_text_config(decoder=True)
-        heads = getattr(config, "num_attention_heads", 1)
-        head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
-        key_heads = getattr(config, "num_key_value_heads", None) or heads
-        return int(2 * config.num_hidden_layers * key_heads * head_size * tokens)
-
 
 def _load_tokenizer(checkpoint: Checkpoint) -> Any:
     tokenizer = checkpoint.owner_of("tokenizer_config.json").load(AutoTokenizer)
@@ -184,9 +190,9 @@ def _load_network(auto_class: Any, checkpoint: Checkpoint, load_options: LoadOpt
         with torch.device("meta"):
             return auto_class.from_config(checkpoint.config, dtype=dtype)
     if not load_options.sharding:
-        options["device_map"] = {"": load_options.device}
+        options["device_map"] = "balanced" if load_options.device == ALL_GPUS else {"": load_options.device}
     with load_options.sharding(dtype) if load_options.sharding else nullcontext():
-        network, report = checkpoint.base.load(auto_class, output_loading_info=True, **options)
+        network, report = checkpoint.base.load_weights(auto_class, **options)
     # transformers fills in missing weights at random. No decoder reads an encoder's pooler.
     if missing := sorted(name for name in report["missing_keys"] if ".pooler." not in name):
         raise InputError(

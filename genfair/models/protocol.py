@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import torch
+from PIL.Image import Image
 from torch import Tensor, nn
 
 from genfair.config.recipe import GenerationSettings, Precision
@@ -16,6 +17,9 @@ from genfair.data.tables import Table
 from genfair.models.log_probs import token_log_probs
 from genfair.models.packing import Rows, Tokens, flat_tokens
 from genfair.models.sampling import Sampler
+
+ALL_GPUS = "all_gpus"
+"""As a device: the layers are spread over the machine's GPUs. Such a model only predicts."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class LoadOptions:
     """For weights that start at random."""
     sharding: Callable[[torch.dtype], AbstractContextManager[None]] | None = None
     """Given by a backend that splits the weights. Within its context, a rank loads only its own part."""
+    image_store: Path | None = None
+    """A folder in which the model may keep small copies of the images, and their features."""
 
     @property
     def needs_weights(self) -> bool:
@@ -88,6 +94,8 @@ class Predictor(nn.Module, ABC):
     max_target_tokens: int
     prompt: str | None = None
     """What the model reads, with any default filled in."""
+    form = "plain"
+    """How it shares work among a source's targets, for the run's record."""
     reads_images = False
     weight_bits: int | None = None
     """The bits of each frozen weight in its layers, if they are quantised."""
@@ -114,15 +122,26 @@ class Predictor(nn.Module, ABC):
         """Raise InputError if this model cannot decode with these settings."""
 
     @abstractmethod
+    def kv_cache_size(self, source: Encoded, sequences: int, steps: int) -> int:
+        """The elements in a source's cache of keys and values, once its `sequences` have taken `steps`."""
+
+    def image_values(self, keeps_layers: bool) -> int:
+        """The elements that a pass holds for a source's images, where the source's `size` leaves them out."""
+        return 0
+
+    def keep_image(self, digest: str, image: Image) -> None:
+        """Called with each image as it is checked, so that the model need not decode its file again."""
+
+    def merge_for_decoding(self) -> None:
+        """Add any adapter into the weights, if that is safe. The model cannot be trained or saved after."""
+
+    @abstractmethod
     def fingerprint(self) -> str:
         """A hash of the weights, architecture and vocabulary as they were loaded, whatever their path."""
 
 
 class TextGenerator(Predictor):
     """A trainable model. Gradients flow through `forward` alone, so that DDP and ZeRO see all of them."""
-
-    form: str
-    """How `forward` shares work among a source's targets, for the run's record."""
 
     @abstractmethod
     def encode_targets(self, texts: Sequence[str]) -> list[Encoded]:
@@ -157,10 +176,6 @@ class TextGenerator(Predictor):
     @abstractmethod
     def enable_gradient_checkpointing(self) -> None:
         """Keep only each layer's inputs, and run the layer again in the backward pass."""
-
-    @abstractmethod
-    def kv_cache_size(self, source: Encoded, sequences: int, steps: int) -> int:
-        """The elements in a source's cache of keys and values, once its `sequences` have taken `steps`."""
 
     @abstractmethod
     def save(self, folder: Path) -> None:

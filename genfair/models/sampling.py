@@ -11,6 +11,10 @@ from transformers import LogitsProcessorList
 
 from genfair.models.kernels import top
 from genfair.models.lockstep import Decoder, take_step, wait_for_other_ranks
+from genfair.models.packing import to_device
+from genfair.models.tree_cache import COMPACT_AT
+
+_STEPS_BETWEEN_WAITS = 4
 
 
 class Sampler:
@@ -34,38 +38,52 @@ class Sampler:
 
     def pick(self, logits: Tensor, step: int, rows: Tensor, sequence_of: Tensor) -> Tensor:
         """The next token of each of `rows`, from the logits of its sequence."""
-        self._draws = self._draws.to(logits.device)
+        self._draws = to_device(self._draws, logits.device)
         best, tokens = (found[sequence_of] for found in top(logits, self._top_k))
         cumulative = (best.float() / self._temperature).softmax(-1).cumsum(-1)
         draws = self._draws[step, rows, None] * cumulative[:, -1:]
         return tokens.gather(1, (cumulative < draws).sum(-1, keepdim=True)).squeeze(1)
 
     def draw(self, decoder: Decoder, end: Any, forced_first: int | None = None) -> list[list[int]]:
-        """Each row's tokens, padded with an end token.
-
-        Finished rows leave the batch, and rows that have drawn the same so far share one sequence.
-        """
-        starts = decoder.prompts[:, -1]
-        end_tokens = torch.tensor(end, device=starts.device).view(-1)
-        rows = torch.arange(len(starts) * self.count, device=starts.device)
-        drawn = end_tokens[0].repeat(len(rows), self.steps)
-        sequence_of, tokens = rows // self.count, starts
+        """Each row's tokens, padded with an end token."""
+        tokens = decoder.prompts[:, -1]
+        end_tokens = to_device(torch.tensor(end).view(-1), tokens.device)
+        rows = torch.arange(len(tokens) * self.count, device=tokens.device)
+        drawn, ended = end_tokens[0].repeat(len(rows), self.steps), torch.zeros_like(rows, dtype=torch.bool)
+        sequence_of = rows // self.count
         # The last step is the end token's.
         for step in range(self.steps - 1):
             logits = take_step(decoder, tokens)
-            picked = self.pick(logits, step, rows, sequence_of)
+            drawn[rows, step] = picked = self.pick(logits, step, rows, sequence_of)
             if step == 0 and forced_first is not None:
-                picked.fill_(forced_first)
-            drawn[rows, step] = picked
-            going = torch.isin(picked, end_tokens, invert=True).nonzero().squeeze(1)
-            if len(going) == 0 or step == self.steps - 2:
+                drawn[:, 0] = picked.fill_(forced_first)
+            ended |= torch.isin(picked, end_tokens)
+            going = self._rows_to_keep(ended, step)
+            if step == self.steps - 2 or (going is not None and len(going) == 0):
                 break
-            vocabulary, rows = logits.shape[1], rows[going]
-            grown, sequence_of = (sequence_of * vocabulary + picked)[going].unique(return_inverse=True)
-            decoder.keep(grown // vocabulary)
-            tokens = grown % vocabulary
+            tokens = picked
+            if going is not None:
+                rows, ended, parents, tokens = rows[going], ended[going], sequence_of[going], picked[going]
+                parents, tokens, sequence_of = _sequences(parents, tokens, logits.shape[1])
+                decoder.keep(parents)
         wait_for_other_ranks(decoder, tokens)
-        return drawn.tolist()
+        is_end = torch.isin(drawn, end_tokens)
+        return drawn.where(is_end.cumsum(1) == is_end.long(), end_tokens[0]).tolist()
+
+    def _rows_to_keep(self, ended: Tensor, step: int) -> Tensor | None:
+        """None if the sequences stay as they are.
+
+        A CPU pays for each row, so finished ones leave at once. A GPU pays for launches and waits, so its
+        rows keep their shape, and only whole sources leave, several at a time.
+        """
+        if ended.is_cpu:
+            return (~ended).nonzero().squeeze(1)
+        if step % _STEPS_BETWEEN_WAITS:
+            return None
+        is_going = ~ended.view(-1, self.count).all(1).cpu()
+        if is_going.float().mean() <= COMPACT_AT:
+            return to_device(is_going.repeat_interleave(self.count).nonzero().squeeze(1), ended.device)
+        return torch.arange(len(ended), device=ended.device) if step == 0 else None
 
     def as_logits_processor(self) -> Any:
         """Makes greedy decoding in transformers' `generate` draw these samples, one a row."""
@@ -80,3 +98,11 @@ class Sampler:
 
     def by_source(self, texts: list[str]) -> list[list[str]]:
         return [texts[first : first + self.count] for first in range(0, len(texts), self.count)]
+
+
+def _sequences(parents: Tensor, tokens: Tensor, vocabulary: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Each new sequence's parent and token, and each row's sequence. On a CPU, equal rows share one."""
+    if not tokens.is_cpu:
+        return parents, tokens, torch.arange(len(tokens), device=tokens.device)
+    grown, sequence_of = (parents * vocabulary + tokens).unique(return_inverse=True)
+    return grown // vocabulary, grown % vocabulary, sequence_of

@@ -18,7 +18,6 @@ from genfair.data.columns import checked_texts, refuse_footer
 from genfair.data.images import IMAGE_HASHES, check_images, image_paths, images_of
 from genfair.data.tables import Source, Table, read_table, table_hash
 from genfair.distributed.faults import Signals
-from genfair.distributed.ranks import Ranks
 from genfair.errors import InputError
 from genfair.files import content_hash
 from genfair.inference.decoding import Decoding
@@ -70,7 +69,7 @@ class ModelUnderTest:
             if "images" in self._reads:
                 self._hash_images(examples)
         self._warnings = [*(variants.warnings(priorities) if variants else ()), *from_reading]
-        self.ranks = Ranks(target.settings.precision)
+        self.ranks = target.start()
         self._scorer = checked_scorer(priorities, examples, target.audit)
 
     def predict(self, out: Path | None, signals: Signals) -> PairedOutputs:
@@ -86,6 +85,7 @@ class ModelUnderTest:
         sources, generation = dict(zip(keys, encoded, strict=True)), settings.generation
         model_hash = ranks.on_main(model.fingerprint)
         saved = out and out / "outputs" / _cache_key(settings, model_hash)
+        model.merge_for_decoding()
         decoding = Decoding(model, generation, ranks, signals)
         texts = decoding.run("predict", lambda _, batch: model.generate(batch, generation), sources, saved)
         written = dict(zip(sources, texts, strict=True))

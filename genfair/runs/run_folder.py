@@ -1,6 +1,5 @@
 """The folder of a run or an evaluation: who may write it, and which of its stages are finished."""
 
-import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -11,29 +10,25 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from genfair.config.loading import flatten
-from genfair.data.images import check_images
+from genfair.data.images import KeepImage, check_images
 from genfair.data.tables import Table
 from genfair.distributed.ranks import Ranks
 from genfair.errors import InputError, SharedError
-from genfair.files import atomic, content_hash, file_hash, files_under, read_json, remove, write_json
+from genfair.files import content_hash, read_json, remove, write_json
 from genfair.progress import log
+from genfair.runs.artifacts import Stage, artifact_hash, is_intact
+from genfair.runs.cache import StageCache
 from genfair.runs.ownership import require_ours, require_writable
 from genfair.runs.provenance import training_software
 from genfair.runs.result import VIEWS
 
-Stage = dict[str, Any]
-"""A finished stage's record: its `key`, its artifact's `hash`, how it ran, and what its work returned."""
-
 WARM_MODEL, CANDIDATES, MODEL, PREDICTIONS = "warm_model", "candidates.jsonl", "model", "predictions.jsonl"
-# This file is in a trained model's folder, and so goes wherever the model is copied.
-MODEL_RECIPE = "genfair.json"
-# Written after a model's stage, since runs that differ only in these share its weights.
-_MODEL_LABELS = (MODEL_RECIPE, "generation_config.json", "generation.json")
-# Which images have been checked, and their hashes.
-_CHECKED_IMAGES = "images.json"
+# The hashes of the images that have been checked, and their small copies.
+_CHECKED_IMAGES, _IMAGE_STORE = "images.json", ".small-images"
 _OUR_FOLDERS = ("stages", "checkpoints", WARM_MODEL, MODEL)
 # Nothing is made from these stages, and either may come first.
 _LAST_STAGES = ("predict", "predict_validation")
+_STAGES = ("warmup", "candidates", "train", *_LAST_STAGES)
 # A folder that has any of these, but not the record that we expect, is someone else's.
 _OUR_NAMES = (
     *("run.json", "evaluation.json", "recipe.yaml", "metrics.jsonl", CANDIDATES, PREDICTIONS),
@@ -43,25 +38,40 @@ _COMMANDS = {"run.json": "train", "evaluation.json": "evaluate"}
 
 
 class RunFolder:
-    def __init__(self, path: Path, ranks: Ranks, cache: Path | None = None, *, link: bool = False) -> None:
-        """With `link`, this folder and the cache share one copy of a model's weights on disk."""
-        self.path, self._ranks, self._cache, self._link = path, ranks, cache, link
+    def __init__(self, path: Path, ranks: Ranks, cache: StageCache | None = None) -> None:
+        self.path, self._ranks, self._cache = path, ranks, cache
+        self.image_store = path / _IMAGE_STORE
+        """Where the model keeps small copies of the images, until the run has finished."""
+        self._is_claimed = False
         self._reached: set[str] = set()
         self._checked: dict[str, str] = {}
 
-    def check_images(self, table: Table) -> Table:
+    def check_images(self, table: Table, keep: KeepImage) -> Table:
         """The table with its images' hashes. An image that this folder has seen is not read again."""
         if not self._checked:
             with suppress(OSError, ValueError, TypeError):
                 self._checked = dict(read_json(self.path / _CHECKED_IMAGES))
 
         def check_share() -> dict[str, str]:
-            check_images(table.take(range(len(table))[self._ranks.index :: self._ranks.count]), self._checked)
+            share = table.take(range(len(table))[self._ranks.index :: self._ranks.count])
+            check_images(share, self._checked, keep)
             return self._checked
 
         for checked in self._ranks.on_each(check_share):
             self._checked |= checked
         return check_images(table, self._checked)
+
+    @contextmanager
+    def checking_inputs(self) -> Iterator[None]:
+        """Around all work on the folder. Images are stored as they are checked, and a refusal leaves none."""
+        is_new = {path: not path.exists() for path in (self.image_store, self.path)}
+        try:
+            yield
+        finally:
+            if self._ranks.is_main and is_new[self.image_store] and not self._is_claimed:
+                shutil.rmtree(self.image_store, ignore_errors=True)
+                if is_new[self.path] and _is_empty_folder(self.path):
+                    self.path.rmdir()
 
     @contextmanager
     def claimed(
@@ -86,9 +96,11 @@ class RunFolder:
                 return read_json(self.path / name)
 
             stored = self._ranks.on_main(claim)
+            self._is_claimed = True
             if not all(self._ranks.gather([(self.path / name).is_file()])):
                 raise SharedError(f"Not every rank sees {self.path}. Choose an --out that all nodes share.")
             yield stored
+            self._ranks.on_main(lambda: remove(self.image_store))
 
     def stage(self, name: str, inputs: Any, artifact: str, work: Callable[[Path], dict[str, Any]]) -> Stage:
         """Make `artifact`, unless this folder or the cache has it. Call it for each stage in turn.
@@ -99,21 +111,12 @@ class RunFolder:
         key = content_hash([name, inputs])
         self._reached.add(name)
         with ExitStack() as held:
-            self._ranks.on_main(lambda: self._wait_for_turn(name, key, held))
+            if cache := self._cache:
+                self._ranks.on_main(lambda: held.enter_context(cache.turn(name, key)))
             return self._stage(name, key, artifact, work)
 
     def unfinished(self, name: str) -> Path:
         return self.path / "checkpoints" / name
-
-    def _wait_for_turn(self, name: str, key: str, held: ExitStack) -> None:
-        """If several jobs need one stage, the first makes it, and the rest take it from the cache."""
-        if (entry := self._entry(name, key)) and not self._record(name).is_file():
-            lock = FileLock(entry.with_name(f".{entry.name}.lock"))
-            try:
-                held.enter_context(lock.acquire(timeout=0))
-            except Timeout:
-                log.info("%s: waiting for another job that is making it", name)
-                held.enter_context(lock)
 
     def _stage(self, name: str, key: str, artifact: str, work: Callable[[Path], dict[str, Any]]) -> Stage:
         unfinished = self.unfinished(name)
@@ -121,9 +124,11 @@ class RunFolder:
             started = time.perf_counter()
             made = {"format": 1, "key": key, **work(unfinished), **self._environment()}
             made["seconds"], path = time.perf_counter() - started, self.path / artifact
-            self._ranks.on_main(lambda: write_json(self._record(name), made | {"hash": _hash(path)}))
+            self._ranks.on_main(
+                lambda: write_json(self._record(name), made | {"hash": artifact_hash(path, made)})
+            )
             log.info("%s: done in %.0f s", name, made["seconds"])
-        return self._ranks.on_main(lambda: self._close(name, artifact, unfinished))
+        return self._ranks.on_main(lambda: self._close(name, key, artifact))
 
     def _environment(self) -> dict[str, Any]:
         return {"versions": training_software(), **self._ranks.describe()}
@@ -134,7 +139,7 @@ class RunFolder:
     def _reuse(self, name: str, key: str, artifact: str) -> bool:
         record = self._record(name)
         if record.is_file():
-            if not _is_intact(record, self.path / artifact):
+            if not is_intact(record, self.path / artifact):
                 raise InputError(
                     f"{self.path / artifact} is no longer what {record} describes. Restore it, choose "
                     "another --out, or delete that record to make it and all that follows it again."
@@ -142,40 +147,31 @@ class RunFolder:
             log.info("%s: already done", name)
             return True
         # Whatever was made from an earlier version of this artifact is out of date.
-        for later in [*self.path.glob("stages/*.json"), *self.path.glob("checkpoints/*")]:
-            if later.stem not in self._reached and name not in _LAST_STAGES:
-                remove(later)
-        entry = self._entry(name, key)
-        if entry is None or not _is_intact(entry / "stage.json", entry / artifact):
-            return False
-        with atomic(self.path / artifact) as scratch:
-            _copy(entry / artifact, scratch, self._link)
-        write_json(record, read_json(entry / "stage.json"))
-        log.info("%s: taken from the cache", name)
-        return True
+        if name not in _LAST_STAGES:
+            for later in set(_STAGES) - self._reached:
+                remove(self._record(later))
+                remove(self.unfinished(later))
+        if stage := self._cache and self._cache.take(name, key, self.path / artifact):
+            write_json(record, stage)
+            log.info("%s: taken from the cache", name)
+        return bool(stage)
 
-    def _close(self, name: str, artifact: str, unfinished: Path) -> Stage:
+    def _close(self, name: str, key: str, artifact: str) -> Stage:
         """Drop what the stage needed to resume, and offer its artifact to the cache."""
-        remove(unfinished)
-        if unfinished.parent.is_dir() and not any(unfinished.parent.iterdir()):
-            unfinished.parent.rmdir()
+        remove(self.unfinished(name))
+        with suppress(OSError):  # It may be gone, hold other files, or be a link.
+            self.unfinished(name).parent.rmdir()
         stage: Stage = read_json(self._record(name))
-        if entry := self._entry(name, stage["key"]):
-            # Runs side by side may finish one stage. The first keeps the entry, since others may be reading.
-            with FileLock(entry.parent / ".cache.lock"):
-                if not _is_intact(entry / "stage.json", entry / artifact):
-                    with atomic(entry) as scratch:
-                        write_json(scratch / "stage.json", stage)
-                        _copy(self.path / artifact, scratch / artifact, self._link)
+        # A stage that an earlier release finished may have another key, whose turn this job does not hold.
+        if self._cache and stage["key"] == key:
+            self._cache.offer(name, stage, self.path / artifact)
         return stage
 
-    def _entry(self, name: str, key: str) -> Path | None:
-        return self._cache / f"{name}-{key[:32]}" if self._cache else None
-
     def _lock(self, held: ExitStack) -> None:
-        for folder in filter(None, (self._cache, self.path)):
-            require_writable(folder)
-            folder.mkdir(parents=True, exist_ok=True)
+        if self._cache:
+            self._cache.create()
+        require_writable(self.path)
+        self.path.mkdir(parents=True, exist_ok=True)
         try:
             held.enter_context(FileLock(self.path / ".lock", timeout=0))
         except Timeout:
@@ -185,7 +181,7 @@ class RunFolder:
         self, name: str, record: dict[str, Any], identity: Callable[[dict[str, Any]], dict[str, Any]]
     ) -> None:
         if not (self.path / name).is_file():
-            require_ours(self.path, _COMMANDS[name], _OUR_NAMES, lambda path: False)
+            require_ours(self.path, _COMMANDS[name], _OUR_NAMES, _is_empty_folder)
             return
         try:
             before = flatten(identity(read_json(self.path / name)))
@@ -208,29 +204,6 @@ class RunFolder:
             )
 
 
-def _hash(artifact: Path) -> str:
-    files = [path for path in files_under(artifact) if path.name not in _MODEL_LABELS]
-    # Dot files are a file browser's or an editor's.
-    return content_hash([file_hash(path) for path in files if not path.name.startswith(".")])
-
-
-def _is_intact(record: Path, artifact: Path) -> bool:
-    try:
-        return bool(read_json(record)["hash"] == _hash(artifact))
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return False
-
-
-def _copy(source: Path, target: Path, link: bool) -> None:
-    if source.is_dir():
-        shutil.copytree(source, target, copy_function=_link_weights if link else shutil.copy2)
-    else:
-        shutil.copyfile(source, target)
-
-
-def _link_weights(source: str, target: str) -> None:
-    if source.endswith(".safetensors"):
-        with suppress(OSError):  # As across two disks.
-            os.link(source, target)
-            return
-    shutil.copy2(source, target)
+def _is_empty_folder(path: Path) -> bool:
+    """Such as a link that sends the model or the checkpoints to another disk."""
+    return path.is_dir() and not any(path.iterdir())

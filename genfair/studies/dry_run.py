@@ -26,7 +26,7 @@ from genfair.report.wording import duration, plural
 from genfair.runs.run_folder import MODEL
 from genfair.studies.folder import StudyFolder
 from genfair.studies.plan import Job, StudyPlan
-from genfair.studies.running import free_memory
+from genfair.studies.running import reset_memory
 from genfair.studies.shards import read_shard, share_of
 
 # The first step is slow, and the median of three passes over it.
@@ -131,7 +131,7 @@ def _estimate(folder: StudyFolder, jobs: Sequence[Job]) -> pd.DataFrame:
             log.info("Timing %d steps of %s", PILOT_STEPS, arm.name)
             # Every arm is timed on one fold and seed, so that they share a warm-up here too.
             paces[arm] = Pace.measure(plan.trials(replace(jobs[0], arm=arm))[0], Path(scratch))
-            free_memory()
+            reset_memory()
     counted = {
         _stage_key(path.stem, recipe)
         for job in plan.jobs
@@ -155,7 +155,8 @@ def _estimate(folder: StudyFolder, jobs: Sequence[Job]) -> pd.DataFrame:
 
 
 def _pilot(recipe: Recipe) -> dict[str, object]:
-    limits = {"train": PILOT_STEPS * recipe.training.batch_size, "validation": recipe.generation.batch_size}
+    rows, decoded = PILOT_STEPS * recipe.training.batch_size, recipe.generation.batch_size
+    limits = {"train": rows, "validation": rows if decoded == "auto" else decoded}
     overrides: dict[str, object] = {
         "data.limit": limits | {"test": 1},
         "warmup.epochs": min(recipe.warmup.epochs, 1),

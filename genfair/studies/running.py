@@ -1,6 +1,5 @@
 """One job: train its trials, choose among them on validation data, then predict and score."""
 
-import gc
 import time
 import traceback
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ import torch
 
 from genfair.config.recipe import Recipe
 from genfair.data.predictions import load_predictions
+from genfair.devices import release_memory
 from genfair.distributed.ranks import Ranks
 from genfair.errors import DivergedError, InputError, SharedError
 from genfair.files import read_json, write_text
@@ -34,11 +34,10 @@ _ARTIFACTS = {
 }
 
 
-def free_memory() -> None:
+def reset_memory() -> None:
     """Between two models, so that each has its own peak, and shards can share a GPU."""
-    gc.collect()  # A cycle of references may still hold the last one.
+    release_memory()
     if torch.cuda.is_initialized():
-        torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
 
 
@@ -107,7 +106,7 @@ class JobRunner:
         }
 
     def _predict(self, recipe: Recipe, name: str, split: str) -> Path:
-        free_memory()
+        reset_memory()
         self._ranks.on_main(lambda: _forget_lost_stages(self._folder.runs / name))
         with trained(recipe, self._folder.runs / name, self._cache, in_study=True) as run:
             return run.predict(split)

@@ -48,6 +48,7 @@ def study(
         # From one rank, since another shard may finish a job while the ranks are looking.
         names = ranks.on_main(lambda: {job.name for job in plan.jobs if folder.needs_model(job)})
         if jobs := [job for job in share_of(plan.jobs, *place) if job.name in names]:
+            ranks.announce()
             check_jobs(folder, jobs)
             if estimate and ranks.count == 1 and not folder.runs.exists():
                 announce_time(folder, jobs)

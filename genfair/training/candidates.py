@@ -47,7 +47,7 @@ def sample_candidates(
         sampler = Sampler(seeds, settings.count, steps, settings.temperature, settings.top_k)
         return decoding.model.sample(batch, sampler)
 
-    return Candidates(decoding.run("candidates", sample, sources, saved))
+    return Candidates(decoding.run("candidates", sample, sources, saved, settings.count))
 
 
 def read_candidates(settings: CandidateSettings, ids: Sequence[str]) -> Candidates:

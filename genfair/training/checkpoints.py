@@ -23,6 +23,8 @@ class Checkpoints:
 
     def __init__(self, folder: Path, engine: Engine) -> None:
         self._folder, self._engine, self._on_main = folder, engine, engine.ranks.on_main
+        self.pass_limit = folder / "pass-limit.json"
+        """Where a run that ZeRO stopped for lack of memory leaves a smaller size of pass."""
 
     @property
     def latest(self) -> Path | None:
@@ -64,7 +66,7 @@ class Checkpoints:
         kept = sorted(self._folder.glob("step-*"))[-_KEPT:]
         # A best model stays for as long as a resume could end on it.
         bests = [self.best(best_step(records[: int(path.name.removeprefix("step-"))])) for path in kept]
-        for path in set(self._folder.iterdir()) - {*kept, *bests}:
+        for path in set(self._folder.iterdir()) - {*kept, *bests, self.pass_limit}:
             remove(path)
 
     def _find_intact(self) -> tuple[Path | None, list[Record]]:

@@ -11,7 +11,7 @@ import torch
 
 from genfair.config.recipe import ObjectiveSettings, TrainingSettings
 from genfair.distributed.engine import DdpEngine, Engine
-from genfair.distributed.faults import RERUN_WITH_SETTING, Signals, Stop, explaining_out_of_memory
+from genfair.distributed.faults import Signals, Stop, explaining_out_of_memory
 from genfair.distributed.ranks import Ranks
 from genfair.distributed.zero import ZeroEngine
 from genfair.errors import DivergedError
@@ -23,6 +23,8 @@ from genfair.seeds import derive_seed, systematic_sample
 from genfair.training.checkpoints import Checkpoints, Record, best_step
 from genfair.training.objectives import GroupLabels, Objective, build_objective
 from genfair.training.optimizers import build_optimizer, schedule, set_learning_rates
+from genfair.training.passes import owner
+from genfair.training.runner import PassRunner
 from genfair.training.step import Example, Step
 from genfair.training.validation import Validate, warn_if_quality_falls
 
@@ -59,8 +61,10 @@ class Loop:
             optimizer = build_optimizer(model, plan.training)
             self._engine = backend(model, optimizer, plan.training, ranks)
             self._checkpoints = Checkpoints(plan.checkpoints, self._engine)
+            # Before a resume fills the optimizer, so that it finds as much free memory as a fresh run.
+            runner = PassRunner(self._engine, self._checkpoints.pass_limit)
             self.records = self._checkpoints.resume()
-        self._step = Step(self._engine, self._objective, plan.objective)
+        self._step = Step(runner, self._objective, plan.objective)
         self._saved_step = len(self.records)
         if self.records:
             self._objective.load_state_dict(self.records[-1])
@@ -107,15 +111,21 @@ class Loop:
             self._ranks.on_main(lambda: self._engine.load_weights(self._checkpoints.best(self.kept_step)))
 
     def _fetch(self, step: int, batch: list[Example]) -> list[Example]:
-        """Start loading the batch's images, and draw its augmentations."""
+        """Draw the batch's augmentations, and start loading the images that this rank will run."""
         seed = self._settings.seed, self._plan.stage, "augment", (step - 1) // self._steps_per_epoch
-        return [replace(item, source=item.source.fetch(derive_seed(*seed, item.id))) for item in batch]
+        ranks, has_images = self._ranks, self._engine.model.reads_images
+        return [
+            item
+            if has_images and owner(row, ranks.count) != ranks.index
+            else replace(item, source=item.source.fetch(derive_seed(*seed, item.id)))
+            for row, item in enumerate(batch)
+        ]
 
     def _take_step(self, step: int, batch: list[Example]) -> Record:
         started, settings = time.perf_counter(), self._settings
         torch.manual_seed(derive_seed(settings.seed, self._plan.stage, "dropout", step, self._ranks.index))
         lr_factor = schedule(settings, step, self._steps)
-        with explaining_out_of_memory("training", _memory_remedy(settings)):
+        with explaining_out_of_memory("training", _SHARDING_REMEDY):
             result = self._step(batch)
             if not math.isfinite(result.loss):
                 raise self._diverged("loss", step)
@@ -175,12 +185,3 @@ def batches(
             order = systematic_sample(order, [examples[index].sampling_weight for index in order], *seed)
         for first in range(0, len(order), size):
             yield [examples[index] for index in order[first : first + size]]
-
-
-def _memory_remedy(settings: TrainingSettings) -> str:
-    remedies = []
-    if settings.micro_batch_size > 1:
-        remedies.append(f"lower training.micro_batch_size from {settings.micro_batch_size}")
-    if not settings.gradient_checkpointing:
-        remedies.append("set training.gradient_checkpointing=true")
-    return f"{', or '.join(remedies).capitalize()}. {RERUN_WITH_SETTING}" if remedies else _SHARDING_REMEDY

@@ -12,11 +12,13 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from genfair.config.recipe import Recipe
+from genfair.devices import pass_room
+from genfair.inference.decoding import batch_sizer
 from genfair.models.protocol import Encoded, TargetScores, TextGenerator
 from genfair.training.loop import batches
 from genfair.training.objectives import Objective, build_objective
-from genfair.training.optimizers import OPTIMIZERS
-from genfair.training.passes import Piece, plan_passes
+from genfair.training.optimizers import OPTIMIZERS, training_state_bytes
+from genfair.training.passes import Pass, PassPlanner, Piece
 from genfair.training.step import Example
 
 # Quantised weights have a scale of 8 bits for each 64.
@@ -45,39 +47,46 @@ class MemoryEstimate:
 
 
 def estimate_memory(
-    model: TextGenerator, examples: Sequence[Example], recipe: Recipe, device: torch.device
+    model: TextGenerator, examples: Sequence[Example], recipe: Recipe, device: torch.device, memory: int
 ) -> MemoryEstimate:
-    """`model` must be on the meta device, and cannot be used afterwards."""
+    """`model` must be on the meta device, and cannot be used afterwards. `memory` is the free bytes."""
     weights = _weight_bytes(model)
     trained = sum(parameter.nbytes for parameter in model.parameters() if parameter.requires_grad)
-    _fake_weights(model, device)
+    fake_weights(model, device)
+    planner = PassPlanner(
+        model,
+        recipe.training,
+        pass_room(device, memory - weights - training_state_bytes(model, recipe.training)),
+    )
     if recipe.training.gradient_checkpointing:
         model.enable_gradient_checkpointing()
     is_bf16 = recipe.training.precision == "bf16"
     with torch.autocast(device.type, torch.bfloat16, enabled=is_bf16, cache_enabled=False):
-        training = max(_training_passes(model, examples, recipe), default=0)
-        decoding = _decoding(model, examples, recipe)
+        training = max(_training_passes(model, examples, recipe, planner), default=0)
+        decoding = _decoding(model, examples, recipe, pass_room(device, memory - weights))
     if is_bf16:
         decoding += trained // 2  # Autocast keeps its copy of the trained weights while it decodes.
     _, states = OPTIMIZERS[recipe.training.optimizer]
     return MemoryEstimate(weights, states * trained, training, decoding)
 
 
-def _training_passes(model: TextGenerator, examples: Sequence[Example], recipe: Recipe) -> Iterable[int]:
+def _training_passes(
+    model: TextGenerator, examples: Sequence[Example], recipe: Recipe, planner: PassPlanner
+) -> Iterable[int]:
     """The peak of the warm-up, of the scoring pass and of the backward pass, where the run has them."""
-    training, settings, size = recipe.training, recipe.objective, recipe.training.micro_batch_size
+    training, settings = recipe.training, recipe.objective
     if recipe.warmup.epochs:
-        yield _backward(model, list(batches(examples, Objective(), training, "warmup")), size)
+        yield _backward(model, list(batches(examples, Objective(), training, "warmup")), planner)
     if settings.ranks_candidates:
         examples = [_with_dummy_candidates(example, recipe.candidates.count) for example in examples]
     # The baselines need the memory of cross-entropy.
     objective = Objective() if settings.sees_groups else build_objective(settings, training, {})
     steps = list(batches(examples, objective, training, "train"))
     if objective.needs_losses or settings.ranks_candidates:
-        with torch.no_grad(), _PeakMemory() as scoring:
-            _forward(model.eval(), _passes(steps, size))
+        with torch.no_grad(), PeakMemory() as scoring:
+            _forward(model.eval(), _passes(steps, planner, learning=False))
         yield scoring.peak
-    yield _backward(model, [_likely_selected(batch, objective) for batch in steps], size)
+    yield _backward(model, [_likely_selected(batch, objective) for batch in steps], planner)
 
 
 def _likely_selected(batch: list[Example], objective: Objective) -> list[Example]:
@@ -92,25 +101,27 @@ def _with_dummy_candidates(example: Example, count: int) -> Example:
     return replace(example, candidates=tuple(Encoded((first, *tokens)) for first in range(1, count + 1)))
 
 
-def _passes(steps: Iterable[list[Example]], size: int) -> list[list[Piece]]:
+def _passes(steps: Iterable[list[Example]], planner: PassPlanner, learning: bool) -> list[Pass]:
     passes = []
     for batch in steps:
-        targets = [[example.reference, *example.candidates] for example in batch]
-        passes += plan_passes([example.source for example in batch], targets, size)
+        pieces = [
+            Piece(row, 0, one.source, [one.reference, *one.candidates]) for row, one in enumerate(batch)
+        ]
+        passes += planner.plan(pieces, learning)
     return passes
 
 
-def _forward(model: TextGenerator, passes: list[list[Piece]]) -> Tensor:
+def _forward(model: TextGenerator, passes: list[Pass]) -> Tensor:
     """The loss of the pass with the most tokens."""
     pieces = max(passes, key=lambda pieces: sum(text.size for p in pieces for text in (p.source, *p.targets)))
     scores: TargetScores = model([piece.source for piece in pieces], [piece.targets for piece in pieces])
     return scores.cross_entropy.sum()
 
 
-def _backward(model: TextGenerator, steps: list[list[Example]], size: int) -> int:
-    passes = _passes(steps, size)
+def _backward(model: TextGenerator, steps: list[list[Example]], planner: PassPlanner) -> int:
+    passes = _passes(steps, planner, learning=True)
     accumulates = len(passes) > len(steps)
-    with _PeakMemory() as memory:
+    with PeakMemory() as memory:
         for parameter in model.parameters():
             parameter.grad = torch.zeros_like(parameter) if accumulates and parameter.requires_grad else None
         _forward(model.train(), passes).backward()
@@ -119,13 +130,15 @@ def _backward(model: TextGenerator, steps: list[list[Example]], size: int) -> in
 
 
 @torch.no_grad()
-def _decoding(model: TextGenerator, examples: Sequence[Example], recipe: Recipe) -> int:
-    batch = sorted(examples, key=lambda example: -example.source.size)[: recipe.generation.batch_size]
-    first_step = [Piece(0, 0, example.source, [Encoded(example.reference.tokens[-1:])]) for example in batch]
-    with _PeakMemory() as reading:
-        _forward(model.eval(), [first_step])
+def _decoding(model: TextGenerator, examples: Sequence[Example], recipe: Recipe, room: int) -> int:
     samples = recipe.candidates.count if recipe.objective.ranks_candidates else 0
     sequences = max(recipe.generation.beams, samples)
+    size = batch_sizer(model, recipe.generation, recipe.training.precision, room, sequences)
+    longest_first = sorted(examples, key=lambda example: -example.source.size)
+    batch = longest_first[: size(longest_first[0].source)]
+    first_step = [Piece(0, 0, example.source, [Encoded(example.reference.tokens[-1:])]) for example in batch]
+    with PeakMemory() as reading:
+        _forward(model.eval(), [first_step])
     # Finished sequences leave the batch, so outputs count at the length of their references.
     values = sum(model.kv_cache_size(batch[0].source, sequences, example.reference.size) for example in batch)
     return int(reading.peak) + values * (2 if recipe.training.precision == "bf16" else 4)
@@ -141,7 +154,7 @@ def _weight_bytes(model: TextGenerator) -> int:
     return round(sum(sizes.values()))
 
 
-def _fake_weights(model: nn.Module, device: torch.device) -> None:
+def fake_weights(model: nn.Module, device: torch.device) -> None:
     """Unlike meta tensors, fake ones take the kernels and the autocast of the device that they stand for."""
     fakes: dict[Tensor, Tensor] = {}
     with FakeTensorMode(allow_non_fake_inputs=True):
@@ -154,7 +167,7 @@ def _fake_weights(model: nn.Module, device: torch.device) -> None:
                 setattr(module, name, fakes.setdefault(tensor, fake))
 
 
-class _PeakMemory(TorchDispatchMode):
+class PeakMemory(TorchDispatchMode):
     """Counts the most bytes alive at once, among the tensors made within it."""
 
     def __init__(self) -> None:

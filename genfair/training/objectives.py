@@ -32,7 +32,7 @@ def build_objective(
         case "ce":
             return Objective()
         case "selective":
-            within = training.micro_batch_size if settings.selects_by_micro_batch else None
+            within = training.selection_size if settings.selects_by_micro_batch else None
             return Selective(settings.gamma, within)
         case "reweight":
             return Reweight(groups)

@@ -42,6 +42,12 @@ def build_optimizer(model: TextGenerator, settings: TrainingSettings) -> Optimiz
     return optimizer
 
 
+def training_state_bytes(model: TextGenerator, settings: TrainingSettings) -> int:
+    """What training adds to the weights: gradients, the optimizer's tensors, and autocast's copies."""
+    tensors = 1 + OPTIMIZERS[settings.optimizer][1] + (0.5 if settings.precision == "bf16" else 0)
+    return round(4 * tensors * model.count_parameters()["trainable"])
+
+
 def _clip_values(optimizer: Optimizer, limit: float) -> None:
     clip_grad_value_([parameter for group in optimizer.param_groups for parameter in group["params"]], limit)
 

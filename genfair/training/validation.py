@@ -34,7 +34,7 @@ def validate(
     def score(pairs: Sequence[tuple[str, str]]) -> list[Statistics]:
         return [quality.scorer.statistics(*zip(*pairs, strict=True), corpus=references)]
 
-    texts = decoding.run("validation", decode, sources)
+    texts = decoding.run("validation", decode, sources, sequences=1)
     by_rank = decoding.ranks.map(score, list(zip(texts, references, strict=True)))
     statistics = {name: np.concatenate([part[name] for part in by_rank]) for name in by_rank[0]}
     by_example, overall = quality.of_outputs(statistics)

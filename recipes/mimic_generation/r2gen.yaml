@@ -28,7 +28,8 @@ objective:
 training:
   epochs: 15  # ours: the other half, for which the schedule starts again
   batch_size: 16  # authors'
-  micro_batch_size: 16  # authors'
+  micro_batch_size: auto  # ours
+  scope_size: 16  # authors'
   optimizer: amsgrad  # authors'
   learning_rate: 1.0e-4  # authors'
   backbone_learning_rate: 5.0e-5  # authors'
@@ -42,6 +43,7 @@ training:
 generation:
   beams: 3  # authors'
   length_penalty: 0.0  # authors'
+  batch_size: auto  # ours
 audit:
   by: [sex, race, "age:66", sex+race, "sex+age:66", "race+age:66"]  # authors', but with every race group
   labeler: rules  # ours: the authors used the Stanford labeler

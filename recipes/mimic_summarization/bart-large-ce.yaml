@@ -20,7 +20,8 @@ objective:
 training:
   epochs: 3  # ours
   batch_size: 64  # authors': 8, accumulated 8 times
-  micro_batch_size: 8  # authors'
+  micro_batch_size: auto  # ours
+  scope_size: 8  # authors'
   learning_rate: 3.0e-5  # authors'
   schedule: linear  # authors': polynomial decay
   lr_warmup_steps: 500  # authors'
@@ -34,6 +35,7 @@ generation:
   max_tokens: 100  # authors'
   repetition_penalty: 2.0  # authors'
   no_repeat_ngram: 3  # authors'
+  batch_size: auto  # ours
 audit:
   by: [sex, race, "age:66", sex+race, "sex+age:66", "race+age:66"]  # authors', but with every race group
   labeler: rules  # ours: the authors used the Stanford labeler

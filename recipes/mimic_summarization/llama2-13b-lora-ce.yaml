@@ -23,7 +23,8 @@ objective:
 training:
   epochs: 1  # ours
   batch_size: 64  # ours
-  micro_batch_size: 4  # ours
+  micro_batch_size: auto  # ours
+  scope_size: 4  # ours
   learning_rate: 2.0e-4  # ours
   schedule: cosine  # ours
   lr_warmup_steps: 50  # ours
@@ -34,7 +35,7 @@ training:
 generation:
   beams: 4  # ours
   max_tokens: 100  # ours
-  batch_size: 8  # ours
+  batch_size: auto  # ours
 audit:
   by: [sex, race, "age:66", sex+race, "sex+age:66", "race+age:66"]  # authors', but with every race group
   labeler: rules  # ours: the authors used the Stanford labeler

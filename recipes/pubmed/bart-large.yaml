@@ -23,7 +23,8 @@ objective:
 training:
   epochs: 3  # ours
   batch_size: 64  # authors': 8, accumulated 8 times
-  micro_batch_size: 8  # authors'
+  micro_batch_size: auto  # ours
+  scope_size: 8  # authors'
   learning_rate: 3.0e-5  # authors'
   schedule: linear  # authors': polynomial decay
   lr_warmup_steps: 500  # authors'
@@ -37,6 +38,7 @@ generation:
   max_tokens: 300  # ours: the authors' 100 would cut most abstracts
   repetition_penalty: 2.0  # authors'
   no_repeat_ngram: 3  # authors'
+  batch_size: auto  # ours
 audit:
   by: [sex, age, species]  # authors', in groups of ours
   metric: [rouge1, rouge2, rougeL]  # authors'

@@ -186,23 +186,39 @@ def test_a_full_disk_is_one_message_and_loses_no_checkpoint(
     assert_as_whole(tmp_path, whole)
 
 
-@pytest.mark.parametrize(
-    ("method", "key", "size"),
-    [("forward", "training.micro_batch_size", 8), ("generate", "generation.batch_size", 4)],
-)
-def test_no_memory_names_the_key_and_the_run_resumes_with_it_lowered(
-    train, monkeypatch, whole, tmp_path, method, key, size
+def run_out_of_memory():
+    torch.empty(2**60, dtype=torch.uint8)
+
+
+@pytest.mark.parametrize("size", [8, "auto"])
+@pytest.mark.parametrize("method", ["forward", "backward", "sample", "generate"])
+def test_a_pass_that_runs_out_of_memory_is_halved_and_the_run_ends_as_a_whole_one(
+    train, monkeypatch, whole, tmp_path, method, size
 ):
-    real = getattr(PackedSeq2Seq, method)
+    name = method.replace("backward", "forward")
+    real = getattr(PackedSeq2Seq, name)
 
     def hungry(model, sources, *rest):
-        if len(sources) > 3 and (tmp_path / "candidates.jsonl").exists():
-            torch.empty(2**60, dtype=torch.uint8, device=model.device)
-        return real(model, sources, *rest)
+        if len(sources) > 2 and method != "backward":
+            run_out_of_memory()
+        result = real(model, sources, *rest)
+        if len(sources) > 2 and torch.is_grad_enabled():
+            # By the time that the encoder is reached, the decoder has its gradients.
+            weight = model.network.encoder.final_layer_norm.weight
+            hook = weight.register_hook(lambda _: (hook.remove(), run_out_of_memory()))
+        return result
 
-    monkeypatch.setattr(PackedSeq2Seq, method, hungry)
-    failed = train()
-    assert failed.status == 2
-    assert re.search(f"Out of memory while .* Lower {key} .*from {size}", failed.err)
-    assert "candidates: already done" in train(f"{key}=3").err
+    monkeypatch.setattr(PackedSeq2Seq, name, hungry)
+    outcome = train(f"training.micro_batch_size={size}", f"generation.batch_size={size}")
+    assert (outcome.status, "ran out of memory" in outcome.err) == (0, True), outcome.err
     assert_same_weights(tmp_path, whole, tolerance=1e-4, adam=True)
+    for name in ("candidates.jsonl", "predictions.jsonl"):
+        assert read_lines(tmp_path / name) == read_lines(whole / name)
+
+
+@pytest.mark.parametrize(("method", "message"), [("forward", "single text"), ("sample", "single source")])
+def test_no_memory_for_even_one_example_is_one_message(train, monkeypatch, method, message):
+    monkeypatch.setattr(PackedSeq2Seq, method, lambda *_: run_out_of_memory())
+    outcome = train()
+    assert outcome.status == 2
+    assert re.search(f"Error: Out of memory while .* {message}", outcome.err)

@@ -9,6 +9,7 @@ from genfair.distributed.ranks import Ranks
 from genfair.models import packing
 from genfair.training.objectives import build_objective
 from genfair.training.optimizers import build_optimizer
+from genfair.training.runner import PassRunner
 from genfair.training.step import Step
 from testbed.plain_step import plain_cross_entropy, plain_example_losses, plain_loss
 from testbed.tiny import ARCHITECTURES, FAMILIES, examples_for, load_tiny, random_examples
@@ -24,7 +25,7 @@ def tuned_step(model, batch, objective, precision="fp32", groups=None, **trainin
     ranks = Ranks(precision)
     settings = TrainingSettings(**training)
     engine = Engine(model.to(ranks.device), build_optimizer(model, settings), settings, ranks)
-    outcome = Step(engine, build_objective(objective, settings, groups or {}), objective)(batch)
+    outcome = Step(PassRunner(engine), build_objective(objective, settings, groups or {}), objective)(batch)
     return outcome, take_gradients(model)
 
 

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from genfair.models.beam_search import beam_search, can_search
 from genfair.models.causal.repeated_prompt import Causal, pad_left
-from genfair.models.causal.tree_attention import TREE_ATTENTION, TreeAttention, TreeCache
+from genfair.models.causal.tree_attention import TREE_ATTENTION, TreeAttention
 from genfair.models.hub import Checkpoint
-from genfair.models.packing import PrefixTrees, Rows, Tokens
+from genfair.models.packing import PrefixTrees, Tokens
 from genfair.models.protocol import Encoded, LoadOptions
 from genfair.models.sampling import Sampler
+from genfair.models.tree_cache import TreeCache
 
 # In these, tokens meet in plain softmax attention and nowhere else. Each is tested against its own forward.
 PACKED = ("gemma", "gemma3_text", "gpt2", "gpt_neox", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3")
@@ -79,34 +79,20 @@ class TreeDecoder:
     def __init__(self, network: Any, sources: Sequence[Encoded]) -> None:
         prompts, device = [source.tokens for source in sources], network.device
         self._network, self.prompts = network, pad_left(sources, device)[0]
-        self._cache = TreeCache(len(prompts), device)
+        self._cache = TreeCache(list(map(len, prompts)), device)
         trunks = PrefixTrees(prompts, [[]] * len(prompts), device)
         tree = TreeAttention(trunks.rows, trunks.positions, None, self._cache)
         self._first: Tensor | None = _run(
             network, trunks.tokens, trunks.positions, tree, logits_to_keep=trunks.predictors
         )
-        # For each sequence: its prompt, its next position, and the columns of the cache that are its past.
-        self._owners = torch.arange(len(prompts), device=device)
-        self._positions, self._past = trunks.rows.lengths, trunks.rows.filled
-        self._rows = Rows([1] * len(prompts), device)
 
     def step(self, tokens: Tensor) -> Tensor:
         if self._first is not None:
             logits, self._first = self._first, None
             return logits
-        rows = self._rows
-        itself = rows.columns[:, None] == torch.arange(rows.width, device=tokens.device)
-        self._past = torch.cat([self._past, itself], 1)
-        visible = rows.pad(self._past)
-        visible[:, :, 0] |= ~rows.filled  # A softmax over nothing is NaN.
-        tree = TreeAttention(rows, self._positions, visible, self._cache)
-        logits = _run(self._network, tokens, self._positions, tree)
-        self._positions = self._positions + 1
-        return logits
+        positions, visible = self._cache.advance()
+        tree = TreeAttention(self._cache.rows, positions, visible, self._cache)
+        return _run(self._network, tokens, positions, tree)
 
     def keep(self, sequences: Tensor) -> None:
-        self._positions, self._past = self._positions[sequences], self._past[sequences]
-        owners = self._owners[sequences]
-        prompts, self._owners, counts = owners.unique_consecutive(return_inverse=True, return_counts=True)
-        self._cache.keep(prompts)
-        self._rows = Rows(counts.tolist(), sequences.device)
+        self._cache.keep(sequences)

@@ -16,7 +16,7 @@ from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.models.generation import end_tokens
 from genfair.models.hub import Checkpoint
-from genfair.models.packing import Rows, Tokens, flat_tokens
+from genfair.models.packing import Rows, Tokens, flat_tokens, to_device
 from genfair.models.pretrained import PretrainedGenerator
 from genfair.models.protocol import Encoded, LoadOptions
 from genfair.models.tokenizing import (
@@ -137,4 +137,4 @@ def pad_left(prompts: Sequence[Encoded], device: torch.device) -> tuple[Tensor, 
     width = max(prompt.size for prompt in prompts)
     padded = [prompt.tokens[:1] * (width - prompt.size) + prompt.tokens for prompt in prompts]
     mask = [[0] * (width - prompt.size) + [1] * prompt.size for prompt in prompts]
-    return torch.tensor(padded, device=device), torch.tensor(mask, device=device)
+    return to_device(torch.tensor(padded), device), to_device(torch.tensor(mask), device)

@@ -50,7 +50,7 @@ def load_r2gen(settings: ModelSettings, load_options: LoadOptions) -> R2Gen:
     if load_options.needs_weights:
         checkpoint.load_into(network)
     limit = load_options.max_target_tokens or checkpoint.generation.max_tokens or MIMIC_CXR.max_tokens
-    return R2Gen(network.to(load_options.device), checkpoint, r2gen, limit)
+    return R2Gen(network.to(load_options.device), checkpoint, r2gen, limit, load_options)
 
 
 def _saved_checkpoint(saved: Repository) -> R2GenCheckpoint:

@@ -71,7 +71,7 @@ def _from_repository(repository: Repository) -> Backbone:
         raise InputError(f"{repository.name} is a '{config.model_type}' model, and not a ResNet.")
 
     def load_into(network: Network) -> None:
-        pretrained, report = repository.load(ResNetModel, dtype=torch.float32, output_loading_info=True)
+        pretrained, report = repository.load_weights(ResNetModel, dtype=torch.float32)
         weights = pretrained.state_dict()
         found = {name: weights[name] for name in weights.keys() - report["missing_keys"]}
         load_strictly(network.backbone, found, repository.name)

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, cast
 
+from PIL.Image import Image
 from safetensors.torch import save_model
 from torch import Tensor, nn
 from transformers import GenerationConfig
 
 from genfair.config.model import R2GenSettings
 from genfair.config.recipe import FREE_GENERATION_KEYS, GenerationSettings
-from genfair.data.images import images_of
+from genfair.data.array_store import ArrayStore
+from genfair.data.images import IMAGE_HASHES, images_of
 from genfair.data.tables import Table
 from genfair.files import content_hash, write_json
 from genfair.models.architecture_adapter import ArchitectureAdapter, CrossAttention, SelfAttention
@@ -20,10 +23,11 @@ from genfair.models.attention import EncoderOutput, IncrementalDecoder, teacher_
 from genfair.models.beam_search import beam_search
 from genfair.models.generation import generation_config
 from genfair.models.packing import PrefixTrees, Tokens
-from genfair.models.protocol import Encoded, TextGenerator
+from genfair.models.protocol import Encoded, LoadOptions, TextGenerator
+from genfair.models.r2gen.features import KeptFeatures
 from genfair.models.r2gen.memory import Level
 from genfair.models.r2gen.network import LayerSizes, Network
-from genfair.models.r2gen.pixels import StudyImages, pixels
+from genfair.models.r2gen.pixels import SmallImages, StudyImages, pixels
 from genfair.models.r2gen.vocabulary import BOUNDARY, Vocabulary
 from genfair.models.sampling import Sampler
 from genfair.models.tokenizing import truncate
@@ -32,6 +36,8 @@ MODEL_TYPE = "genfair_r2gen"
 CONFIG, WEIGHTS, GENERATION = "config.json", "model.safetensors", "generation.json"
 # The ResNet leaves one patch for this many pixels a side.
 _STRIDE = 32
+# About as many elements as one of its blocks keeps for each pixel of the image.
+_VALUES_PER_PIXEL = 40
 
 
 @dataclass(frozen=True)
@@ -58,18 +64,32 @@ class R2Gen(TextGenerator):
     reads_images = True
 
     def __init__(
-        self, network: Network, checkpoint: R2GenCheckpoint, settings: R2GenSettings, max_target_tokens: int
+        self,
+        network: Network,
+        checkpoint: R2GenCheckpoint,
+        settings: R2GenSettings,
+        max_target_tokens: int,
+        load_options: LoadOptions,
     ) -> None:
         super().__init__()
         self.network, self._checkpoint, self._settings = network, checkpoint, settings
         self.max_source_tokens = checkpoint.views * math.ceil(checkpoint.image_size / _STRIDE) ** 2
         self.max_target_tokens = max_target_tokens
         self._checkpointing = False
+        store = load_options.image_store and ArrayStore(load_options.image_store)
+        crops = settings.augment and load_options.training_rows is not None
+        self._images = SmallImages(checkpoint.image_size, crops, store)
+        network.backbone.requires_grad_(not settings.freeze_backbone)
+        # Under ZeRO-3 every pass must run every layer.
+        keeps_features = settings.freeze_backbone and not load_options.sharding
+        self._features = KeptFeatures(network.backbone, store) if store and keeps_features else None
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         # Statistics of a micro-batch would tie an example's loss to its neighbours, and to the hardware.
-        self.network.backbone.train(mode and not self._settings.freeze_batch_norm)
+        self.network.backbone.train(
+            mode and not (self._settings.freeze_batch_norm or self._settings.freeze_backbone)
+        )
         return self
 
     def backbone_parameters(self) -> list[nn.Parameter]:
@@ -79,13 +99,12 @@ class R2Gen(TextGenerator):
         self._checkpointing = True
 
     def encode_sources(self, examples: Table) -> list[Encoded]:
-        views = self._checkpoint.views
-        options: dict[str, Any] = {"side": self._checkpoint.image_size, "augments": self._settings.augment}
-        # A study with one image shows it twice.
-        return [
-            StudyImages((), len(paths) > views, tuple((paths * views)[:views]), **options)
-            for paths in images_of(examples)
-        ]
+        views, studies = self._checkpoint.views, []
+        for paths, hashes in zip(images_of(examples), examples.optional_text(IMAGE_HASHES), strict=True):
+            # A study with one image shows it twice.
+            shown, digests = (tuple((each * views)[:views]) for each in (paths, hashes.split("|")))
+            studies.append(StudyImages((), len(paths) > views, shown, digests=digests, small=self._images))
+        return list(studies)
 
     def encode_targets(self, texts: Sequence[str]) -> list[Encoded]:
         encoded = map(self._checkpoint.vocabulary.encode, texts)
@@ -113,6 +132,15 @@ class R2Gen(TextGenerator):
         sizes = self._checkpoint.sizes
         return 2 * sizes.layers * sizes.width * (self.max_source_tokens + sequences * steps)
 
+    def image_values(self, keeps_layers: bool) -> int:
+        blocks = sum(self._checkpoint.sizes.backbone["depths"])
+        # The first blocks have the largest maps, each as large as four of the average.
+        kept = blocks + 4 if keeps_layers and not self._settings.freeze_backbone else 4
+        return self._checkpoint.views * self._checkpoint.image_size**2 * _VALUES_PER_PIXEL * kept
+
+    def keep_image(self, digest: str, image: Image) -> None:
+        self._images.keep(digest, image)
+
     def fingerprint(self) -> str:
         return content_hash([self._checkpoint.config(), self._checkpoint.weights_hashes()])
 
@@ -129,20 +157,26 @@ class R2Gen(TextGenerator):
         return R2GenDecoder(self._encode(sources, R2GenAdapter(self.network)), BOUNDARY)
 
     def _encode(self, sources: Sequence[Encoded], adapter: ArchitectureAdapter) -> EncoderOutput:
+        studies, compute = cast(Sequence[StudyImages], sources), partial(self._patches, adapter)
+        is_cropped = self.training and self._images.crops
+        patches = self._features(studies, compute) if self._features and not is_cropped else compute(studies)
+        return EncoderOutput(adapter, patches.flatten(0, 1), [patches.shape[1]] * len(sources))
+
+    def _patches(self, adapter: ArchitectureAdapter, studies: Sequence[StudyImages]) -> Tensor:
+        """The backbone's features, as [studies, patches of all views, channels]."""
         backbone = self.network.backbone
-        features = backbone.embedder(pixels(cast(Sequence[StudyImages], sources), self.training, self.device))
+        features: Tensor = backbone.embedder(pixels(studies, self.training, self.device))
         for block in (block for stage in backbone.encoder.stages for block in stage.layers):
             # A second pass would count a micro-batch twice in statistics that are not frozen.
             features = block(features) if backbone.training else adapter.run(block, features)
-        patches = features.permute(0, 2, 3, 1).flatten(0, 2)
-        return EncoderOutput(adapter, patches, [len(patches) // len(sources)] * len(sources))
+        return features.permute(0, 2, 3, 1).reshape(len(studies), -1, features.shape[1])
 
 
 class R2GenAdapter(ArchitectureAdapter):
     """Made for one pass or one search, since it holds the relational memory."""
 
     levels: Sequence[Level] = ()
-    """How the next tokens follow each other and the memory. If it is empty, each token starts a report."""
+    """How the tokens of a pass follow each other. While decoding it is empty, and they follow `memory`."""
     memory: Tensor | None = None
 
     def __init__(self, network: Network, checkpointing: bool = False) -> None:
@@ -164,8 +198,7 @@ class R2GenAdapter(ArchitectureAdapter):
     ) -> Tensor:
         network = self.network
         embedded = network.embed(tokens, positions)
-        levels = self.levels or [(list(range(len(tokens))), [0] * len(tokens))]
-        self.memory = memory = network.memory(network.dropout(embedded), levels, self.memory)
+        self.memory = memory = network.memory(network.dropout(embedded), self.levels, self.memory)
         hidden = network.dropout(embedded)
         for index, layer in enumerate(network.decoder):
             hidden = self.run(layer, hidden, memory.flatten(1), index, attend, cross_attend)
@@ -180,4 +213,4 @@ class R2GenDecoder(IncrementalDecoder):
 
     def keep(self, sequences: Tensor) -> None:
         super().keep(sequences)
-        self._adapter.levels = [(list(range(len(sequences))), sequences.tolist())]
+        self._adapter.memory = cast(Tensor, self._adapter.memory)[sequences]
