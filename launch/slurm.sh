@@ -14,41 +14,25 @@
 #SBATCH --time=24:00:00
 #SBATCH --requeue
 #SBATCH --open-mode=append
-#SBATCH --signal=TERM@600
+#SBATCH --signal=B:USR1@600
 set -u
+# Until Python takes over, which can only be far too early for a warning.
+trap '' USR1
 
 # After a signal, the ranks have this many seconds to end their step and save. The launcher's own is 30.
 export TORCH_ELASTIC_SHUTDOWN_TIMEOUT=570
 FIRST_NODE=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
 export FIRST_NODE PORT=${PORT:-$((20000 + SLURM_JOB_ID % 10000))}
-# No status that a node killed by srun would give.
-export STOPPED=200
 
 on_node() {
   # Offloading runs the optimizer on these.
   export OMP_NUM_THREADS=${OMP_NUM_THREADS:-$((SLURM_CPUS_PER_TASK / SLURM_GPUS_ON_NODE))}
-  accelerate launch --config_file "$1" --main_process_ip "$FIRST_NODE" --main_process_port "$PORT" \
+  # The launcher takes this shell's place, so that Slurm's signals reach it.
+  exec accelerate launch --config_file "$1" --main_process_ip "$FIRST_NODE" --main_process_port "$PORT" \
     --num_machines "$SLURM_NNODES" --machine_rank "$SLURM_NODEID" \
-    --num_processes $((SLURM_NNODES * SLURM_GPUS_ON_NODE)) -m genfair "${@:2}" &
-  local launcher=$! stopped=""
-  # Pre-emption sends it too. Some clusters signal this shell alone, and others every process.
-  trap 'stopped=yes; kill -TERM $launcher 2>/dev/null' TERM
-  wait $launcher
-  local status=$?
-  # A signal cuts a wait short.
-  while kill -0 $launcher 2>/dev/null; do wait $launcher; done
-  if [ -n "$stopped" ]; then return "$STOPPED"; fi
-  return $status
+    --num_processes $((SLURM_NNODES * SLURM_GPUS_ON_NODE)) -m genfair "${@:2}"
 }
 export -f on_node
 
-srun --kill-on-bad-exit=1 --cpus-per-task "$SLURM_CPUS_PER_TASK" bash -c 'on_node "$@"' on_node "$@"
-status=$?
-# scancel ends this script too, so a job that was cancelled never gets here.
-if [ $status -eq "$STOPPED" ]; then
-  # One task of an array has the id of the whole array, which would requeue them all.
-  scontrol requeue "${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}"
-elif [ $status -ne 0 ]; then
-  echo "The job ended with status $status. Once its cause is mended, the same command resumes it." >&2
-fi
-exit $status
+exec python -m genfair.distributed.slurm --kill-on-bad-exit=1 --cpus-per-task "$SLURM_CPUS_PER_TASK" \
+  bash -c 'on_node "$@"' on_node "$@"

@@ -13,17 +13,10 @@
 #SBATCH --time=24:00:00
 #SBATCH --requeue
 #SBATCH --open-mode=append
-#SBATCH --signal=B:TERM@600
+#SBATCH --signal=B:USR1@600
 set -u
+# Until Python takes over, which can only be far too early for a warning.
+trap '' USR1
 
-stopped="" study=""
-trap 'stopped=yes; kill -TERM $study 2>/dev/null' TERM
-genfair study "$@" &
-study=$!
-wait $study
-status=$?
-# A signal cuts a wait short.
-while kill -0 $study 2>/dev/null; do wait $study; done
-# Slurm does not requeue a task that was cancelled.
-if [ -n "$stopped" ]; then scontrol requeue "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID"; fi
-exit $status
+# As a step of the job, since pre-emption gives its notice to steps alone.
+exec python -m genfair.distributed.slurm --ntasks 1 --cpus-per-task "$SLURM_CPUS_PER_TASK" genfair study "$@"

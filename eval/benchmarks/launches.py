@@ -3,8 +3,8 @@
     python STAND_IN -m eval.benchmarks.launches
 
 STAND_IN is the script that gives a CPU build of torch a `cuda:0`, and counts what runs on it. The models have
-their real sizes, but hold no data: every number that the host reads from them is random. So nearly every hinge
-is active, and samples have the lengths of the made-up examples.
+their real sizes, but hold no data: every number that the host reads from them is random. So nearly every
+hinge is active, and samples have the lengths of the made-up examples.
 
 **The times are estimates.** The host spends 8 microseconds on a launch, and runs ahead of the device until it
 has to wait. A kernel takes as long as its arithmetic or its memory traffic, whichever is longer.
@@ -21,6 +21,7 @@ from unittest.mock import patch
 import standin
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
+from torch.utils._foreach_utils import _foreach_supported_types
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import flop_registry
@@ -89,10 +90,18 @@ class RandomReadings(TorchDispatchMode):
         return func(*args, **(kwargs or {}))
 
 
+class Count(standin.Count):
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # Unlike a real tensor, one without data is asked for its device through the dispatcher.
+        if func is torch.ops.prim.device.default:
+            return args[0].fake_device
+        return super().__torch_dispatch__(func, types, args, kwargs)
+
+
 def count(work: Callable[[], object]) -> dict[str, Any]:
     timeline = Timeline()
     as_one_copy = patch.object(FakeTensor, "tolist", lambda tensor: tensor.cpu().tolist())
-    with as_one_copy, RandomReadings(), PeakMemory() as memory, standin.Count(timeline.watch):
+    with as_one_copy, RandomReadings(), PeakMemory() as memory, Count(timeline.watch):
         work()
     return {
         "launches": timeline.launches,
@@ -122,7 +131,7 @@ def measure_steps(shape: Shape, recipe: Recipe, folder: Path, plain_sizes: list[
     count(lambda: forms.tuned("ce")(batch[:1]))  # The first step fills the optimizer.
     for name, form in {
         "selective": forms.tuned("selective"),
-        "selective at the authors' micro-batch": forms.tuned("selective", training.scope_size),
+        "selective in fixed micro-batches": forms.tuned("selective", training.scope_size),
         "ce": forms.tuned("ce"),
     }.items():
         found[name] = count(lambda form=form: form(batch))
@@ -155,6 +164,8 @@ def main() -> None:
     parser.add_argument("--plain-sizes", nargs="+", type=int, default=[8, 16, 32, 64])
     parser.add_argument("--out", type=Path, default=Path("eval/results/launches.json"))
     arguments, results = parser.parse_args(), {}
+    # Or clipping would take a kernel for each weight, which it does not on a real card.
+    _foreach_supported_types.append(FakeTensor)
     for name in arguments.models:
         torch.manual_seed(0)
         with tempfile.TemporaryDirectory() as scratch, quiet_transformers():

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 import transformers
 from PIL import Image
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from genfair.config.loading import load_recipe
 from genfair.config.recipe import Recipe
@@ -73,6 +73,8 @@ def recipe_for(shape: Shape, folder: Path, overrides: dict[str, Any]) -> Recipe:
         words = [*SPECIAL.values(), *_words(shape.vocabulary - len(SPECIAL))]
         tokenizer = Tokenizer(models.WordLevel({word: index for index, word in enumerate(words)}, "<unk>"))
         tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+        if config.is_encoder_decoder:
+            tokenizer.post_processor = processors.TemplateProcessing("$A </s>", special_tokens=[("</s>", 2)])
         transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **SPECIAL).save_pretrained(folder)
     return load_recipe(shape.recipe, own | overrides)
 

@@ -1,4 +1,4 @@
-"""A whole training step, with clipping and the recipe's optimizer, in GenFair's form and in the plain ones."""
+"""A whole training step, with clipping and the optimizer, in GenFair's form and in the plain ones."""
 
 from collections.abc import Callable
 from typing import Any
@@ -36,7 +36,7 @@ class StepForms:
         return lambda batch: (step(batch), engine.step())
 
     def plain(self, name: str, size: int) -> Form:
-        """`brio` or `padded_ce`, in micro-batches of `size`. Like the paper's code, it selects within each."""
+        """`brio` or `padded_ce`, in micro-batches of `size`. As in the paper's code, it selects in each."""
         model, objective, smoothing = (
             self._model,
             self._recipe.objective,
