@@ -17,7 +17,7 @@ DEMO_TRAIN := $(BIN)/genfair train openi/t5-small data.limit.train=$(DEMO_REPORT
 # Compiling all that is installed takes minutes, so Python is left to compile what it imports, and to keep that.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo check test lint mypy pytest
+.PHONY: install demo gpu-check check test lint mypy pytest
 
 install:
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -50,6 +50,9 @@ demo: $(INSTALLED) data/openi/examples.jsonl
 	$(DEMO_TRAIN) objective.method=ce --out $(DEMO_OUT)/ce
 	$(DEMO_TRAIN) --out $(DEMO_OUT)/selective
 	$(BIN)/genfair compare --baseline $(DEMO_OUT)/ce --treated $(DEMO_OUT)/selective --out $(DEMO_OUT)/comparison
+
+gpu-check: $(INSTALLED)
+	$(BIN)/python -m eval.benchmarks.gpu --out gpu.json
 
 check: lint
 	$(MAKE) --no-print-directory --jobs 2 mypy pytest TESTS='not slow'

@@ -94,7 +94,7 @@ class Forked:
     Its processes are forked from one that has imported everything, so they start at once.
     """
 
-    def __init__(self, mode, arguments, log, largest_file=None):
+    def __init__(self, mode, arguments, log, largest_file=None, module="genfair"):
         environment = {"CUDA_VISIBLE_DEVICES": ""}
         if mode != "single":
             environment |= {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
@@ -103,7 +103,7 @@ class Forked:
         places = [{}] if mode == "single" else [{"RANK": rank, "LOCAL_RANK": rank} for rank in "01"]
         self._log = log
         log.write_text("")
-        self.ranks = [_fork("genfair", arguments, environment | place, log, largest_file) for place in places]
+        self.ranks = [_fork(module, arguments, environment | place, log, largest_file) for place in places]
 
     def poll(self):
         return self.ranks[0].exitcode

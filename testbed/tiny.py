@@ -69,6 +69,8 @@ R2GEN |= {"layers": 2, "heads": 4, "width": 32, "feed_forward_width": 48, "min_w
 def save_tiny_model(folder, name):
     """A model of ARCHITECTURES, an adapter on one as in `llama+lora`, or `r2gen`."""
     torch.manual_seed(0)
+    if name == "gemma3-vision":
+        return _save_with_vision_tower(folder)
     if name in ARCHITECTURES:
         return _save_pretrained(folder, name)
     if name == "r2gen":
@@ -109,6 +111,16 @@ def _save_pretrained(folder, architecture):
     if model_type == "bart":
         network.generation_config.forced_bos_token_id = BOS
     network.save_pretrained(folder)
+    return folder
+
+
+def _save_with_vision_tower(folder):
+    text = transformers.AutoConfig.from_pretrained(_save_pretrained(folder, "gemma3"))
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.Gemma3Config(
+        text_config=text, vision_config=vision | {"image_size": 16, "patch_size": 8}, mm_tokens_per_image=4
+    )
+    transformers.Gemma3ForConditionalGeneration(config).save_pretrained(folder)
     return folder
 
 

@@ -36,7 +36,7 @@ def pytest_collection_modifyitems(items):
         if item.nodeid.startswith(tuple(SLOW)):
             item.add_marker(pytest.mark.slow)
     # Started last, the tests of ranks would leave the other workers idle.
-    items.sort(key=lambda item: not item.nodeid.startswith("tests/distributed/"))
+    items.sort(key=lambda item: not item.nodeid.startswith(("tests/distributed/", "tests/test_on_gpu")))
 
 
 def pytest_collection_finish():

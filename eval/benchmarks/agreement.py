@@ -1,6 +1,6 @@
-"""Does the tuned step give the loss and the gradient of the plain one, in bfloat16 and in float32?
+"""Do the tuned step and the tuned decoding give what the plain ones give, in bfloat16 and in float32?
 
-Differences are relative: to the plain loss, and to the norm of the plain gradient over all trained weights.
+A step's differences are relative: to the plain loss, and to the norm of the whole plain gradient.
 How far bfloat16 rounds depends on the model, so its tolerance is a multiple of the plain form's own distance
 from float32, kept between a floor and a ceiling.
 """
@@ -13,24 +13,29 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from genfair.config.recipe import Precision, Recipe
+from genfair.config.recipe import GenerationSettings, Precision, Recipe
 from genfair.distributed.engine import Engine
 from genfair.distributed.ranks import Ranks
 from genfair.training.objectives import build_objective
 from genfair.training.optimizers import build_optimizer
 from genfair.training.runner import PassRunner
 from genfair.training.step import Example, Step
-from testbed.plain_step import plain_loss
+from testbed.batched_forms import ScriptedSampler
+from testbed.plain_r2gen import PlainR2Gen
+from testbed.plain_step import IGNORED, pad, plain_logits, plain_loss
 
 FP32_TOLERANCE = {"loss": 1e-4, "gradient": 5e-3}
 BF16_MULTIPLE = 3
 BF16_FLOOR = {"loss": 2e-3, "gradient": 0.02}
 BF16_CEILING = {"loss": 1e-2, "gradient": 0.25}
+LOGITS_TOLERANCE = 1e-3
+# Random weights leave beams so close that rounding may reorder a few.
+SAME_SEARCHES, _BEAM_STEPS = 0.75, 6
 
 Found = dict[str, Tensor]
 
 
-def check(model: Any, recipe: Recipe, pool: Sequence[Example], size: int) -> dict[str, Any]:
+def check_step(model: Any, recipe: Recipe, pool: Sequence[Example], size: int) -> dict[str, Any]:
     """`model` must have no dropout. It is left in float32."""
     batch = _clear_of_ties(model, recipe, pool, size)
     plain, tuned = _both_forms(model, recipe, batch, "bf16")
@@ -49,6 +54,41 @@ def check(model: Any, recipe: Recipe, pool: Sequence[Example], size: int) -> dic
     passed = all(one["difference"][key] <= one["tolerance"][key] for one in checks.values() for key in plain)
     from_fp32 = {"plain": rounding, "tuned": _distance(tuned, exact)}
     return {"passed": passed, **checks, "bf16_from_plain_fp32": from_fp32}
+
+
+@torch.no_grad()
+def check_decoding(model: Any, recipe: Recipe, examples: Sequence[Example]) -> dict[str, Any]:
+    """In float32: the logits behind each sampled token, and beam search. It leaves any adapter merged."""
+    model, sources = model.float().eval(), [example.source for example in examples]
+    targets = [text for example in examples for text in example.candidates]
+    owners = [index for index, example in enumerate(examples) for _ in example.candidates]
+    beams = recipe.generation.model_copy(update={"max_tokens": _BEAM_STEPS, "min_tokens": 0})
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        plain = plain_logits(model, sources, owners, pad(targets, IGNORED, model.device))
+        plain_texts = _plain_search(model, sources, beams)
+        model.merge_for_decoding()
+        sampler = ScriptedSampler(examples, model.max_target_tokens, recipe.candidates, record=True)
+        model.sample(sources, sampler)
+        same = [
+            ours == theirs for ours, theirs in zip(model.generate(sources, beams), plain_texts, strict=True)
+        ]
+    lengths, differences = torch.tensor([text.size for text in targets], device=model.device), []
+    for step, (rows, logits) in enumerate(sampler.logits[: plain.shape[1]]):
+        going = lengths[rows] > step
+        expected = plain[rows[going], step]
+        differences.append((logits[going] - expected).norm(dim=1) / expected.norm(dim=1))
+    found = {"logits": torch.cat(differences).max().item(), "same_searches": sum(same) / len(same)}
+    return {
+        "passed": found["logits"] <= LOGITS_TOLERANCE and found["same_searches"] >= SAME_SEARCHES,
+        **found,
+    }
+
+
+def _plain_search(model: Any, sources: list[Any], settings: GenerationSettings) -> list[str]:
+    if model.reads_images:
+        found = (PlainR2Gen(model.network).search(one, settings.beams, _BEAM_STEPS) for one in sources)
+        return list(map(model._checkpoint.vocabulary.decode, found))
+    return model._to_text(model._generate(sources, model._generation_config(settings)))
 
 
 @torch.no_grad()

@@ -30,7 +30,7 @@ from eval.benchmarks.random_models import SHAPES, Shape, made_up_examples, rando
 from eval.benchmarks.step_forms import StepForms
 from genfair.config.recipe import Recipe
 from genfair.distributed.ranks import Ranks
-from genfair.files import write_json
+from genfair.files import read_json, write_json
 from genfair.inference.decoding import batch_sizer
 from genfair.models.hub import quiet_transformers
 from genfair.training.memory import PeakMemory, fake_weights
@@ -115,7 +115,7 @@ def count(work: Callable[[], object]) -> dict[str, Any]:
 def hollow_model(shape: Shape, recipe: Recipe, merged: bool = False) -> Any:
     """A model without data, on a card whose free memory is what its weights would leave."""
     model = random_model(shape, recipe, "meta")
-    if merged and model._lora:
+    if merged and model.adapter_base:
         model._lora._wrapper.unload()  # Merging leaves the same layers, but reads the weights.
     free = MEMORY - sum(weight.nbytes for weight in model.parameters())
     torch.cuda.mem_get_info = lambda *_: (free, MEMORY)
@@ -163,7 +163,8 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--plain-sizes", nargs="+", type=int, default=[8, 16, 32, 64])
     parser.add_argument("--out", type=Path, default=Path("eval/results/launches.json"))
-    arguments, results = parser.parse_args(), {}
+    arguments = parser.parse_args()
+    results = read_json(arguments.out) if arguments.out.is_file() else {}
     # Or clipping would take a kernel for each weight, which it does not on a real card.
     _foreach_supported_types.append(FakeTensor)
     for name in arguments.models:

@@ -35,24 +35,32 @@ class StepForms:
         step = Step(PassRunner(engine), build_objective(objective, training, {}), objective)
         return lambda batch: (step(batch), engine.step())
 
-    def plain(self, name: str, size: int) -> Form:
-        """`brio` or `padded_ce`, in micro-batches of `size`. As in the paper's code, it selects in each."""
+    def plain_pass(self, name: str) -> Form:
+        """The forward and backward pass of `brio` or `padded_ce` on one micro-batch."""
         model, objective, smoothing = (
             self._model,
             self._recipe.objective,
             self._recipe.training.label_smoothing,
         )
 
+        def run(batch: list[Example]) -> None:
+            model.train()
+            with self._ranks.autocast():
+                if name == "brio":
+                    loss = brio_loss(model, batch, objective, smoothing)
+                else:
+                    loss = padded_cross_entropy(model, batch, smoothing)
+            backward_plainly(model, loss)
+
+        return run
+
+    def plain(self, name: str, size: int) -> Form:
+        """A step in micro-batches of `size`. As in the paper's code, it selects within each."""
+        run = self.plain_pass(name)
+
         def step(batch: list[Example]) -> None:
-            model.train().zero_grad()
             for first in range(0, len(batch), size):
-                part = batch[first : first + size]
-                with self._ranks.autocast():
-                    if name == "brio":
-                        loss = brio_loss(model, part, objective, smoothing)
-                    else:
-                        loss = padded_cross_entropy(model, part, smoothing)
-                backward_plainly(model, loss * len(part) / len(batch))
+                run(batch[first : first + size])
             self._engine.step()
 
         return step

@@ -64,6 +64,13 @@ class Ranks:
         launch = f", as {self.count} ranks under {self.mode}" if self.mode != "single" else ""
         log.info("Running on %s%s.", place, launch)
 
+    def warn(self, message: str) -> None:
+        """Warn of what happened on this rank alone. The other ranks' logs show nothing milder than errors."""
+        if self.is_main:
+            log.warning("%s", message)
+        else:
+            log.error("On rank %d: %s", self.index, message)
+
     def describe(self) -> dict[str, Any]:
         on_gpu = self.device.type == "cuda"
         hardware = {

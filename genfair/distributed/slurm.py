@@ -14,6 +14,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from threading import Event
 
 # A job that was warned sooner would spend its life starting, and saving nothing.
 _SHORTEST_RUN = float(os.environ.get("GENFAIR_SHORTEST_RUN", "120"))
@@ -22,20 +23,24 @@ _MAX_REQUEUES = int(os.environ.get("GENFAIR_MAX_REQUEUES", "50"))
 
 def supervise(srun_arguments: Sequence[str]) -> int:
     """Returns the job's exit status."""
-    job, started, warnings = _job_id(), time.monotonic(), []
-    signal.signal(signal.SIGUSR1, lambda *_: warnings.append(time.monotonic() - started))
+    job, started, warned = _job_id(), time.monotonic(), Event()
+
+    def note_warning(*_: object) -> None:
+        if (seconds := time.monotonic() - started) >= _SHORTEST_RUN:
+            warned.set()
+        else:
+            _say(
+                f"The warning of the time limit came after only {seconds:.0f} seconds, so this job runs to "
+                "its limit and is not requeued. Raise --time, or ask for a later one: --signal B:USR1@60."
+            )
+
+    signal.signal(signal.SIGUSR1, note_warning)
     # The step has its own TERM. If this process ended first, Slurm would kill the step while it saves.
     signal.signal(signal.SIGTERM, lambda *_: None)
     step, is_out_of_time = subprocess.Popen(["srun", *srun_arguments]), False
     # The handler only takes note, so a signal counts whenever it comes, even before the step exists.
     while step.poll() is None:
-        if warnings and warnings[0] < _SHORTEST_RUN:
-            _say(
-                f"The warning of the time limit came after only {warnings.pop(0):.0f} seconds, so this job "
-                "runs to its limit and is not requeued. Raise --time, or ask for a later warning, as in "
-                "--signal B:USR1@60."
-            )
-        elif warnings and not is_out_of_time and _has_step(job):
+        if warned.is_set() and not is_out_of_time and _has_step(job):
             is_out_of_time = _slurm("scancel", "--signal=TERM", job) is not None
         with suppress(subprocess.TimeoutExpired):
             step.wait(timeout=0.5)

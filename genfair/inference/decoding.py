@@ -20,7 +20,7 @@ from genfair.files import content_hash, read_json, write_json
 from genfair.models.footprint import Footprint
 from genfair.models.lockstep import is_in_lockstep
 from genfair.models.protocol import Encoded, Predictor
-from genfair.progress import log, progress
+from genfair.progress import progress
 
 Item = TypeVar("Item")
 Model = TypeVar("Model", bound=Predictor)
@@ -127,7 +127,7 @@ class _Halving(Generic[Output]):
                 f"generation.batch_size (--batch-size) to {failed // 2}. {RERUN_WITH_SETTING}"
             )
         self._size = failed // 2
-        log.info("A batch of %d ran out of memory, so decoding goes on with %d.", failed, self._size)
+        self._ranks.warn(f"A batch of {failed} ran out of memory, so decoding goes on with {self._size}.")
 
 
 def prefetch(items: Iterable[Item]) -> Iterator[Item]:

@@ -3,7 +3,7 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,11 @@ from genfair.config.recipe import GenerationSettings
 from genfair.errors import InputError
 from genfair.files import atomic, content_hash
 from genfair.models.generation import OVERRIDDEN, generation_config, read_generation, tidy_generation
-from genfair.models.hub import ADAPTER_CONFIG, Checkpoint
+from genfair.models.hub import ADAPTER_CONFIG, Checkpoint, Repository
 from genfair.models.lockstep import is_in_lockstep
 from genfair.models.protocol import ALL_GPUS, Encoded, LoadOptions, Predictor, TextGenerator
 from genfair.models.sampling import Sampler
+from genfair.progress import log
 
 # Tokenizers state a huge number where they know no limit.
 _LONGEST_REAL_LIMIT, _USUAL_LIMIT = 10_000_000, 1024
@@ -189,10 +190,7 @@ def _load_network(auto_class: Any, checkpoint: Checkpoint, load_options: LoadOpt
     if not load_options.needs_weights:
         with torch.device("meta"):
             return auto_class.from_config(checkpoint.config, dtype=dtype)
-    if not load_options.sharding:
-        options["device_map"] = "balanced" if load_options.device == ALL_GPUS else {"": load_options.device}
-    with load_options.sharding(dtype) if load_options.sharding else nullcontext():
-        network, report = checkpoint.base.load_weights(auto_class, **options)
+    network, report = _load_weights(auto_class, checkpoint.base, load_options, options)
     # transformers fills in missing weights at random. No decoder reads an encoder's pooler.
     if missing := sorted(name for name in report["missing_keys"] if ".pooler." not in name):
         raise InputError(
@@ -204,6 +202,18 @@ def _load_network(auto_class: Any, checkpoint: Checkpoint, load_options: LoadOpt
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
     return network
+
+
+def _load_weights(
+    auto_class: Any, base: Repository, load_options: LoadOptions, options: dict[str, Any]
+) -> Any:
+    if load_options.sharding:
+        # Some architectures, such as Pegasus, compute a weight from its shape, which a shard does not have.
+        with suppress(InputError), load_options.sharding(options["dtype"]):
+            return base.load_weights(auto_class, **options)
+        log.info("transformers cannot load %s in parts, so each rank loads all of it at first.", base.name)
+    device_map = "balanced" if load_options.device == ALL_GPUS else {"": load_options.device}
+    return base.load_weights(auto_class, device_map=device_map, **options)
 
 
 def _nf4_config(dtype: torch.dtype) -> BitsAndBytesConfig:

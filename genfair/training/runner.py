@@ -14,7 +14,6 @@ from genfair.errors import InputError
 from genfair.files import read_json, write_json
 from genfair.models.packing import to_device
 from genfair.models.protocol import TargetScores
-from genfair.progress import log
 from genfair.training.optimizers import training_state_bytes
 from genfair.training.passes import Pass, PassPlanner, Piece, shard
 
@@ -96,8 +95,8 @@ class PassRunner:
         if not self._planner.shrink(failed, learning):
             self._refuse()
         if can_go_on:
-            log.info(
-                "A pass over %d sources ran out of memory, so passes are now half as large.", len(failed)
+            self._ranks.warn(
+                f"A pass over {len(failed)} sources ran out of memory, so passes are now halved."
             )
             return
         if self._limit_file:

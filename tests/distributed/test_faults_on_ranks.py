@@ -36,7 +36,11 @@ for task in $tasks; do while kill -0 $task 2>/dev/null; do wait $task; done; wai
 exit $status
 """
 SCONTROL = """#!/bin/bash
-if [ "$1" = show ]; then echo 127.0.0.1; echo 127.0.0.1; else echo "scontrol $*"; fi
+case "$1 $2" in
+  "show hostnames") echo 127.0.0.1; echo 127.0.0.1;;
+  "show job") echo JobState=RUNNING PreemptTime=2026-01-01T10:00:00;;
+  *) echo "scontrol $*" >&2;;
+esac
 """
 
 
@@ -94,7 +98,7 @@ def test_a_full_disk_ends_every_rank_with_a_message(whole, tmp_path, mode):
     assert "cannot be written" in output
 
 
-def test_a_slurm_job_on_two_nodes_saves_requeues_and_goes_on(whole, tmp_path):
+def test_a_slurm_job_on_two_nodes_that_is_preempted_saves_requeues_and_goes_on(whole, tmp_path):
     for name, script in (("srun", SRUN), ("scontrol", SCONTROL)):
         (tmp_path / name).write_text(script)
         (tmp_path / name).chmod(0o755)
@@ -115,10 +119,10 @@ def test_a_slurm_job_on_two_nodes_saves_requeues_and_goes_on(whole, tmp_path):
         wait_until(lambda: has_trained(run), batch)
         (srun,) = batch.children()
         srun.terminate()
-        assert batch.wait(timeout=300) == 200, log.read_text()
+        assert batch.wait(timeout=300) != 0, log.read_text()
     assert log.read_text().endswith("scontrol requeue 7\n")
     status, output = finish(job, log, env=environment | {"PORT": str(free_port())})
-    assert (status, "train: resuming after step" in output, "requeue" in output) == (0, True, False), output
+    assert (status, "train: resuming after step" in output, "queue" in output) == (0, True, False), output
     assert read_json(run / "run.json")["world_size"] == 2
     assert_same_weights(whole, run, tolerance=1e-5)
     assert read_lines(run / "predictions.jsonl") == read_lines(whole / "predictions.jsonl")

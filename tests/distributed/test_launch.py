@@ -26,8 +26,9 @@ CLIPPED_VALUES = "training.max_grad_norm=null training.max_grad_value=0.05"
 # Each is a family, its settings, and how far any weight may lie from one process's.
 CASES = {
     "bart": ("bart", SGD, 1e-5),
+    # Its head is not its embeddings, though its configuration says so.
     "t5": (
-        "t5",
+        "flan-t5",
         f"{CLIPPED_VALUES} training.learning_rate=0.003 training.epochs=1",
         1e-4,
     ),
@@ -37,13 +38,25 @@ CASES = {
         1e-5,
     ),
     "r2gen": ("r2gen", f"{SGD} training.backbone_learning_rate=0.01 training.epochs=1", 1e-5),
+    # ZeRO-3 has to load it whole.
+    "pegasus": ("pegasus", f"{SGD} training.epochs=1", 1e-5),
+    # Text never reaches its vision tower.
+    "unused": ("gemma3-vision", f"{SGD} objective.method=ce training.epochs=1 warmup.epochs=1", 1e-5),
     "bf16": ("llama+lora", f"{SGD} training.precision=bf16 objective.method=ce training.keep=last", 5e-3),
 }
 LAYER_BY_LAYER = "generation.gather=false"
+AUTO = "training.micro_batch_size=auto generation.batch_size=auto"
 MODES = {
-    "ddp": {"bart": "", "lora": "", "r2gen": ""},
-    "zero2": {"bart": "", "t5": ""},
-    "zero3": {"bart": "", "t5": LAYER_BY_LAYER, "lora": LAYER_BY_LAYER, "r2gen": "", "bf16": ""},
+    "ddp": {"bart": "", "lora": AUTO, "r2gen": "", "unused": "", "t5": ""},
+    "zero2": {"bart": "", "t5": AUTO},
+    "zero3": {
+        "bart": AUTO,
+        "t5": LAYER_BY_LAYER,
+        "lora": LAYER_BY_LAYER,
+        "r2gen": "",
+        "bf16": "",
+        "pegasus": "",
+    },
     "zero3_offload": {"bart": ""},
 }
 # Under ZeRO-3, by a part of each message.
@@ -146,8 +159,9 @@ def test_two_ranks_end_with_the_weights_log_and_predictions_of_one(alone, launch
                 [line[field] for line in read_lines(run / "metrics.jsonl")] for run in (one, two)
             )
             assert found == pytest.approx(expected, rel=20 * tolerance), (case, field)
-        for name in ("candidates.jsonl", "predictions.jsonl") * (case != "bf16"):
-            assert read_lines(two / name) == read_lines(one / name), (case, name)
+        if case != "bf16":
+            for file in one.glob("[cp]*.jsonl"):
+                assert read_lines(two / file.name) == read_lines(file), (case, file.name)
     assert read_json(folder / "evaluated" / "evaluation.json")["world_size"] == 2
     assert read_lines(folder / "evaluated/predictions.jsonl") == read_lines(evaluated / "predictions.jsonl")
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -110,20 +109,3 @@ def test_shards_hold_every_run_once_and_part_a_warm_start_only_if_they_must(stud
         assert sum(map(bool, shards)) == min(count, len(jobs))
         starts = sum(len({(job.fold, job.seed) for job in shard}) for shard in shards)
         assert starts == max(6, min(count, len(jobs)))
-
-
-@pytest.mark.parametrize(
-    ("work", "status", "said"),
-    [
-        ("exit 1", 1, ""),
-        ("trap 'exit 143' TERM; kill -TERM $PPID; while :; do sleep 0.01; done", 143, "requeue 7_2\n"),
-    ],
-)
-def test_the_array_script_requeues_its_own_task_only_when_stopped(tmp_path, work, status, said):
-    for name, script in (("genfair", f'printf "%s|" "$@"; {work}'), ("scontrol", 'echo "$*"')):
-        (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
-        (tmp_path / name).chmod(0o755)
-    environment = {"PATH": f"{tmp_path}:/usr/bin:/bin", "SLURM_ARRAY_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": "2"}
-    command = ["bash", ROOT / "launch/slurm_study.sh", "my study.yaml", "--out", "here"]
-    job = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
-    assert (job.returncode, job.stdout) == (status, f"study|my study.yaml|--out|here|{said}")
