@@ -19,11 +19,12 @@ from genfair.models.seq2seq.packed import PackedSeq2Seq
 from testbed.tiny import EVERY_WORD
 
 RANK = os.environ.get("RANK", "0")
+ROWS = EVERY_WORD.with_columns({"source": ["clear"]})
 
 
 def loaded_weights(folder, ranks):
     """Every weight under each of its names, as training would start from it."""
-    options = LoadOptions(40, 16, device=str(ranks.device), training_rows=EVERY_WORD, sharding=ranks.sharding)
+    options = LoadOptions(40, 16, device=str(ranks.device), training_rows=ROWS, sharding=ranks.sharding)
     model = load_model(ModelSettings(name=str(folder)), options)
     with ready_to_decode(model, ranks, gather=True):
         return {name: tensor.detach().clone().contiguous() for name, tensor in model.state_dict().items()}

@@ -3,6 +3,8 @@
 import pytest
 
 import genfair
+from genfair.config.loading import load_recipe
+from genfair.finetuning.train import essential_settings
 from tests.compatibility import surface
 from tests.compatibility.stored import assert_holds, differences
 
@@ -77,8 +79,19 @@ def test_keys_keep_their_defaults(release):
 
 
 def test_built_in_recipes_keep_their_meaning(release):
-    stored = release.surface["recipes"]
-    assert_holds(stored, {name: surface.read_settings("recipe", name) for name in stored})
+    for name, stored in release.surface["recipes"].items():
+        today = surface.read_settings("recipe", name)
+        # The sizes of passes only suit the hardware, but for `objective.scope: micro_batch`.
+        today["training"]["micro_batch_size"] = load_recipe(name).training.selection_size
+        today["generation"]["batch_size"] = stored["generation"]["batch_size"]
+        assert_holds(stored, today)
+
+
+@pytest.mark.parametrize("scope", ["batch", "micro_batch"])
+def test_a_run_of_a_built_in_recipe_is_still_the_same_run(release, scope):
+    for name, stored in release.surface["recipes"].items():
+        then, today = (load_recipe(recipe, {"objective.scope": scope}) for recipe in (stored, name))
+        assert essential_settings(then) == essential_settings(today)
 
 
 def test_keys_keep_their_choices(release):
