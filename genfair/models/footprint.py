@@ -30,7 +30,7 @@ class Footprint:
         layers: Counter[tuple[str, ...]] = Counter()
         vocabulary = width = 0
         for name, weight in model.named_parameters():
-            if len(shape := full_shape(weight)) == 2:
+            if len(shape := full_shape(weight)) == 2 and ".lora_" not in name:
                 parts = name.split(".")
                 depth = len(list(takewhile(lambda part: not part.isdigit(), parts)))
                 if depth < len(parts):

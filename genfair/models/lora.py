@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import peft
+from peft.tuners.lora import Linear as LoraLinear
 from peft.tuners.lora import LoraLayer
 from torch import Tensor
 
@@ -13,6 +14,7 @@ from genfair.config.model import LoraSettings
 from genfair.errors import InputError, suggest
 from genfair.files import read_json, remove, write_json
 from genfair.models.hub import ADAPTER_CONFIG, Checkpoint, Repository
+from genfair.models.kernels import to_autocast_dtype
 from genfair.models.protocol import LoadOptions
 
 
@@ -44,6 +46,11 @@ class LoraAdapter:
             self._wrapper: Any = peft.get_peft_model(network, config)
         if saved and load_options.needs_weights:
             _load_strictly(self._wrapper, weights, saved, checkpoint.base)
+        # Under ZeRO-3 a submodule's weights are there only while it is being called.
+        if not load_options.sharding:
+            for module in network.modules():
+                if type(module) is LoraLinear and not (module.lora_variant or config.lora_bias):
+                    module.__class__ = _FusedLinear
         if load_options.precision == "bf16":
             for module in network.modules():
                 # Otherwise peft copies each layer's input to float32, only for autocast to copy it back.
@@ -71,6 +78,19 @@ class LoraAdapter:
 
     def merge(self) -> None:
         self._wrapper.merge_and_unload(safe_merge=True)
+
+
+class _FusedLinear(LoraLinear):
+    """peft's layer, in which one product also scales and adds. That spares three tensors and two kernels."""
+
+    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        (name,), rows = self.active_adapters, x.flatten(0, -2)
+        down, up = self.lora_A[name], to_autocast_dtype(cast(Tensor, self.lora_B[name].weight))
+        result: Tensor = self.base_layer(rows)
+        if result.dtype != up.dtype:  # Frozen weights in bfloat16, with no autocast.
+            return super().forward(x, *args, **kwargs)
+        result.addmm_(down(self.lora_dropout[name](rows)), up.T, alpha=self.scaling[name])
+        return result.view(*x.shape[:-1], -1)
 
 
 def _new_config(network: Any, settings: LoraSettings) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from statistics import fmean
 
 from genfair.config.recipe import TrainingSettings
@@ -65,6 +66,11 @@ class PassPlanner:
         if self.limit is None:
             return passes_by_count(pieces, int(self._examples))
         return passes_by_memory(pieces, self._footprints[learning], self.limit)
+
+    def fitting_together(self, pieces: Sequence[Piece]) -> Sequence[Piece]:
+        """The first pieces, as far as the activations of them all can be held at once."""
+        totals = accumulate(_bytes(piece, self._footprints[True]) for piece in pieces)
+        return pieces[: sum(total <= (self.limit or 0) for total in totals)]
 
     def shrink(self, failed: Pass, learning: bool) -> bool:
         """Halve the passes, since this one ran out of memory. False if it held only one target."""

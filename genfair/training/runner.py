@@ -1,6 +1,8 @@
 """Runs a step's passes over the ranks. A pass that runs out of memory is halved, and the step goes on."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,6 +18,9 @@ from genfair.models.packing import to_device
 from genfair.models.protocol import TargetScores
 from genfair.training.optimizers import training_state_bytes
 from genfair.training.passes import Pass, PassPlanner, Piece, shard
+
+# Terms that cancel leave rounding error. Below this share of an example's steepest slope, a slope is zero.
+_NEGLIGIBLE = 1e-12
 
 Position = tuple[int, int]
 """An example's index in its batch, and a target's index in that example. Target 0 is the reference."""
@@ -35,19 +40,63 @@ class PassRunner:
         self._planner, self._limit_file = PassPlanner(engine.model, engine.settings, room), limit_file
         if limit_file and limit_file.is_file():
             self._planner.limit = read_json(limit_file)["bytes"]
+        # Small passes pay only on a CPU, and only if each has few gradients to add up.
+        is_suitable = self._ranks.mode == "single" and self._ranks.device.type == "cpu"
+        is_allowed = self._settings.micro_batch_size == "auto" and not self._settings.gradient_checkpointing
+        self._keeps_graphs = is_suitable and is_allowed and engine.model.adapter_base is not None
+        self._graphs: dict[int, Tensor] = {}
 
-    @torch.no_grad()
     def score(self, pieces: Sequence[Piece]) -> dict[Position, float]:
         """The values with dropout off."""
+        self._graphs = self._score_with_graphs(pieces) if self._keeps_graphs else {}
+        kept = {(row, j): value for row, own in self._graphs.items() for j, value in enumerate(own.tolist())}
         self._engine.wrapped.eval()
         # Within one autocast, the passes share their casts of the weights.
-        with self._ranks.autocast():
-            return self._run(pieces, None)
+        with torch.no_grad(), self._ranks.autocast():
+            return kept | self._run([piece for piece in pieces if piece.example not in self._graphs], None)
 
-    def learn(self, pieces: Sequence[Piece], slopes: Mapping[Position, float]) -> dict[Position, float]:
-        """Back-propagate the sum of slope times value, with dropout on, and return the values."""
+    def learn(self, pieces: Sequence[Piece], slopes: Sequence[Sequence[float]]) -> dict[int, float]:
+        """Back-propagate the sum of `slopes[example][target]` times value, with dropout on.
+
+        Returns each example's cross-entropy in that pass.
+        """
+        graphs = {
+            piece.example: self._graphs[piece.example] for piece in pieces if piece.example in self._graphs
+        }
+        self._graphs, active_pieces, active_slopes = {}, [], {}
+        for piece in (piece for piece in pieces if piece.example not in graphs):
+            own = slopes[piece.example]
+            threshold = _NEGLIGIBLE * max(map(abs, own[1:]), default=0)
+            active = [0, *(target for target in range(1, len(own)) if abs(own[target]) > threshold)]
+            active_pieces.append(replace(piece, targets=[piece.targets[target] for target in active]))
+            active_slopes |= {(piece.example, place): own[target] for place, target in enumerate(active)}
         self._engine.wrapped.train()
-        return self._run(pieces, slopes)
+        found = self._run(active_pieces, active_slopes)
+        for example, values in graphs.items():
+            self._engine.backward(values @ values.new_tensor(slopes[example][: len(values)]))
+            found[example, 0] = values[0].item()
+        return {piece.example: found[piece.example, 0] for piece in pieces}
+
+    def _score_with_graphs(self, pieces: Sequence[Piece]) -> dict[int, Tensor]:
+        """Without dropout, scoring is the learning pass's forward half. So keep it, for as many as fit.
+
+        Each example takes a pass of its own, since only the selected ones are back-propagated.
+        """
+        graphs: dict[int, Tensor] = {}
+
+        def keep(piece: Piece) -> None:
+            graphs[piece.example] = self._forward([piece])
+
+        self._engine.wrapped.train()
+        for piece in self._planner.fitting_together(pieces):
+            before = torch.get_rng_state()
+            fits = fits_in_memory(partial(keep, piece))
+            # A pass that draws random numbers has dropout of some kind.
+            if not (fits and torch.get_rng_state().equal(before)):
+                torch.set_rng_state(before)
+                self._keeps_graphs = False
+                return {}
+        return graphs
 
     def _run(self, pieces: Sequence[Piece], slopes: Mapping[Position, float] | None) -> dict[Position, float]:
         ranks, learning = self._ranks, slopes is not None

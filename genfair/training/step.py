@@ -8,7 +8,6 @@ passes and ranks, and a target whose slope is zero need not be run again.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
 
 import torch
 from torch import Tensor
@@ -20,9 +19,6 @@ from genfair.training.example_loss import example_losses, uses_candidates
 from genfair.training.objectives import Objective
 from genfair.training.passes import Piece
 from genfair.training.runner import PassRunner
-
-# Terms that cancel leave rounding error. Below this share of an example's steepest slope, a slope is zero.
-_NEGLIGIBLE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -56,7 +52,12 @@ class Step:
         settings = self._settings
         quality = _padded([example.quality for example in batch], torch.nan)
         lengths = _padded([[text.size for text in example.candidates] for example in batch], 1)
-        values = self._score(batch, quality).requires_grad_()
+        used = uses_candidates(quality, settings).tolist()
+        pieces = [
+            Piece(row, 0, example.source, [example.reference, *(example.candidates if used[row] else ())])
+            for row, example in enumerate(batch)
+        ]
+        values = self._score(pieces, 1 + quality.shape[1]).requires_grad_()
 
         losses, ranking = example_losses(values[:, 0], values[:, 1:], lengths, quality, settings)
         if not losses.isfinite().all():
@@ -70,37 +71,18 @@ class Step:
 
         selected = weights.nonzero().flatten().tolist()
         # The logged cross-entropy comes from the backward pass, since the scoring pass may be skipped.
-        cross_entropy = weights[selected] @ self._backward(batch, selected, slopes)
+        learnt = self._runner.learn([pieces[row] for row in selected], slopes.tolist())
+        cross_entropy = weights[selected] @ weights.new_tensor([learnt[row] for row in selected])
         loss = loss - weights @ values[:, 0] + cross_entropy
         ids = [batch[row].id for row in selected]
         return StepResult(loss.item(), cross_entropy.item(), (weights @ ranking).item(), ids)
 
-    def _score(self, batch: Sequence[Example], quality: Tensor) -> Tensor:
+    def _score(self, pieces: list[Piece], columns: int) -> Tensor:
         """The values with dropout off, as [examples, 1 + candidates]. A value that is not needed is 0."""
-        used = uses_candidates(quality, self._settings).tolist()
-        found = {}
-        if any(used) or self._objective.needs_losses:
-            pieces = [
-                Piece(row, 0, example.source, [example.reference, *(example.candidates if used[row] else ())])
-                for row, example in enumerate(batch)
-            ]
-            found = self._runner.score(pieces)
-        columns = range(1 + quality.shape[1])
-        return quality.new_tensor([[found.get((row, j), 0) for j in columns] for row in range(len(batch))])
-
-    def _backward(self, batch: Sequence[Example], rows: list[int], slopes: Tensor) -> Tensor:
-        """Back-propagate slope times value for these rows, and return each one's cross-entropy."""
-        pieces, kept_slopes = [], {}
-        for row, (reference_slope, *candidate_slopes) in zip(rows, slopes[rows].tolist(), strict=True):
-            example, threshold = batch[row], _NEGLIGIBLE * max(map(abs, candidate_slopes), default=0)
-            is_active = [abs(slope) > threshold for slope in candidate_slopes]
-            pieces.append(
-                Piece(row, 0, example.source, [example.reference, *compress(example.candidates, is_active)])
-            )
-            own_slopes = [reference_slope, *compress(candidate_slopes, is_active)]
-            kept_slopes |= {(row, target): slope for target, slope in enumerate(own_slopes)}
-        found = self._runner.learn(pieces, kept_slopes)
-        return slopes.new_tensor([found[row, 0] for row in rows])
+        is_needed = self._objective.needs_losses or any(len(piece.targets) > 1 for piece in pieces)
+        found = self._runner.score(pieces) if is_needed else {}
+        rows = [[found.get((row, column), 0) for column in range(columns)] for row in range(len(pieces))]
+        return torch.tensor(rows, dtype=torch.float64)
 
 
 def _padded(rows: Sequence[Sequence[float]], padding: float) -> Tensor:

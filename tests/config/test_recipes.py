@@ -90,3 +90,10 @@ def test_a_wrong_recipe_names_its_file_and_its_fault(tmp_path, text, message):
 def test_a_misspelt_built_in_name_names_the_nearest():
     with pytest.raises(InputError, match="Did you mean 'openi/t5-small'"):
         load_recipe("openi/t5_small")
+
+
+@pytest.mark.parametrize("key", ["training.micro_batch_size", "generation.batch_size"])
+@pytest.mark.parametrize("value", [0, "Auto", 2.5])
+def test_a_size_is_a_count_or_auto(key, value):
+    with pytest.raises(InputError, match=f"'{key}' must be a whole number greater than 0, or auto"):
+        load_recipe("openi/t5-small", {key: value})

@@ -132,3 +132,29 @@ def test_an_adapters_own_embeddings_are_loaded_and_saved_again(tiny_model, tmp_p
     load_tiny(tmp_path / "released").save(tmp_path / "again")
     for name in ("released", "again"):
         assert loss(load_tiny(tmp_path / name)) == pytest.approx(plain_loss(released.eval()), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("family", "targets", "merges"),
+    [
+        ("llama", None, True),
+        ("gpt2", None, True),
+        ("bart", None, True),
+        ("gemma", ["q_proj", "lm_head"], False),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Model has `tie_word_embeddings")
+@torch.no_grad()
+def test_an_adapter_is_merged_for_decoding_unless_it_would_write_into_a_tied_weight(
+    tiny_model, family, targets, merges
+):
+    model = load_tiny(tiny_model(family), lora={"targets": targets})
+    for name, weight in model.named_parameters():
+        if "lora_B" in name:
+            weight.normal_(std=0.1)
+    examples = random_examples(seed=0, count=4)
+    inputs = [one.source for one in examples], [[one.reference] for one in examples]
+    before = model(*inputs).log_prob
+    model.merge_for_decoding()
+    assert any("lora_" in name for name, _ in model.named_parameters()) != merges
+    torch.testing.assert_close(model(*inputs).log_prob, before, rtol=1e-4, atol=1e-4)

@@ -54,6 +54,26 @@ def test_loss_and_gradients_equal_the_plain_form(tiny_model, architecture, objec
     assert_same(model, outcome, gradients, plain_loss(model, batch, objective, smoothing))
 
 
+@pytest.mark.parametrize("architecture", FAMILIES)
+@pytest.mark.parametrize("room", [0, 200_000, 2**30])
+def test_passes_of_any_size_under_auto_equal_the_plain_form(tiny_model, monkeypatch, architecture, room):
+    monkeypatch.setattr(Ranks, "room", lambda *_: room)
+    model = load_tiny(tiny_model(architecture))
+    batch, objective = examples_for(model, seed=1, count=7), ObjectiveSettings()
+    outcome, gradients = tuned_step(model, batch, objective, micro_batch_size="auto", label_smoothing=0.1)
+    assert_same(model, outcome, gradients, plain_loss(model, batch, objective, 0.1))
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="only a CPU keeps the scoring pass")
+@pytest.mark.parametrize(("dropout", "runs"), [(0.0, 8), (0.3, 1 + 8 + 4)])
+def test_without_dropout_an_adapters_examples_are_run_only_once(tiny_model, dropout, runs):
+    model, batch, sizes = load_tiny(tiny_model("llama+lora"), dropout=dropout), random_examples(0, 8), []
+    expected = torch.stack(plain_example_losses(model, batch, ObjectiveSettings())).topk(4).indices
+    model.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    outcome, _ = tuned_step(model, batch, ObjectiveSettings(), micro_batch_size="auto")
+    assert (sum(sizes), outcome.selected) == (runs, [str(row) for row in sorted(expected.tolist())])
+
+
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_every_architecture_equals_its_own_forward(tiny_model, architecture):
     model, batch = load_tiny(tiny_model(architecture)), random_examples(seed=2, count=7)

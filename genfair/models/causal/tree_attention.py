@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from genfair.models.kernels import aligned
+from genfair.models.kernels import aligned, attend
 from genfair.models.packing import Rows
 from genfair.models.tree_cache import TreeCache
 
@@ -32,7 +32,7 @@ class TreeAttention:
         self._masks: dict[tuple[int | None, int], Tensor] = {}
 
     def __call__(
-        self, layer: int, flat: tuple[Tensor, Tensor, Tensor], window: int | None, **options: Any
+        self, layer: int, flat: tuple[Tensor, Tensor, Tensor], window: int | None, rate: float, scale: float
     ) -> Tensor:
         """Queries, keys and values of [1, heads, tokens, head size] to [1, tokens, heads, head size]."""
         # Under autocast the rotary positions turn queries and keys to float32.
@@ -47,12 +47,14 @@ class TreeAttention:
         if self._visible is None and window is None:
             if group_size > 1:
                 keys, values = keys.repeat_interleave(group_size, 1), values.repeat_interleave(group_size, 1)
-            attended = scaled_dot_product_attention(queries, keys, values, is_causal=True, **options)
+            attended = scaled_dot_product_attention(
+                queries, keys, values, None, rate, is_causal=True, scale=scale
+            )
         else:
             # Heads that share keys become further queries of one head, so the keys need no copies.
             folded = queries.reshape(len(queries), keys.shape[1], -1, queries.shape[3])
             mask = self._mask(window, group_size, queries.dtype)
-            attended = scaled_dot_product_attention(folded, keys, values, mask, **options)
+            attended = attend(folded, keys, values, mask, rate, scale)
         return self._rows.unpad(attended.reshape(queries.shape).transpose(1, 2))[None]
 
     def _mask(self, window: int | None, group_size: int, dtype: torch.dtype) -> Tensor:
@@ -71,8 +73,8 @@ class TreeAttention:
 def _attend_in_tree(
     module: Any, queries: Tensor, keys: Tensor, values: Tensor, mask: None, tree: TreeAttention, **stated: Any
 ) -> tuple[Tensor, None]:
-    options = {"dropout_p": stated["dropout"], "scale": stated["scaling"]}
-    return tree(module.layer_idx, (queries, keys, values), stated.get("sliding_window"), **options), None
+    options = stated.get("sliding_window"), stated["dropout"], stated["scaling"]
+    return tree(module.layer_idx, (queries, keys, values), *options), None
 
 
 AttentionInterface.register(TREE_ATTENTION, _attend_in_tree)
