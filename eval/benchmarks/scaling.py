@@ -2,7 +2,7 @@
 
     python -m eval.benchmarks.scaling RUN [RUN...] --precision bf16 --out eval/results/scaling.json
 
-Memory is a fresh process's peak resident size over sampling one batch, and a selective epoch. Samples often
+Memory is a fresh process's peak resident size over sampling for 32 sources, and a selective epoch. Samples often
 coincide, so for the epoch an example's candidates are filled up with other examples', until it has so many
 distinct ones of distinct quality.
 
@@ -30,7 +30,7 @@ from genfair.training.loop import Loop, StagePlan
 from genfair.training.quality import Quality
 from genfair.training.step import Example
 
-FEW, MANY, TIMES = 2, 16, 10
+FEW, MANY, TIMES, SAMPLED = 2, 16, 10, 32
 
 
 def with_candidates(example: Example, spare: list[Encoded], count: int) -> Example:
@@ -45,7 +45,7 @@ def with_candidates(example: Example, spare: list[Encoded], count: int) -> Examp
 def sample(run: Run, model: Any, ranks: Ranks, examples: list[Example], count: int) -> list[list[str]]:
     recipe = load_recipe(run.recipe.model_dump(), {"candidates.count": count})
     decoding = Decoding(model, recipe.generation, ranks, Signals())
-    return sample_candidates(decoding, {one.id: one.source for one in examples}, recipe, None)
+    return sample_candidates(decoding, {one.id: one.source for one in examples}, recipe, None).texts
 
 
 def train(run: Run, model: Any, ranks: Ranks, examples: list[Example]) -> Seconds:
@@ -96,7 +96,7 @@ def size_of(example: Example) -> int:
 
 def measure_memory(run: Run, reports: int, rounds: int) -> dict[str, Any]:
     everyone = run.examples()
-    examples, sampled = (typical(everyone, size_of, n) for n in (reports, run.recipe.generation.batch_size))
+    examples, sampled = (typical(everyone, size_of, count) for count in (reports, SAMPLED))
     spare = list(dict.fromkeys(text for one in everyone for text in one.candidates))
     peaks: dict[int, list[int]] = {FEW: [], MANY: []}
     for _, count in itertools.product(range(rounds), peaks):

@@ -54,7 +54,7 @@ def trained(recipe: Recipe, out: Path, cache: Path | None, *, in_study: bool = F
         if not in_study:
             ranks.announce()
         check_shardable(recipe.training, ranks)
-        folder = RunFolder(out, ranks, cache and StageCache(cache, link=in_study))
+        folder = RunFolder(out, ranks, StageCache(cache, link=in_study) if cache else None)
         held.enter_context(folder.checking_inputs())
         stages = Stages(Inputs(recipe, audited=not in_study), folder, ranks, signals)
         with folder.claimed("run.json", stages.record, _identity) as record:

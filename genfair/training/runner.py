@@ -63,7 +63,8 @@ class PassRunner:
         graphs = {
             piece.example: self._graphs[piece.example] for piece in pieces if piece.example in self._graphs
         }
-        self._graphs, active_pieces, active_slopes = {}, [], {}
+        self._graphs, active_pieces = {}, []
+        active_slopes: dict[Position, float] = {}
         for piece in (piece for piece in pieces if piece.example not in graphs):
             own = slopes[piece.example]
             threshold = _NEGLIGIBLE * max(map(abs, own[1:]), default=0)

@@ -49,7 +49,8 @@ def recorded_metrics(settings: Mapping[str, Any], provenance: Mapping[str, Any])
                 key: getattr(BUILT_IN[name], key) for key in ("label", "family", "description", "source")
             }
             known |= {"range": [0, 1], "identity": identity}
-        metrics[name] = RecordedMetric(**{"margin": settings.get("margin")} | known)
+        known.setdefault("margin", settings.get("margin"))
+        metrics[name] = RecordedMetric(**known)
     return metrics
 
 

@@ -76,7 +76,7 @@ class R2Gen(TextGenerator):
         self.max_source_tokens = checkpoint.views * math.ceil(checkpoint.image_size / _STRIDE) ** 2
         self.max_target_tokens = max_target_tokens
         self._checkpointing = False
-        store = load_options.image_store and ArrayStore(load_options.image_store)
+        store = ArrayStore(load_options.image_store) if load_options.image_store else None
         crops = settings.augment and load_options.training_rows is not None
         self._images = SmallImages(checkpoint.image_size, crops, store)
         network.backbone.requires_grad_(not settings.freeze_backbone)

@@ -83,7 +83,7 @@ def pixels(studies: Sequence[StudyImages], training: bool, device: torch.device)
     levels = to_device(torch.cat([augmented if training else plain for plain, augmented in loaded]), device)
     mean, deviation = to_device(torch.tensor([_IMAGENET_MEAN, _IMAGENET_DEVIATION]), device)
     # The colours stay last in memory, where convolutions are faster.
-    return ((levels / 255 - mean) / deviation).permute(0, 3, 1, 2)
+    return torch.permute((levels / 255 - mean) / deviation, (0, 3, 1, 2))
 
 
 def _crop_and_flip(levels: NDArray[np.uint8], side: int, rng: random.Random) -> NDArray[np.uint8]:
