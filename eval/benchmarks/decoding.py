@@ -29,7 +29,7 @@ def ours(run: Run, sources: list[Encoded], samples: bool) -> tuple[Seconds, list
     def decode(batch: list[Encoded]) -> list[str]:
         by_id = {str(place): source for place, source in enumerate(batch)}
         if samples:
-            return [text for own in sample_candidates(decoding, by_id, recipe, None) for text in own]
+            return [text for own in sample_candidates(decoding, by_id, recipe, None).texts for text in own]
         return decoding.run("beams", lambda _, part: model.generate(part, recipe.generation), by_id)
 
     decode(sources[:1])
@@ -52,8 +52,8 @@ def compare(run: Run, batches: list[list[Encoded]], config: Any) -> dict[str, An
     return summary | outputs
 
 
-def measure(run: Run, count: int) -> dict[str, Any]:
-    recipe, model, size = run.recipe, run.load(None), run.recipe.generation.batch_size
+def measure(run: Run, count: int, size: int) -> dict[str, Any]:
+    recipe, model = run.recipe, run.load(None)
     # A model of shapes alone has the checkpoint's decoding settings, and its special tokens.
     searching = model._generation_config(recipe.generation)
     sampling = peers.sampling_config(model, recipe.candidates, model.max_target_tokens)
@@ -70,8 +70,9 @@ def measure(run: Run, count: int) -> dict[str, Any]:
 def main() -> None:
     parser = parser_of(__doc__)
     parser.add_argument("--batches", type=int, default=3)
+    parser.add_argument("--batch-size", type=int, default=32)
     given = parser.parse_args()
-    measure_runs(lambda run: measure(run, given.batches), given)
+    measure_runs(lambda run: measure(run, given.batches, given.batch_size), given)
 
 
 if __name__ == "__main__":
