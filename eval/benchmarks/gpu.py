@@ -129,7 +129,7 @@ def time_step(case: Case) -> dict[str, Any]:
 def time_sampling(case: Case) -> dict[str, Any]:
     (model, recipe, examples), found = case.build(256, {}), {}
     ranks, settings = Ranks(recipe.training.precision), recipe.candidates
-    model.eval().merge_for_decoding()  # For both forms.
+    model.eval().merge_for_decoding(tolerance=1)  # For both forms.
     # A run sorts its sources by length, so a batch's are alike.
     source = sorted((example.source for example in examples), key=lambda one: one.size)[len(examples) // 2]
 

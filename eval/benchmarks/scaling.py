@@ -2,9 +2,9 @@
 
     python -m eval.benchmarks.scaling RUN [RUN...] --precision bf16 --out eval/results/scaling.json
 
-Memory is a fresh process's peak resident size over sampling for 32 sources, and a selective epoch. Samples often
-coincide, so for the epoch an example's candidates are filled up with other examples', until it has so many
-distinct ones of distinct quality.
+Memory is a fresh process's peak resident size over sampling for 32 sources, and a selective epoch. Samples
+often coincide, so for the epoch an example's candidates are filled up with other examples', until it has so
+many distinct ones of distinct quality.
 
 Time is that of sampling and ranking candidates, and of a selective epoch's steps, for some reports and for a
 tenth of them. The stages' seconds are those that RUN recorded, in its own precision and threads.

@@ -31,6 +31,8 @@ from genfair.training.validation import Validate, validate
 
 # In parameters. Freeing a smaller model is not worth a garbage collection.
 _LARGE = 10**7
+# Candidates need only resemble the model's outputs, since training scores them itself.
+_CANDIDATES_TOLERANCE = 0.2
 
 
 class Stages:
@@ -150,7 +152,7 @@ class Stages:
 
     def _sample_candidates(self, partial: Path) -> Candidates:
         decoding = self._decoding()
-        decoding.model.merge_for_decoding()
+        decoding.model.merge_for_decoding(_CANDIDATES_TOLERANCE)
         # Training loads it afresh, since its adapter is now merged, and DeepSpeed takes a model only once.
         self._model = None
         return sample_candidates(decoding, self._encoded["train"].sources, self._recipe, partial)

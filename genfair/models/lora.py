@@ -1,11 +1,13 @@
 """LoRA adapters, through peft: new or saved."""
 
+import math
 import re
 from collections import Counter
 from pathlib import Path
 from typing import Any, cast
 
 import peft
+import torch
 from peft.tuners.lora import Linear as LoraLinear
 from peft.tuners.lora import LoraLayer
 from torch import Tensor
@@ -75,6 +77,18 @@ class LoraAdapter:
         config = self._wrapper.active_peft_config
         is_conditional = config.alora_invocation_tokens or config.lora_bias
         return not is_conditional and all(holders[w] == 1 and not hasattr(w, "ds_id") for w in weights)
+
+    @torch.no_grad()
+    def lost_by_merging(self) -> float:
+        """The share of the adapter's update, by its norm, that rounding it into the weights would lose."""
+        squares = []
+        for layer in (module for module in self._wrapper.modules() if isinstance(module, LoraLayer)):
+            weight = layer.get_base_layer().weight
+            update = cast(Any, layer).get_delta_weight(self._wrapper.active_adapter).float()
+            kept = (weight + update).to(weight.dtype).float() - weight
+            squares.append(torch.stack([(kept - update).square().sum(), update.square().sum()]))
+        lost, whole = torch.stack([each.cpu() for each in squares]).sum(0).tolist()
+        return math.sqrt(lost / whole) if whole else 0.0
 
     def merge(self) -> None:
         self._wrapper.merge_and_unload(safe_merge=True)

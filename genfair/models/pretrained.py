@@ -82,9 +82,15 @@ class Pretrained(Predictor):
         key_heads = getattr(config, "num_key_value_heads", None) or heads
         return int(2 * config.num_hidden_layers * key_heads * head_size * tokens)
 
-    def merge_for_decoding(self) -> None:
+    def merge_for_decoding(self, tolerance: float = 0.01) -> None:
         # Quantised weights would have to be rounded again, which loses most of an adapter.
-        if self._lora and not self.weight_bits and self._lora.can_merge():
+        if not self._lora or self.weight_bits or not self._lora.can_merge():
+            return
+        if (lost := self._lora.lost_by_merging()) > tolerance:
+            log.info(
+                "The adapter is not merged for decoding, since rounding would lose %.0f%% of it.", 100 * lost
+            )
+        else:
             self._lora.merge()
             self._lora = None
 

@@ -132,8 +132,11 @@ class Predictor(nn.Module, ABC):
     def keep_image(self, digest: str, image: Image) -> None:
         """Called with each image as it is checked, so that the model need not decode its file again."""
 
-    def merge_for_decoding(self) -> None:
-        """Add any adapter into the weights, if that is safe. The model cannot be trained or saved after."""
+    def merge_for_decoding(self, tolerance: float = 0.01) -> None:
+        """Add any adapter into the weights, if rounding loses at most this share of it.
+
+        The model cannot be trained or saved afterwards.
+        """
 
     @abstractmethod
     def fingerprint(self) -> str:

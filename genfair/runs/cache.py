@@ -1,13 +1,12 @@
 """The folder through which runs share their stages. Whoever may write it may use all that it holds."""
 
+import fcntl
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from genfair.errors import InputError
 from genfair.files import atomic, read_json, write_json
@@ -37,14 +36,19 @@ class StageCache:
     @contextmanager
     def turn(self, name: str, key: str) -> Iterator[None]:
         """If several jobs need one stage, the first makes it, and the rest wait and take it from here."""
-        with ExitStack() as held:
-            with self._explaining_permissions():
-                lock = self._lock(f".{self._entry(name, key).name}.lock")
-                try:
-                    held.enter_context(lock.acquire(timeout=0))
-                except Timeout:
-                    log.info("%s: waiting for another job that is making it", name)
-                    held.enter_context(lock)
+        lock = self.path / f".{self._entry(name, key).name}.lock"
+        with self._explaining_permissions():
+            with suppress(FileExistsError):
+                lock.touch(exist_ok=False)
+            self._share(lock, writable=True)
+            # filelock refuses another user's file in a sticky folder, as does an open that may create it.
+            file = lock.open("r+b")
+        with file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                log.info("%s: waiting for another job that is making it", name)
+                fcntl.flock(file, fcntl.LOCK_EX)
             yield
 
     def take(self, name: str, key: str, artifact: Path) -> Stage | None:
@@ -72,22 +76,19 @@ class StageCache:
     def _entry(self, name: str, key: str) -> Path:
         return self.path / f"{name}-{key[:32]}"
 
-    def _lock(self, name: str) -> FileLock:
-        lock = self.path / name
-        with suppress(FileExistsError):
-            lock.touch(exist_ok=False)
-        self._share(lock, writable=True)
-        return FileLock(lock)
-
     def _share(self, path: Path, writable: bool) -> None:
         """Open `path` to the group and the others who may write the cache, whatever this user's umask."""
         folder, own = self.path.stat(), path.stat()
+        if own.st_uid != os.geteuid():
+            return
         wanted = 0o4 | (0o2 if writable else 0) | (0o1 if path.is_dir() else 0)
-        granted = wanted << 3 if folder.st_mode & stat.S_IWGRP else 0
-        granted |= wanted if folder.st_mode & stat.S_IWOTH else 0
-        if granted and own.st_uid == os.geteuid():
-            with suppress(PermissionError):  # This user may be outside the folder's group.
+        granted = wanted << 3 | wanted if folder.st_mode & stat.S_IWOTH else 0
+        if folder.st_mode & stat.S_IWGRP:
+            # A user outside the folder's group cannot give it the file, and must not open it to their own.
+            with suppress(PermissionError):
                 os.chown(path, -1, folder.st_gid)
+                granted |= wanted << 3
+        if granted:
             path.chmod(stat.S_IMODE(own.st_mode) | granted)
 
     @contextmanager

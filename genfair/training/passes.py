@@ -47,7 +47,7 @@ Pass = list[Piece]
 class PassPlanner:
     """Cuts a rank's pieces into passes: by `micro_batch_size`, or under `auto` by the memory that they take.
 
-    Once a pass has run out of memory, it goes by memory in either case.
+    Once a pass has run out of memory, passes are cut by their memory in either case.
     """
 
     def __init__(self, model: TextGenerator, settings: TrainingSettings, room: int) -> None:
@@ -63,9 +63,12 @@ class PassPlanner:
     def plan(self, pieces: Sequence[Piece], learning: bool) -> list[Pass]:
         if not pieces:
             return []
+        passes = [list(pieces)] if self._examples == "auto" else passes_by_count(pieces, self._examples)
         if self.limit is None:
-            return passes_by_count(pieces, int(self._examples))
-        return passes_by_memory(pieces, self._footprints[learning], self.limit)
+            return passes
+        return [
+            part for each in passes for part in passes_by_memory(each, self._footprints[learning], self.limit)
+        ]
 
     def fitting_together(self, pieces: Sequence[Piece]) -> Sequence[Piece]:
         """The first pieces, as far as the activations of them all can be held at once."""

@@ -39,7 +39,7 @@ class PassRunner:
         room = self._ranks.room(reserved // self._ranks.count if self._ranks.zero else reserved)
         self._planner, self._limit_file = PassPlanner(engine.model, engine.settings, room), limit_file
         if limit_file and limit_file.is_file():
-            self._planner.limit = read_json(limit_file)["bytes"]
+            self._planner.limit = min(read_json(limit_file)["bytes"], room)
         # Small passes pay only on a CPU, and only if each has few gradients to add up.
         is_suitable = self._ranks.mode == "single" and self._ranks.device.type == "cpu"
         is_allowed = self._settings.micro_batch_size == "auto" and not self._settings.gradient_checkpointing

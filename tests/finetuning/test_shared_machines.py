@@ -88,7 +88,7 @@ def train_as(cli, whole, tiny_model):
         for path in folder.rglob("*"):
             path.chmod(0o755)
         (cache := folder / "cache").mkdir()
-        os.chown(cache, ONE, TEAM)
+        os.chown(cache, 0, TEAM)
 
         def train(user, mode, *overrides):
             cache.chmod(mode)
@@ -99,7 +99,7 @@ def train_as(cli, whole, tiny_model):
         yield train
 
 
-@pytest.mark.parametrize("mode", [0o770, 0o2770, 0o1777])
+@pytest.mark.parametrize("mode", [0o770, 0o3770, 0o1777])
 def test_a_cache_that_two_users_may_write_serves_both_whatever_their_umask(train_as, mode):
     assert train_as(ONE, mode).status == 0
     second = train_as(OTHER, mode, "objective.gamma=0.7")
@@ -109,11 +109,18 @@ def test_a_cache_that_two_users_may_write_serves_both_whatever_their_umask(train
 
 
 def test_a_cache_that_cannot_serve_a_user_says_why(train_as):
+    os.chown(train_as.cache, ONE, TEAM)
     assert train_as(ONE, 0o755).status == 0
     closed = train_as(OTHER, 0o755)
     assert (closed.status, "cannot be written by this user" in closed.err) == (2, True)
     half_open = train_as(OTHER, 0o775)
     assert (half_open.status, "closed to this user. Its owner can run chmod" in half_open.err) == (2, True)
+
+
+def test_an_owner_outside_the_caches_group_opens_nothing_to_their_own_group(train_as):
+    os.chown(train_as.cache, ONE, TEAM + 500)
+    assert train_as(ONE, 0o775).status == 0
+    assert {path.stat().st_mode & 0o077 for path in train_as.cache.rglob("*")} == {0}
 
 
 def test_only_a_run_that_goes_on_keeps_its_wandb_run(tmp_path):

@@ -158,3 +158,14 @@ def test_an_adapter_is_merged_for_decoding_unless_it_would_write_into_a_tied_wei
     model.merge_for_decoding()
     assert any("lora_" in name for name, _ in model.named_parameters()) != merges
     torch.testing.assert_close(model(*inputs).log_prob, before, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("size", "merges"), [(1e-4, False), (1.0, True)])
+@torch.no_grad()
+def test_an_adapter_that_bfloat16_would_round_away_is_not_merged(tiny_model, size, merges):
+    model = load_tiny(tiny_model("llama"), precision="bf16", lora={})
+    for name, weight in model.named_parameters():
+        if "lora_B" in name:
+            weight.normal_(std=size)
+    model.merge_for_decoding()
+    assert any("lora_" in name for name, _ in model.named_parameters()) != merges

@@ -1,9 +1,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from genfair.config.recipe import TrainingSettings
 from genfair.models.footprint import Footprint
 from genfair.models.protocol import Encoded
-from genfair.training.passes import Piece, passes_by_count, passes_by_memory, shard
+from genfair.training.passes import PassPlanner, Piece, passes_by_count, passes_by_memory, shard
+from testbed.tiny import load_tiny
 
 text = st.lists(st.integers(0, 3), min_size=1, max_size=9).map(lambda tokens: Encoded(tuple(tokens)))
 examples = st.lists(st.tuples(text, st.lists(text, min_size=1, max_size=20)), min_size=1, max_size=9)
@@ -49,6 +51,13 @@ def test_ranks_share_texts_evenly_and_keep_their_own_images(pieces, ranks):
         set(map(id, few)) <= set(map(id, own))
         for few, own in zip(selected, shard(pieces, ranks, has_images=True), strict=True)
     )
+
+
+def test_a_limit_of_memory_never_makes_a_pass_larger_than_the_micro_batch(tiny_model):
+    planner = PassPlanner(load_tiny(tiny_model("bart")), TrainingSettings(micro_batch_size=1), room=0)
+    planner.limit = 2**40
+    pieces = [Piece(row, 0, Encoded((1, 2)), [Encoded((3,))]) for row in range(8)]
+    assert list(map(len, planner.plan(pieces, learning=True))) == [1] * 8
 
 
 def test_more_candidates_make_more_passes_and_no_larger_ones():
