@@ -16,6 +16,8 @@ from genfair.errors import InputError
 # Above any real age, and below the usual codes for an unknown one.
 MAX_AGE = 130
 
+# Exports often lose the case that parts the words of PatientAge.
+_AGE_WORDS = {"age", "patientage", "ptage", "subjectage", "currentage", "ageyears", "ageyrs", "ageinyears"}
 _NOT_YEARS = {"group", "band", "bin", "category", "days", "weeks", "months"}
 _NUMBER = r"(\d+(?:[.,]\d+)?)"
 _YEARS = r"(?:[\s-]*(?:y|yo|y/o|y\.o\.|yrs?\.?|years?)(?:[\s-]*old)?)"
@@ -33,7 +35,7 @@ _RANGE = re.compile(rf"{_NUMBER}\s*(?:-|\u2013|to)\s*{_NUMBER}{_YEARS}?")
 def is_age(column: str) -> bool:
     """Whether a column's name says that it holds ages in years."""
     words = names.words(column)
-    return "age" in words and words.isdisjoint(_NOT_YEARS)
+    return not words.isdisjoint(_AGE_WORDS) and words.isdisjoint(_NOT_YEARS)
 
 
 def holds_exact_ages(column: str, texts: Sequence[str]) -> bool:

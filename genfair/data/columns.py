@@ -99,7 +99,8 @@ def checked_texts(table: Table, column: str) -> list[str]:
     for position, cell in enumerate(table.frame[table.require(column)].tolist()):
         if type(cell) is not str and (isinstance(cell, dict) or (is_list(cell) and len(cell) > 1)):
             raise InputError(
-                f"{table.where(position)}: '{column}' holds a list or an object. Give each row one text."
+                f"{table.where(position)}: '{column}' holds a list or an object. Give each row one text. "
+                "To have such a cell read as text, give it as a string in JSON Lines."
             )
     return table.text(column)
 

@@ -6,15 +6,14 @@ from itertools import count
 
 from genfair.data import names
 from genfair.data.columns import (
-    checked_texts,
     find_id_column,
     pool_files,
     refuse_footer,
     required_ids,
-    required_texts,
     unique_ids,
 )
 from genfair.data.joining import add_columns, align
+from genfair.data.outputs import read_answers, read_references
 from genfair.data.tables import Source, Table, read_table
 from genfair.errors import InputError
 from genfair.progress import log
@@ -34,8 +33,8 @@ def load_predictions(
     """The rows of all `sources`, with a unique `id` and, if `need_text`, `prediction` and `reference`.
 
     `prediction`, `reference` and `id` name columns, and None looks for the usual names. `examples` supplies
-    the columns that the predictions lack. Rows that have no id are numbered from 1, unless `need_ids`. Ids
-    may repeat only where they are the `cluster`: several outputs for one case.
+    the columns that the predictions lack. Some references may be blank. Rows that have no id are numbered
+    from 1, unless `need_ids`. Ids may repeat only where they are the `cluster`: several outputs for a case.
     """
     if not sources:
         raise InputError("No predictions were given. Name at least one file.")
@@ -86,13 +85,13 @@ def _with_texts(table: Table, prediction: str | None, reference: str | None, has
             "and end its name in .csv."
         )
     prediction = table.require(prediction or _guess_column(table, names.PREDICTION, has_examples), remedy)
-    texts, used = {"prediction": checked_texts(table, prediction)}, [prediction]
+    texts, used = {"prediction": read_answers(table, prediction)}, [prediction]
     reference = reference or _guess_column(table, names.REFERENCE, or_only_text=False)
     # Where both files have a column such as `impression`, the examples' one is the reference.
     if not has_examples or table.find(reference) not in (None, prediction):
         remedy = "Name the column of reference text with --reference, or join one with --examples."
         used.append(table.require(reference, remedy))
-        texts["reference"] = required_texts(table, reference)
+        texts["reference"] = _references(table, reference)
     # A column that was passed over for another does not stay under the standard name.
     return table.with_columns(texts, drop=used + table.spellings_of("prediction", "reference"))
 
@@ -100,8 +99,15 @@ def _with_texts(table: Table, prediction: str | None, reference: str | None, has
 def _with_reference(examples: Table, name: str | None) -> Table:
     name = name or _guess_column(examples, names.REFERENCE, or_only_text=True)
     column = examples.require(name, "Name the column of reference text with --reference.")
-    texts = {"reference": required_texts(examples, column)}
+    texts = {"reference": _references(examples, column)}
     return examples.with_columns(texts, drop=[column, *examples.spellings_of("reference")])
+
+
+def _references(table: Table, column: str) -> list[str]:
+    texts = read_references(table, column)
+    if not any(map(str.strip, texts)):
+        raise InputError(f"{table.name}: '{column}' is empty in every row. Name another with --reference.")
+    return texts
 
 
 def _with_ids(table: Table, name: str | None, cluster: str | None, need_ids: bool) -> Table:

@@ -60,16 +60,13 @@ def token_counts(texts: Sequence[str]) -> NDArray[np.int64]:
 
 
 def untokenisable(texts: Sequence[str]) -> NDArray[np.bool_]:
-    """Which texts are not blank, yet lose all or most of their letters: ROUGE keeps only a-z and 0-9."""
+    """Which texts lose all or most of their letters: ROUGE keeps only a-z and 0-9."""
     lost = {text for text in set(texts) if _mostly_lost(text)}
     return np.array([text in lost for text in texts], dtype=np.bool_)
 
 
 def _mostly_lost(text: str) -> bool:
-    if text.isascii():
-        return bool(text.strip()) and not any(map(str.isalnum, text))
-    kept = sum(map(len, _words(text)))
-    return bool(text.strip()) and (not kept or 2 * kept < len(_NOT_LETTER_OR_DIGIT.sub("", text)))
+    return not text.isascii() and 2 * sum(map(len, _words(text))) < len(_NOT_LETTER_OR_DIGIT.sub("", text))
 
 
 def _words(text: str) -> list[bytes]:

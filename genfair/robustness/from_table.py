@@ -7,7 +7,8 @@ from genfair.auditing.cohort import Cohort
 from genfair.auditing.sources import provenance_of
 from genfair.config.stress import StressSettings
 from genfair.data import names
-from genfair.data.columns import checked_texts, refuse_footer, unique_ids
+from genfair.data.columns import refuse_footer, unique_ids
+from genfair.data.outputs import read_answers, read_references
 from genfair.data.tables import Source, Table, read_table
 from genfair.errors import InputError
 from genfair.progress import collect_warnings
@@ -41,10 +42,13 @@ def read_outputs(
             remedy = (
                 "Name the outputs with --prediction, or a column of the table under 'decision' or 'score'."
             )
-            texts["prediction"] = _texts(table, audit.prediction, names.PREDICTION, remedy)
+            texts["prediction"] = read_answers(
+                table, _column(table, audit.prediction, names.PREDICTION, remedy)
+            )
         # --adjust may read the references too.
         if audit.reference or any(priority.needs_references for priority in priorities):
-            stated = _texts(table, audit.reference, names.REFERENCE, "Name the references with --reference.")
+            remedy = "Name the references with --reference."
+            stated = read_references(table, _column(table, audit.reference, names.REFERENCE, remedy))
             of_case = {id_: stated[row].strip() for id_, row in zip(ids, originals, strict=True)}
             texts["reference"] = [
                 text.strip() or of_case.get(id_, "") for id_, text in zip(variants.ids, stated, strict=True)
@@ -66,5 +70,5 @@ def _check_priority(priority: CheckedPriority, original: str) -> None:
         raise InputError(f"{priority.origin}: '{original}' is the original. Name the others alone.")
 
 
-def _texts(table: Table, named: str | None, usual: Sequence[str], remedy: str) -> list[str]:
-    return checked_texts(table, table.require(named or table.find_any(usual) or usual[0], remedy))
+def _column(table: Table, named: str | None, usual: Sequence[str], remedy: str) -> str:
+    return table.require(named or table.find_any(usual) or usual[0], remedy)

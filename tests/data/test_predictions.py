@@ -122,7 +122,7 @@ def test_ids_may_repeat_where_they_are_the_cluster(id_column, cluster):
     [
         ("id,prediction,reference\n1,a,b\n1,a,b\n", {}, "row 3: 'id' repeats .* add --cluster 'id'"),
         ("id,patient_id,pred,ref\n1,p,a,b\n1,p,a,b\n", {"cluster": "patient_id"}, "'id' repeats"),
-        ("id,prediction,reference\n1,a,\n", {}, "row 2: 'reference' is empty"),
+        ("id,prediction,reference\n1,a,\n", {}, "'reference' is empty in every row"),
         ("id,prediction\n1,a\n", {}, "with --reference, or join one with --examples"),
         ("id,pred,hypothesis,reference\n1,a,b,c\n", {}, "Choose with --prediction"),
         ("id,prediction,reference\n1,a,b\n", {"id": "case"}, "no column 'case'"),

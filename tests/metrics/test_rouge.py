@@ -70,7 +70,7 @@ def test_token_counts(some):
     [
         ("双肺未见异常", True),
         ("Плеврального выпота нет, CT 2", True),
-        ("...", True),
+        ("...", False),
         ("Épanchement pleural modéré à gauche", False),
         ("5 µm ± 2", False),
         (" \n", False),

@@ -12,7 +12,7 @@ from genfair.data.formats.delimited import read_delimited
 from genfair.data.formats.detection import IF_TEXTS, SAMPLE_LINES, TEXT_SUFFIX, is_json, is_table
 from genfair.data.formats.raw_table import RawTable, from_texts
 from genfair.data.formats.records import read_json
-from genfair.data.limits import check_size
+from genfair.data.limits import check_size, lines_within_limit
 from genfair.errors import InputError
 
 DELIMITED = (".csv", ".tsv")
@@ -39,7 +39,7 @@ def read_file(path: Path, expected: Sequence[str]) -> RawTable:
             if suffix in (".parquet", ".xlsx", ".xlsm"):
                 return _read_binary(name, file, suffix, expected)
             with io.TextIOWrapper(file, encoding="utf-8-sig") as text:
-                return _read_text(name, text, suffix, expected)
+                return _read_text(name, lines_within_limit(name, text), suffix, expected)
     except FileNotFoundError:
         raise InputError(f"{name} does not exist. Check the path.") from None
     except IsADirectoryError:

@@ -7,7 +7,7 @@ from typing import Any
 
 from genfair.data import names
 from genfair.data.formats.raw_table import RawTable, from_rows
-from genfair.data.limits import check_size, rows_within_limit
+from genfair.data.limits import MAX_CELL_DEPTH, check_size, is_too_deep, rows_within_limit
 from genfair.errors import InputError
 
 
@@ -53,7 +53,10 @@ def _decode(name: str, text: str, line: int | None) -> Any:
     where = name if line is None else f"{name}, line {line}"
     try:
         # Files joined with cat keep each one's byte-order mark.
-        return _DECODER.decode(text.removeprefix("\ufeff"))
+        value = _DECODER.decode(text.removeprefix("\ufeff"))
+        if text.count("[") + text.count("{") > MAX_CELL_DEPTH and is_too_deep(value):
+            raise RecursionError
+        return value
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
         raise InputError(

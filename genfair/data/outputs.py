@@ -1,0 +1,91 @@
+"""Outputs as models and pipelines write them, read as the answers that they hold."""
+
+import ast
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from genfair.data.cells import is_list
+from genfair.data.columns import checked_texts
+from genfair.data.formats.reading import DELIMITED, suffix_of
+from genfair.data.tables import Table
+from genfair.progress import warn
+
+# The keys under which transformers' pipelines return their text. A chat's last turn has `content`.
+_TEXT_KEYS = ("generated_text", "summary_text", "translation_text", "content")
+_PRINTED = re.compile(r"""\[\s*['"{].*\]|\{\s*['"]\w+_text['"].*\}""", re.DOTALL)
+_LONGEST_PRINTED = 100_000
+
+_TAGS = "think|thinking|reasoning"
+# A chat template may have opened the block itself, and a block that never closes leaves no answer.
+_REASONING = re.compile(
+    rf"\A.*(?:</(?:{_TAGS})>|<unused95>|<\|channel\|>final<\|message\|>)"
+    rf"|(?:<(?:{_TAGS})>|<unused94>|<\|channel\|>analysis).*",
+    re.DOTALL,
+)
+# <unk> stays, since it stands for a word.
+_CONTROL = re.compile(r"</?(?:s|answer)>|<(?:pad|bos|eos|end_of_turn)>|<\|\w+\|>|\[(?:PAD|CLS|SEP)\]")
+_ESCAPED_BREAK = re.compile(r"(?:\\r)?\\n|<n>")
+_MARKUP = {
+    "a reasoning block": (_REASONING, ""),
+    "control tokens such as </s>": (_CONTROL, " "),
+    "escaped line breaks": (_ESCAPED_BREAK, "\n"),
+}
+
+
+def read_answers(table: Table, column: str) -> list[str]:
+    """A column of outputs, without records, reasoning or control tokens. One with no word is empty."""
+    texts = _without_markup(table, column, checked_texts(_unwrapped(table, column), column), list(_MARKUP))
+    # A labeler would read "." as a normal study, and BLEU would match it with any full stop.
+    return [text if any(map(str.isalnum, text)) else "" for text in texts]
+
+
+def read_references(table: Table, column: str) -> list[str]:
+    """A column of references, which an export may have given escaped line breaks too."""
+    return _without_markup(
+        table, column, checked_texts(_unwrapped(table, column), column), ["escaped line breaks"]
+    )
+
+
+def _without_markup(table: Table, column: str, texts: list[str], kinds: Sequence[str]) -> list[str]:
+    suspects = [row for row, text in enumerate(texts) if "<" in text or "\\" in text or "[" in text]
+    for kind in kinds:
+        (pattern, replacement), changed = _MARKUP[kind], 0
+        for row in suspects:
+            text, count = pattern.subn(replacement, texts[row])
+            if count:
+                texts[row], changed = text.strip(), changed + 1
+        if changed:
+            warn("%s: '%s' is scored without %s (%s rows).", table.name, column, kind, f"{changed:,}")
+    return texts
+
+
+def _unwrapped(table: Table, column: str) -> Table:
+    title = table.require(column)
+    cells = table.frame[title].tolist()
+    # Only these formats cannot tell a list from its printed form.
+    if suffix_of(Path(table.name)) in (*DELIMITED, ".xlsx", ".xlsm"):
+        cells = list(map(_parsed, cells))
+    if all(type(cell) is str for cell in cells):
+        return table
+    return table.with_columns({title: list(map(_text_of, cells))})
+
+
+def _parsed(cell: Any) -> Any:
+    if isinstance(cell, str) and len(cell) <= _LONGEST_PRINTED and _PRINTED.fullmatch(cell):
+        with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            return ast.literal_eval(cell)
+    return cell
+
+
+def _text_of(cell: Any) -> Any:
+    """The one text in a list or a pipeline's record. Anything else is left for `checked_texts` to refuse."""
+    if is_list(cell):
+        items = list(cell)
+        is_chat = all(isinstance(item, dict) and "role" in item for item in items)
+        return _text_of(items[-1]) if len(items) == 1 or (items and is_chat) else cell
+    if isinstance(cell, dict):
+        return next((_text_of(cell[key]) for key in _TEXT_KEYS if key in cell), cell)
+    return cell
