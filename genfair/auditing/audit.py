@@ -53,6 +53,8 @@ def run_audit(sources: Sequence[Source], request: Request) -> Audit:
     require_groups(settings)
     with warnings.from_reading(settings, request.warnings) as from_reading:
         cohort = Cohort.of(request.load(sources), settings)
+        if not (kept := cohort.with_references(settings)).all():
+            cohort = Cohort.of(cohort.table.take(kept), settings)
         made_by = provenance_of(sources)
     require_scores(cohort.table, settings)
     suppression = suppress(cohort, [cohort.table], settings.score) if settings.shareable else None

@@ -12,6 +12,7 @@ from genfair.data.groups import Grouping, cluster_ids, columns_of, group_rows
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.fairness import Inference
+from genfair.progress import warn
 
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
@@ -44,6 +45,24 @@ class Cohort:
     def take(self, rows: NDArray[np.bool_]) -> Self:
         groupings = {name: replace(each, members=each.members[rows]) for name, each in self.groupings.items()}
         return replace(self, table=self.table.take(rows), groupings=groupings, clusters=self.clusters[rows])
+
+    def with_references(self, settings: AuditSettings) -> NDArray[np.bool_]:
+        """The rows that text metrics can score. A warning counts the others by group."""
+        if not settings.text_metrics:
+            return np.full(len(self.table), True)
+        kept = np.array([bool(text.strip()) for text in self.table.text("reference")])
+        if not kept.all():
+            counts = [f"{np.count_nonzero(~kept):,} of {len(kept):,}"]
+            for name, grouping in self.groupings.items():
+                members = grouping.members[~kept]
+                sizes = zip(
+                    (*grouping.names, "unknown"), (*members.sum(0), (~members.any(1)).sum()), strict=True
+                )
+                counts.append(
+                    f"by {name}: " + ", ".join(f"{label} {size:,}" for label, size in sizes if size)
+                )
+            warn("Rows without a reference are left out (%s).", "; ".join(counts))
+        return kept
 
     def labels(self, attribute: str) -> list[str]:
         """Each row's groups as `a|b`, and "" where it is in none."""

@@ -45,10 +45,13 @@ def compare(
         cohort = Cohort.of(tables[0], settings)
         for table in tables[1:]:
             pairing.require_same_examples(cohort, table, settings)
+        dropped = pairing.count_dropped(loaded, tables[0], settings) if common else None
+        if not (kept := cohort.with_references(settings)).all():
+            tables = [table.take(kept) for table in tables]
+            cohort = Cohort.of(tables[0], settings)
         made_by = {side: provenance_of(each) for side, each in sides.items()}
     for table in tables:
         require_scores(table, settings)
-    dropped = pairing.count_dropped(loaded, tables[0], settings) if common else None
     suppression = suppress(cohort, tables, settings.score) if settings.shareable else None
     if suppression:
         cohort, tables = suppression.cohort, suppression.tables

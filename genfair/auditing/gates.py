@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from genfair.auditing.views.audit.verdicts import blind_spot
 from genfair.config.audit import AuditSettings
 from genfair.fairness import Measure, Scale
 from genfair.metrics.labels import metric_name
@@ -32,7 +33,8 @@ def _failures(
     if "gap" in settings.fail_on and result["verdict"] == "gap":
         yield "gap", f"there is a gap (MFD {result['mfd']:.3f})"
     if "not-equivalent" in settings.fail_on and not result["within_margin"]:
-        yield "not-equivalent", f"the gaps are not shown to lie within {scale.margin:g}"
+        unshown = f"the gaps are not shown to lie within {scale.margin:g}"
+        yield "not-equivalent", "; ".join(map(blind_spot, result["blind_spots"])) or unshown
     if metric in settings.floor:
         floor = settings.floor[metric]
         scores = {
@@ -44,6 +46,9 @@ def _failures(
         if not scores or None in scores.values():
             yield "floor", f"too little data to check the floor of {floor:g}"
             return
+        for spot in result["blind_spots"]:
+            if spot["ci"] and all(scale.sign * end < scale.sign * floor for end in spot["ci"]):
+                scores[spot["group"] or "the unknown group"] = spot["score"]
         worst = min(scores, key=lambda label: scale.sign * scores[label])
         if scale.sign * scores[worst] < scale.sign * floor:
             side = "over" if scale.lower_is_better else "under"

@@ -64,6 +64,9 @@ def redact(data: dict[str, Any], suppression: Suppression) -> None:
     """Take out of a result what is not an aggregate: ids, paths, rare spellings and counts of findings."""
     for name, attribute in data["attributes"].items():
         attribute |= {"merged": {}, "suppressed": suppression.groups[name]}
+        for group in attribute["groups"].values():
+            if any(0 < group["n"] - count < SMALLEST_CELL for count in group.get("scored", {}).values()):
+                group["scored"] = None
         for result in attribute["metrics"].values():
             if "unshared" in result:
                 result["unshared"] = None

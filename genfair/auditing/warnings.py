@@ -11,6 +11,7 @@ import numpy as np
 from genfair.auditing.cohort import Cohort
 from genfair.auditing.scoring import TableScorer
 from genfair.auditing.sharing import SMALLEST_CELL
+from genfair.auditing.views.audit.verdicts import blind_spot
 from genfair.auditing.views.metrics import metric_names
 from genfair.config.audit import DEFAULT_MARGIN, AuditSettings
 from genfair.data import names
@@ -95,6 +96,10 @@ def about_statistics(data: Mapping[str, Any], settings: AuditSettings) -> Iterat
     for name, attribute in data["attributes"].items():
         results = attribute["metrics"].values()
         needed = max(needed, *(result["resamples_needed"] or 0 for result in results))
+        for metric, result in attribute["metrics"].items():
+            for spot in result["blind_spots"]:
+                if spot["kind"] == "blanks":
+                    yield f"On '{metric}' by {name}, {blind_spot(spot)}."
         tested = sum(group["n"] for group in attribute["groups"].values() if not group["too_small"])
         supports = [each["adjusted"]["rows"] for each in results if each["adjusted"] and each["pairs"]]
         if supports and max(supports) < LEAST_SUPPORT * (tested - attribute["overlap"]):
@@ -154,7 +159,7 @@ def _about_outputs(table: Table, scorer: TableScorer) -> Iterator[str]:
         score = (
             "are scored as they are" if any(each.source for each in scorer.metrics.values()) else "score 0"
         )
-        yield f"Some outputs are empty, and {score} ({_of(empty, table, settings)})."
+        yield f"Some outputs have no word or are empty, and {score} ({_of(empty, table, settings)})."
     if scorer.in_family(rouge.FAMILY) and (lost := int(rouge.untokenisable(outputs).sum())):
         yield _untokenisable(lost, "outputs", table, settings)
     if outputs == scorer.references:

@@ -1,5 +1,7 @@
 """One attribute laid over the rows: who is counted, and who is left out."""
 
+from functools import cached_property
+
 import numpy as np
 
 from genfair.fairness.inputs import Floats, Groups, Ints
@@ -9,7 +11,7 @@ from genfair.fairness.tally import ROUNDING, Layout
 
 class Attribute:
     def __init__(self, groups: Groups, clusters: Ints, min_group: int) -> None:
-        self.names = groups.names
+        self.names, self._clusters = groups.names, clusters
         self.layout = Layout.of(groups.members, clusters)
         self.memberships = np.bincount(self.layout.entry_row, minlength=len(clusters))
         self.unknown = int(np.count_nonzero(self.memberships == 0))
@@ -19,6 +21,11 @@ class Attribute:
             name: GroupSize(int(n), int(size), too_small=bool(size < min_group))
             for name, n, size in zip(self.names, rows, self.layout.clusters, strict=True)
         }
+
+    @cached_property
+    def unknown_layout(self) -> Layout:
+        """The rows in no group, as one group."""
+        return Layout.of((self.memberships == 0)[:, None], self._clusters)
 
     def named(self, kept: Ints) -> list[str]:
         return [self.names[index] for index in kept]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from genfair.fairness.attribute import Attribute
+from genfair.fairness.blind_spots import blind_spots, scored_rows
 from genfair.fairness.bootstrap import Replicates, resample
 from genfair.fairness.case_mix import common_support, number_strata, standardise
 from genfair.fairness.gaps import estimate_gaps
@@ -121,6 +122,8 @@ def _audit_metric(
     by_rank, at_random = _distances(tally, kept)
     growth = gaps.growth_needed(scale.margin, inference.alpha) if gaps else 0.0
     adjusted = _audit_subset(sums.adjusted, attribute, resampled, inference.alpha)
+    hidden = blind_spots(tally, kept, attribute, inference.alpha)
+    covers_everyone = attribute.all_compared(kept) and not hidden
     return MetricAudit(
         mfd=gaps.mfd if gaps else None,
         mfd_ci=gaps.mfd_ci if gaps else None,
@@ -132,11 +135,12 @@ def _audit_metric(
         p=gaps.p if gaps else None,
         p_holm=None,
         verdict="inconclusive",
-        within_margin=gaps is not None and gaps.within(scale.margin) and attribute.all_compared(kept),
+        within_margin=gaps is not None and gaps.within(scale.margin) and covers_everyone,
         detectable_gap=gaps.detectable_gap if gaps else None,
         patients_needed=math.ceil(clusters * growth) if growth > 1 else None,
         resamples_needed=None,
         left_out=attribute.left_out(kept),
+        blind_spots=hidden,
         pairs=gaps.pairs(names) if gaps else [],
         adjusted_mfd=adjusted.mfd if adjusted else None,
         adjusted=adjusted,
@@ -184,6 +188,7 @@ def _audit_groups(
     attribute: Attribute, sums_by_metric: Mapping[str, _GroupSums], resampled: Resampled, alpha: float
 ) -> dict[str, GroupAudit]:
     tallies = {metric: sums.tally for metric, sums in sums_by_metric.items()}
+    scored = {metric: scored_rows(tally) for metric, tally in tallies.items()}
     cis = {
         metric: ratio_intervals(each, alpha)
         if each.measure.pooled
@@ -195,6 +200,7 @@ def _audit_groups(
             size.n,
             size.clusters,
             size.too_small,
+            scored={metric: int(counts[index]) for metric, counts in scored.items()},
             scores={metric: number(tally.scores[index]) for metric, tally in tallies.items()},
             score_cis={metric: cis[metric][index] for metric in tallies},
         )

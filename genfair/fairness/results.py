@@ -40,6 +40,16 @@ class SubsetGaps:
 
 
 @dataclass(frozen=True)
+class BlindSpot:
+    """Rows that are not compared and score plainly `worse`, or a group with more `blanks` than the others."""
+
+    kind: Literal["worse", "blanks"]
+    group: str | None  # None stands for the rows in no group.
+    score: float | None  # This and the next are None for blanks.
+    ci: Interval | None
+
+
+@dataclass(frozen=True)
 class MetricAudit:
     """One metric over one attribute. With fewer than two groups to compare, its figures are None."""
 
@@ -58,6 +68,7 @@ class MetricAudit:
     patients_needed: int | None  # In all, to bring every interval to half the margin. None if it is there.
     resamples_needed: int | None  # Set only where the resamples are too few for `gap` to pass Holm.
     left_out: list[str]  # Groups that are too small, or have too little of this metric.
+    blind_spots: list[BlindSpot]  # Any of these rules out `within_margin`.
     pairs: list[Pair]
     adjusted_mfd: float | None
     adjusted: SubsetGaps | None  # At one mix of strata, on their common support. None without strata.
@@ -73,6 +84,7 @@ class GroupSize:
 
 @dataclass(frozen=True)
 class GroupAudit(GroupSize):
+    scored: dict[str, int]  # The rows that have a score.
     scores: dict[str, float | None]
     score_cis: dict[str, Interval | None]  # Each holds alone. Judge a gap by its own interval.
 

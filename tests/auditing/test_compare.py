@@ -42,7 +42,9 @@ def test_a_gap_that_widens_only_at_equal_case_mix_is_said_beside_the_verdict():
     # A goes from 0.8 to 0.875, and B from 0.6 to 0.675. Half of all cases are hard.
     result = compare(by_case(0.5, 0.5, 0), by_case(0.8, 0.6, 1), adjust="difficulty")
     assert result.to_frame().verdict[0] == "inconclusive"
-    assert "At an equal mix of difficulty, the gap widened from 0.000 to 0.100" in result._repr_html_()
+    assert (
+        "At an equal mix of difficulty, the gap in rating widened from 0.000 to 0.100" in result._repr_html_()
+    )
 
 
 def test_rows_are_paired_by_id():

@@ -98,7 +98,7 @@ def test_row_order_changes_nothing(sample):
 @given(samples())
 def test_duplicating_rows_within_patients_changes_only_row_counts(sample):
     tripled = sample.take(np.tile(np.arange(len(sample.patients)), 3))
-    counts = ("rows", "n", "unknown", "overlap")
+    counts = ("rows", "n", "unknown", "overlap", "scored")
     assert_same(sample.audit(), tripled.audit(), ignoring=counts)
     assert_same(sample.compare(), tripled.compare(), ignoring=counts)
 
@@ -107,7 +107,7 @@ def test_duplicating_rows_within_patients_changes_only_row_counts(sample):
 @given(samples())
 def test_renaming_and_reordering_groups_changes_no_figure(sample):
     renamed = replace(sample, members=sample.members[:, ::-1], names=tuple("wxyz"[: len(sample.names)]))
-    named = ("groups", "scores", "pairs", "left_out", "worst_group", "best_group")
+    named = ("groups", "scores", "pairs", "left_out", "blind_spots", "worst_group", "best_group")
     assert_same(sample.audit(), renamed.audit(), ignoring=named)
     assert_same(sample.compare(), renamed.compare(), ignoring=named)
 

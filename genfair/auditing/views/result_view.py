@@ -53,10 +53,11 @@ class ResultView:
         return metric_names(metrics, self.metrics)
 
     def leads(self, metrics: Iterable[str] = ()) -> list[str]:
-        """Of these metrics, or of all, one from each family. A user's own is in none, whatever its name."""
+        """Of these metrics, or of all, one from each family. A user's own is in none, and comes first."""
         given = list(metrics or self.metrics)
         leads = lead_metrics(name for name in given if self.metrics[name].family)
-        return leads + [name for name in given if not self.metrics[name].family]
+        alone = [name for name in given if not self.metrics[name].family]
+        return sorted(leads + alone, key=lambda name: not self.metrics[name].source)
 
     def margin(self, metrics: Iterable[str]) -> str:
         """As in "the margin of 0.02", or with each margin where these metrics have several."""
@@ -67,6 +68,13 @@ class ResultView:
             return f"the margin of {next(iter(by_margin)):g}"
         margins = "; ".join(f"{margin:g} on {self.names(names)}" for margin, names in by_margin.items())
         return f"its metric's margin ({margins})"
+
+    def assumption(self, metrics: Iterable[str]) -> str:
+        """A user's own score may count errors, and a verdict on it would then be upside down."""
+        own = [name for name in metrics if self.metrics[name].source or name in self.settings["score"]]
+        if higher := [name for name in own if not self.metrics[name].lower_is_better and ":" not in name]:
+            return f"This takes a higher {self.names(higher)} to be better. If not, give --lower-is-better."
+        return ""
 
     def axes(self) -> Iterator[tuple[str, list[str]]]:
         """The metrics that can share a plot, after the ending that tells its title from the others'."""

@@ -103,6 +103,14 @@ def scores(view: ResultView, name: str, *, brief: bool = False) -> Sheet:
     notes = [] if brief else [f"Each score has its {view.interval}.", view.left_out_note(attribute)]
     if any(group["too_small"] for group in groups.values()):
         notes.append("* Too small to compare.")
+    for metric in metrics:
+        counts = {
+            label: (group.get("scored") or {}).get(metric, group["n"]) for label, group in groups.items()
+        }
+        if fewer := [
+            f"{count:,} in {label}" for label, count in counts.items() if count < groups[label]["n"]
+        ]:
+            notes.append(f"{view.metrics[metric].label} scores only {join(fewer)}.")
     for label, spellings in attribute["merged"].items():
         notes.append(f"Read as {label}: {join(map(repr, spellings))}.")
     header = ["Group", "Examples", *map(view.title, metrics)]

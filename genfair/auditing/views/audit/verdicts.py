@@ -45,11 +45,15 @@ def statements(view: ResultView, attribute: Json, on_metrics: Iterable[str]) -> 
         result = results[metric]
         if result["verdict"] == "gap":
             worse[clearest(result, view.metrics[metric].sign)["a"]].append(metric)
+        elif result.get("blind_spots") and result["pairs"]:
+            others["blind"].append(metric)
         else:
             others[result["verdict"] if result["pairs"] else "untested"].append(metric)
     for group, metrics in worse.items():
         claim = f"The group '{group}' is served worse on {view.names(metrics)}."
-        yield verdict_statement("gap", claim, *_gap_details(view, attribute, metrics))
+        yield verdict_statement(
+            "gap", claim, *_gap_details(view, attribute, metrics), view.assumption(metrics)
+        )
     if len(worse) > 1:
         sides = "; ".join(f"'{group}' on {view.names(metrics)}" for group, metrics in worse.items())
         detail = f"It is {sides}. Decide which matters for your use before acting on one."
@@ -66,9 +70,30 @@ def statements(view: ResultView, attribute: Json, on_metrics: Iterable[str]) -> 
     if metrics := others["inconclusive"]:
         claim = f"This sample cannot tell whether there is a gap on {view.names(metrics)}."
         yield verdict_statement("inconclusive", claim, *_inconclusive_details(view, results, metrics))
+    if metrics := others["blind"]:
+        claim = f"No gap is shown on {view.names(metrics)}, but that does not speak for everyone."
+        lead = view.leads(metrics)[0]
+        details = (
+            f"On {view.metrics[lead].label}, {blind_spot(spot)}." for spot in results[lead]["blind_spots"]
+        )
+        yield verdict_statement("inconclusive", claim, *details)
     if metrics := others["untested"]:
         detail = f"A test needs two groups that each have a score and at least {view.smallest_group}."
         yield verdict_statement("inconclusive", f"Nothing could be tested on {view.names(metrics)}.", detail)
+
+
+def blind_spot(spot: Json) -> str:
+    """As a clause."""
+    if spot["kind"] == "blanks":
+        return (
+            f"the group '{spot['group']}' has more rows without a score than the others, and they may differ"
+        )
+    who = (
+        f"the group '{spot['group']}' is too small to compare, and scores"
+        if spot["group"]
+        else "the rows of unknown group score"
+    )
+    return f"{who} {number(spot['score'])}, which is plainly worse than every group that is compared"
 
 
 def _gap_details(view: ResultView, attribute: Json, metrics: list[str]) -> Iterator[str]:
@@ -89,8 +114,8 @@ def _gap_details(view: ResultView, attribute: Json, metrics: list[str]) -> Itera
     elif adjusted:
         outcome = "and a gap remains" if any(map(direction, adjusted["pairs"])) else "which could be chance"
         yield (
-            f"At an equal mix of {mix}, the mean gap (MFD) goes from {number(result['mfd'])} to "
-            f"{number(adjusted['mfd'])} ({span(adjusted['mfd_ci'])}), {outcome}."
+            f"At an equal mix of {mix}, the mean gap (MFD) in {view.metrics[lead].label} goes from "
+            f"{number(result['mfd'])} to {number(adjusted['mfd'])} ({span(adjusted['mfd_ci'])}), {outcome}."
         )
 
 

@@ -35,7 +35,8 @@ def statements(view: ResultView, attribute: Json, on_metrics: Iterable[str]) -> 
         if metrics := by_verdict[verdict]:
             lead = view.leads(metrics)[0]
             details = _details(view, lead, results[lead])
-            yield verdict_statement(verdict, claim.format(view.names(metrics)), *details)
+            assumption = "" if verdict in ("inconclusive", "less_fair") else view.assumption(metrics)
+            yield verdict_statement(verdict, claim.format(view.names(metrics)), *details, assumption)
     if metrics := by_verdict["untested"]:
         detail = "A test needs two groups that are large enough, and have a score in every run."
         yield verdict_statement("inconclusive", f"Nothing could be tested on {view.names(metrics)}.", detail)
@@ -86,7 +87,7 @@ def _details(view: ResultView, name: str, result: Json) -> Iterator[str]:
     if adjusted and adjusted["ci"]:
         verb = {-1: "narrowed", 0: "went", 1: "widened"}[direction(adjusted)]
         mix = join(view.settings["adjust"])
-        yield f"At an equal mix of {mix}, the gap {verb} {_movement(view, adjusted)}."
+        yield f"At an equal mix of {mix}, the gap in {metric.label} {verb} {_movement(view, adjusted)}."
 
 
 def _movement(view: ResultView, change: Json) -> str:
