@@ -76,7 +76,9 @@ def compare(
         messages.append(warnings.about_dropped(dropped["rows"], settings))
     named_runs = list(zip(names, runs, strict=True))
     baseline_runs, treated_runs = dict(named_runs[:first_treated]), dict(named_runs[first_treated:])
-    messages += [*warnings.about_seeds(baseline_runs), *warnings.about_seeds(treated_runs)]
+    for side, own in zip(sides, (baseline_runs, treated_runs), strict=True):
+        messages += warnings.about_seeds(own)
+        messages += warnings.about_unlike_seeds(side, list(own.values()), made_by[side]["inputs"])
     data |= {
         "seeds": {side: len(each) for side, each in sides.items()},
         "constant_output": scorer.constant_output,

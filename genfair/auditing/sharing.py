@@ -11,9 +11,9 @@ from pathlib import PurePath
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from genfair.auditing.cohort import Cohort
+from genfair.auditing.disclosure import exposed_rows
 from genfair.data.groups import Grouping
 from genfair.data.tables import Table
 from genfair.errors import InputError
@@ -95,7 +95,7 @@ def _safe_rows(cohort: Cohort, rows: Bools, *, merge_small: bool) -> Bools:
         groupings = [
             _large_groups(each, part.clusters) if merge_small else each for each in part.groupings.values()
         ]
-        exposed = _exposed(_published(groupings, len(part.table)), part.clusters)
+        exposed = exposed_rows(_published(groupings, len(part.table)), part.clusters, SMALLEST_CELL)
         if not exposed.any():
             break
         rows[np.flatnonzero(rows)[exposed]] = False
@@ -119,23 +119,6 @@ def _published(groupings: Sequence[Grouping], rows: int) -> Bools:
         memberships = grouping.members.sum(axis=1)
         cells += [*grouping.members.T, memberships == 0, memberships > 1]
     return np.column_stack(cells)
-
-
-def _exposed(cells: Bools, clusters: Ints) -> Bools:
-    """The rows of each small cell, or small meeting of two cells, that is a linear combination of cells."""
-    matrix = sparse.csr_array(cells).astype(np.float64)
-    inverse = np.linalg.pinv((matrix.T @ matrix).toarray(), rcond=1e-12, hermitian=True)
-    exposed = np.full(len(cells), False)
-    for cell in cells.T:
-        rows = np.flatnonzero(cell)
-        inside = cells[rows]
-        patients = _patients(inside, clusters[rows])
-        for other in np.flatnonzero((patients > 0) & (patients < SMALLEST_CELL)):
-            small = rows[inside[:, other]]
-            products = cells[small].sum(axis=0)
-            # A vector lies in the span of the cells if projecting it there keeps its length.
-            exposed[small] |= np.isclose(products @ inverse @ products, len(small), rtol=1e-6)
-    return exposed
 
 
 def _patients(members: Bools, clusters: Ints) -> Ints:

@@ -27,6 +27,8 @@ from genfair.report.wording import join
 TEMPLATES = 5
 LEAST_SHARE_WITH_FINDINGS = 0.15
 LEAST_SUPPORT = 0.8
+MOST_MARGINS_BETWEEN_SEEDS = 5
+_METHOD_KEYS = ("method", "gamma", "margin", "rank_weight", "candidates")
 
 
 @contextmanager
@@ -61,10 +63,20 @@ def about_cohort(cohort: Cohort, scorer: TableScorer, examples: Source | None) -
                 "them out with --metric rougeL."
             )
     if table.find("split"):
-        if trained := sum(names.split_of(text) == "train" for text in table.text("split")):
-            yield f"Training rows are audited too ({_of(trained, table, settings)}), so scores are too high."
-        rows = table if examples is None else read_table(examples)
-        yield from _overlap(asdict(leaks(rows, settings.cluster)), settings)
+        trained = sum(names.split_of(text) == "train" for text in table.text("split"))
+        share = _of(trained, table, settings)
+        if examples is None:
+            if trained:
+                yield f"Training rows are audited too ({share}), so scores are too high."
+            yield from _overlap(asdict(leaks(table, settings.cluster)), settings)
+        elif trained:
+            # A released model was usually trained on a split of its own.
+            yield (
+                f"The examples' own split has some of these rows under train ({share}). "
+                "That matters only if the model was trained on that split."
+            )
+        else:
+            yield from _overlap(asdict(leaks(read_table(examples), settings.cluster)), settings)
 
 
 def about_system(
@@ -126,6 +138,24 @@ def about_seeds(runs: Mapping[str, Mapping[str, Measure]]) -> Iterator[str]:
                 f"{join(copies)} have the same scores on every example, so luck between seeds is "
                 "understated. Give each run once."
             )
+
+
+def about_unlike_seeds(
+    side: str, runs: Sequence[Mapping[str, Measure]], inputs: Sequence[Mapping[str, Any]]
+) -> Iterator[str]:
+    """Different systems that are given as seeds would have their differences taken for luck."""
+    trained = [each["training"] for each in inputs if each["training"]]
+    causes = [key for key in _METHOD_KEYS if len({repr(each.get(key)) for each in trained}) > 1]
+    for name, measure in runs[0].items():
+        scores = [score for run in runs if (score := run[name].overall) is not None]
+        if scores and np.ptp(scores) > MOST_MARGINS_BETWEEN_SEEDS * measure.scale.margin:
+            causes.append(f"'{name}' (from {min(scores):.3g} to {max(scores):.3g})")
+            break
+    if causes:
+        yield (
+            f"The {side} runs look like different systems, and not seeds of one: they differ in "
+            f"{join(causes)}. Compare each system on its own."
+        )
 
 
 def of_runs(by_run: Mapping[str, Iterable[str]]) -> list[str]:

@@ -24,6 +24,9 @@ def prepare(
     ),
     seed: int = typer.Option(0, help="Decides the splits that are not the data set's own."),
     image_root: Path | None = typer.Option(None, help="The folder of the images, if they lie elsewhere."),
+    no_images: bool = typer.Option(
+        False, "--no-images", help="For r2gen: reports and attributes alone, to audit outputs against."
+    ),
     task: str | None = typer.Option(
         None,
         help="summarization (findings to impression, the default) or generation (images to findings).",
@@ -62,7 +65,13 @@ def prepare(
     from genfair.preparation import prepare as workflow
 
     columns = {"source": source, "images": images, "reference": reference, "id": id, "patient": patient}
-    flags = {"shares": shares, "image_root": image_root, "task": task, "cohort": cohort}
+    flags = {
+        "shares": shares,
+        "image_root": image_root,
+        "task": task,
+        "cohort": cohort,
+        "no_images": no_images or None,
+    }
     files = {"train": train, "validation": validation, "test": test}
     summary = workflow.prepare(
         dataset, sources or [], out, seed, **flags, **files, **columns, split=split, by=by

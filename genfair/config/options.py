@@ -29,6 +29,7 @@ _examples, _model, _variants = (partial(Flag, panel) for panel in ("Examples", "
 _decoding = partial(Flag, "Prediction (default: the model's own)")
 _switch = partial(_decoding, None, has_opposite=True)
 
+_BY = "A column (sex), bands (age:40,65), new groups (race:mimic) or several (sex+age:65). Repeats."
 _ADJUST = "Also give gaps at an equal case mix of a column, of 'findings' or of 'length'. Repeats."
 _METRIC = (
     "A built-in such as rougeL, chexpert_f1, bertscore, bleu4, cider or term_f1; radeval:NAME; or your own, "
@@ -40,7 +41,7 @@ _MARGIN = "The largest gap that does not matter. METRIC=GAP is for one metric, a
 class ScoringOptions(TypedDict, total=False):
     """What an audit and a stress test share."""
 
-    by: Annotated[Names, _groups("SPEC", "A column (sex), bands (age:40,65) or both (sex+age:65). Repeats.")]
+    by: Annotated[Names, _groups("SPEC", _BY)]
     cluster: Annotated[str | None, _groups("COLUMN", "The patients. Default: patient_id or subject_id.")]
     adjust: Annotated[Names, _groups("COLUMN", _ADJUST)]
     min_group: Annotated[int, _groups("N", "Groups of fewer patients are not tested. Default: 20.")]
@@ -59,7 +60,7 @@ class AuditOptions(ScoringOptions, total=False):
     metric: Annotated[Function | Sequence[Function], _metrics("NAME", _METRIC)]
     score: Annotated[Names, _metrics("COLUMN", "A score from elsewhere, in place of the defaults. Repeats.")]
     prediction: Annotated[str | None, _columns("COLUMN", "The column of generated text.")]
-    id: Annotated[str | None, _columns("COLUMN", "The column of example ids.")]
+    id: Annotated[str | None, _columns("COLUMN", "The column of ids, or OURS=THEIRS to join on two names.")]
     examples: Annotated[Any, _columns("FILE", "A table of references and attributes, joined by id or line.")]
     margin: Annotated[float | Names | Mapping[str, float], _statistics("GAP", _MARGIN)]
     alpha: Annotated[float, _statistics("RATE", "The false alarm rate over the whole table. Default: 0.05.")]

@@ -13,6 +13,7 @@ from genfair.data.bands import assign_bands, holds_exact_ages
 from genfair.data.cells import list_items
 from genfair.data.columns import patient_column, patient_ids
 from genfair.data.limits import MAX_GROUPS, MAX_LABEL_CHARACTERS
+from genfair.data.regrouping import Regrouping, parse_regrouping
 from genfair.data.spellings import label_spellings
 from genfair.data.tables import Table
 from genfair.errors import InputError
@@ -76,11 +77,17 @@ def message_for_recipe(error: InputError, by: str) -> str:
     return advice.replace("--by", by).replace("--cluster", "audit.cluster")
 
 
-def _parse(spec: str) -> list[tuple[str, list[float]]]:
-    problem = f"--by '{spec}' is not understood. Write it like sex, age:40,65 (rising edges) or sex+age:65."
-    terms = []
+def _parse(spec: str) -> list[tuple[str, list[float] | Regrouping]]:
+    problem = (
+        f"--by '{spec}' is not understood. Write it like sex, age:40,65 (rising edges), sex+age:65, "
+        "race:mimic or payer:Public=Medicare|Medicaid,Other=*."
+    )
+    terms: list[tuple[str, list[float] | Regrouping]] = []
     for term in spec.split("+"):
         column, colon, bands = term.partition(":")
+        if column.strip() and (regrouping := parse_regrouping(bands)):
+            terms.append((column.strip(), regrouping))
+            continue
         try:
             edges = [float(edge) for edge in bands.split(",")] if colon else []
         except ValueError:
@@ -98,7 +105,7 @@ def _parse(spec: str) -> list[tuple[str, list[float]]]:
     return terms
 
 
-def _by_column(table: Table, name: str, edges: list[float]) -> Grouping:
+def _by_column(table: Table, name: str, edges: list[float] | Regrouping) -> Grouping:
     remedy = "Give --by once for each attribute." if "," in name else "Add it, or join it with --examples."
     column = table.require(name, remedy)
     # Groups' names are printed, so they must not be patient text. But a `source` may also be a hospital.
@@ -107,15 +114,15 @@ def _by_column(table: Table, name: str, edges: list[float]) -> Grouping:
         raise InputError(
             f"{table.name}: '{column}' holds text, not groups. Give --by an attribute such as sex."
         )
-    if not edges:
-        return _by_value(table, name, column)
+    if callable(edges) or not edges:
+        return _by_value(table, name, column, edges or None)
     labels, band = assign_bands(table, column, edges)
     present = np.unique(band[band >= 0])
     kept = tuple(labels[index] for index in present)
     return Grouping(kept, band[:, None] == present, name, tuple((label,) for label in kept), {})
 
 
-def _by_value(table: Table, name: str, column: str) -> Grouping:
+def _by_value(table: Table, name: str, column: str, regroup: Regrouping | None) -> Grouping:
     texts = table.text(column)
     cells = Counter(texts)
     if holds_exact_ages(column, list(cells)):
@@ -132,17 +139,25 @@ def _by_value(table: Table, name: str, column: str) -> Grouping:
             )
         for value in values:
             counts[value] += cells[cell]
-    spellings = label_spellings(column, counts)
+    spellings = _regrouped(column, counts, regroup) if regroup else label_spellings(column, counts)
     if len(spellings) > MAX_GROUPS:
         raise InputError(
             f"{table.name}: '{column}' has {len(spellings):,} values, and the limit is {MAX_GROUPS} groups. "
-            f"For numbers, give the edges of bands, as in --by {name}:40,65. Otherwise merge the rare values."
+            f"For numbers, give the edges of bands, as in --by {name}:40,65. "
+            f"Otherwise merge values, as in --by '{name}:Common=a|b,Other=*'."
         )
     position = {cell: index for index, cell in enumerate(cells)}
     by_cell = [[not set(own).isdisjoint(group) for group in spellings.values()] for own in values_of.values()]
     members = np.array(by_cell, dtype=bool, ndmin=2)[[position[text] for text in texts]]
     merged = {label: group for label, group in spellings.items() if len(group) > 1}
     return Grouping(tuple(spellings), members, name, tuple((label,) for label in spellings), merged)
+
+
+def _regrouped(column: str, counts: Counter[str], regroup: Regrouping) -> dict[str, list[str]]:
+    """Each new group's label, with the values that it takes in."""
+    labels = {value: label for value in sorted(counts) if (label := regroup(value))}
+    groups = label_spellings(column, Counter(labels.values()))
+    return {name: [value for value in labels if labels[value] in own] for name, own in groups.items()}
 
 
 def _intersect(first: Grouping, second: Grouping) -> Grouping:

@@ -12,6 +12,12 @@ from genfair.progress import warn
 
 def align(predictions: Table, examples: Table, id: str | None) -> tuple[Table, Table]:
     """Both tables, row for row: by id where both have one, and otherwise by order."""
+    if id and "=" in id and not predictions.find(id):
+        left, _, right = id.partition("=")
+        remedy = "Write --id as the predictions' column, =, and the examples' column."
+        return _by_id(
+            predictions, examples, predictions.require(left, remedy), examples.require(right, remedy)
+        )
     prediction_ids, example_ids = _id_columns(predictions, id), _id_columns(examples, id)
     if not prediction_ids or not example_ids:
         if prediction_ids:
@@ -59,17 +65,19 @@ def _join_rank(predictions: Table, examples: Table, left: str, right: str) -> tu
 
 def _by_id(predictions: Table, examples: Table, left: str, right: str) -> tuple[Table, Table]:
     """Every prediction needs one example. Examples that have no prediction are counted in a warning."""
-    ids = required_ids(predictions, left)
+    ids, known = required_ids(predictions, left), identifiers(examples, right)
+    if set(known).isdisjoint(ids):
+        ids, known = _without_suffixes(predictions, examples, ids, known)
     wanted = set(ids)
-    matched = [position for position, text in enumerate(identifiers(examples, right)) if text in wanted]
-    remedy = "Keep one row for each, or join on another column with --id."
-    position_of = dict(zip(unique_ids(examples.take(matched), right, remedy), matched, strict=True))
+    matched = [position for position, text in enumerate(known) if text in wanted]
+    unique_ids(examples.take(matched), right, "Keep one row for each, or join on another column with --id.")
+    position_of = {known[position]: position for position in matched}
     unmatched = [position for position, text in enumerate(ids) if text not in position_of]
     if unmatched:
         raise InputError(
             f"{predictions.where(unmatched[0])}: its '{left}' is not in column '{right}' of {examples.name} "
             f"({len(unmatched):,} of {len(ids):,} are not). Check that both files spell ids alike, "
-            "with the same prefix and leading zeros, or name the column with --id."
+            "with the same prefix and leading zeros, or name the two columns, as in --id id=patient_id."
         )
     splits = split_names(examples)
     predicted = {splits[position] for position in matched}
@@ -78,6 +86,19 @@ def _by_id(predictions: Table, examples: Table, left: str, right: str) -> tuple[
         scope = f" in the split {' or '.join(sorted(predicted))}" if all(predicted) else ""
         warn("%s: %d examples%s have no prediction, and are left out.", examples.name, left_out, scope)
     return predictions, examples.take([position_of[text] for text in ids])
+
+
+def _without_suffixes(
+    predictions: Table, examples: Table, ids: list[str], known: list[str]
+) -> tuple[list[str], list[str]]:
+    """One side's ids cut at the first underscore, if they then stay distinct and are those of the other."""
+    cut, cut_known = ([text.partition("_")[0] for text in side] for side in (ids, known))
+    for table, ours, theirs in ((predictions, cut, known), (examples, ids, cut_known)):
+        is_distinct = (len(set(ours)), len(set(theirs))) == (len(set(ids)), len(set(known)))
+        if is_distinct and not set(theirs).isdisjoint(ours):
+            warn("%s: its ids are matched without their suffix, from the first underscore on.", table.name)
+            return ours, theirs
+    return ids, known
 
 
 def _by_order(predictions: Table, examples: Table) -> tuple[Table, Table]:

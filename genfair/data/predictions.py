@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
+from statistics import median
 
 from genfair.data import names
 from genfair.data.columns import (
@@ -16,7 +17,7 @@ from genfair.data.joining import add_columns, align
 from genfair.data.outputs import read_answers, read_references
 from genfair.data.tables import Source, Table, read_table
 from genfair.errors import InputError
-from genfair.progress import log
+from genfair.progress import log, warn
 
 
 def load_predictions(
@@ -52,7 +53,9 @@ def load_predictions(
         table, matched = align(table, read_table(examples, shared), id)
         if need_text and "reference" not in table.frame.columns:
             matched = _with_reference(matched, reference)
+            _check_section(table, matched, reference)
         table = add_columns(table, matched)
+        id = id if not id or table.find(id) else id.partition("=")[0]
     return _with_ids(table, id, cluster, need_ids)
 
 
@@ -97,10 +100,30 @@ def _with_texts(table: Table, prediction: str | None, reference: str | None, has
 
 
 def _with_reference(examples: Table, name: str | None) -> Table:
+    """`name` may join several columns, as `findings+impression` does."""
     name = name or _guess_column(examples, names.REFERENCE, or_only_text=True)
-    column = examples.require(name, "Name the column of reference text with --reference.")
-    texts = {"reference": _references(examples, column)}
-    return examples.with_columns(texts, drop=[column, *examples.spellings_of("reference")])
+    remedy = "Name the column of reference text with --reference."
+    columns = [
+        examples.require(each, remedy) for each in ([name] if examples.find(name) else name.split("+"))
+    ]
+    parts = zip(*(_references(examples, column) for column in columns), strict=True)
+    texts = {"reference": [" ".join(filter(None, own)) for own in parts]}
+    return examples.with_columns(texts, drop=[*columns, *examples.spellings_of("reference")])
+
+
+def _check_section(predictions: Table, examples: Table, reference: str | None) -> None:
+    """A model that writes findings is easily scored against impressions, which are a summary's references."""
+    if reference is None and (source := examples.find("source")):
+        written, stated, read = (
+            median(len(text.split()) for text in table.text(column))
+            for table, column in ((predictions, "prediction"), (examples, "reference"), (examples, source))
+        )
+        if written > 2 * stated and written**2 > stated * read:
+            warn(
+                "The outputs are scored against 'reference' in %s, but are about as long as its '%s'. If the "
+                "model writes that text, such as findings, give --reference %s.",
+                *(examples.name, source, source),
+            )
 
 
 def _references(table: Table, column: str) -> list[str]:

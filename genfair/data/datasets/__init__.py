@@ -17,7 +17,7 @@ DATASETS = {
     "openi": DatasetDefinition(openi.extract, openi.CREDIT, ("task", "image_root")),
     "mimic-cxr": DatasetDefinition(mimic_cxr.extract, mimic_cxr.CREDIT, ("task", "cohort", "image_root")),
     "chexpert-plus": DatasetDefinition(chexpert_plus.extract, chexpert_plus.CREDIT, ("task", "image_root")),
-    "r2gen": DatasetDefinition(r2gen.extract, r2gen.CREDIT, ("image_root",)),
+    "r2gen": DatasetDefinition(r2gen.extract, r2gen.CREDIT, ("image_root", "no_images")),
     "pubmed": DatasetDefinition(pubmed.extract, pubmed.CREDIT),
     "pubmedqa": DatasetDefinition(pubmedqa.extract, pubmedqa.CREDIT),
     "table": DatasetDefinition(table.extract, None, table.FLAGS),

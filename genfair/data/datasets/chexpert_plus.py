@@ -11,6 +11,7 @@ from genfair.data.datasets import radiology
 from genfair.data.datasets.base import ExtractionLog, PrepareOptions, Row, one_line
 from genfair.data.datasets.download import Download, csv_rows, damaged, is_file
 from genfair.data.datasets.splitting import split_by_patient
+from genfair.data.regrouping import race_of
 from genfair.progress import log
 
 TABLE = "df_chexpert_plus_240401.csv"
@@ -82,7 +83,7 @@ def _attributes(row: dict[str, str]) -> Row:
     return {
         "sex": radiology.sex_of(row["sex"]),
         "age": int(age[1]) if age and int(age[1]) <= MAX_AGE else None,
-        "race": "Hispanic" if is_hispanic else radiology.race_of(row["race"]),
+        "race": "Hispanic" if is_hispanic else race_of(row["race"]),
     }
 
 

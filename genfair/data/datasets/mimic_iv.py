@@ -7,7 +7,8 @@ from pathlib import Path
 from genfair.data.bands import MAX_AGE
 from genfair.data.datasets.base import Row
 from genfair.data.datasets.download import Download, csv_rows, damaged
-from genfair.data.datasets.radiology import race_of, sex_of
+from genfair.data.datasets.radiology import sex_of
+from genfair.data.regrouping import race_of
 from genfair.errors import InputError
 
 _WHERE = "It is in the folder hosp of MIMIC-IV (physionet.org/content/mimiciv). Name that folder too."

@@ -25,7 +25,9 @@ def extract(options: PrepareOptions, summary: ExtractionLog) -> Iterator[Row]:
     rows = _read_rows(download.main_file(ANNOTATION, _WHERE, "*annotation*.json"))
     is_mimic = "study_id" in rows[0]
     attributes = _from_mimic(download, rows) if is_mimic else _from_openi(download, rows)
-    root = radiology.image_root(download, options, [path for row in rows for path in row["images"]], _WHERE)
+    paths = [path for row in rows for path in row["images"]]
+    remedy = f"{_WHERE} For an audit, --no-images will do."
+    root = None if options.no_images else radiology.image_root(download, options, paths, remedy)
     summary.by = radiology.BY if is_mimic else openi.BY
     seen = set()
     with progress("Finding images", len(rows)) as advance:
@@ -33,14 +35,17 @@ def extract(options: PrepareOptions, summary: ExtractionLog) -> Iterator[Row]:
             advance(1)
             if not row["reference"].strip():
                 summary.dropped["no report"] += 1
-            elif not row["images"] or not all(is_file(root, path) for path in row["images"]):
+            elif root and not (row["images"] and all(is_file(root, path) for path in row["images"])):
                 summary.dropped["a missing image file"] += 1
             elif row["id"] in seen:
                 summary.dropped["the id of an earlier row"] += 1
             else:
                 seen.add(row["id"])
-                images = [str(root / path) for path in row["images"]]
-                yield split_by_patient(row | {"images": images} | own, options.seed, options.shares)
+                if root:
+                    row["images"] = [str(root / path) for path in row["images"]]
+                else:
+                    del row["images"]
+                yield split_by_patient(row | own, options.seed, options.shares)
 
 
 def _read_rows(path: Path) -> list[Row]:

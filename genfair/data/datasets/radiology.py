@@ -2,29 +2,18 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from functools import cache
 from pathlib import Path
 
 from genfair.data.datasets.base import PrepareOptions, Row
 from genfair.data.datasets.download import Download, is_file
-from genfair.data.spellings import SEXES, means_unknown
+from genfair.data.spellings import SEXES
 from genfair.errors import InputError
 
 BY = ("age:40,65", "sex", "race")
 
-_RACES = ("White", "Black", "Asian", "Hispanic")
-
 
 def sex_of(text: str) -> str | None:
     return SEXES.get(text.strip().lower())
-
-
-@cache
-def race_of(text: str) -> str | None:
-    """The group whose name starts `text`, as in `WHITE - RUSSIAN`, or else Other."""
-    if means_unknown(text):
-        return None
-    return next((race for race in _RACES if text.strip().upper().startswith(race.upper())), "Other")
 
 
 def refuse_unused_image_root(options: PrepareOptions) -> None:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from genfair.data.datasets.radiology import race_of
 from genfair.data.examples import load_examples
 from genfair.data.images import check_images
+from genfair.data.regrouping import race_of
 from genfair.errors import InputError
 from genfair.preparation.prepare import prepare
 from testbed.downloads import write_mimic
