@@ -118,10 +118,10 @@ def _audit_metric(
     """Everything that does not depend on the rest of the table."""
     tally, kept, scale = sums.tally, sums.kept, sums.tally.measure.scale
     names, merit = attribute.named(kept), scale.sign * tally.scores[kept]
-    gaps = estimate_gaps(tally, kept, resampled.get(tally), inference.alpha)
+    gaps = estimate_gaps(tally, kept, resampled.get(tally), inference)
     by_rank, at_random = _distances(tally, kept)
     growth = gaps.growth_needed(scale.margin, inference.alpha) if gaps else 0.0
-    adjusted = _audit_subset(sums.adjusted, attribute, resampled, inference.alpha)
+    adjusted = _audit_subset(sums.adjusted, attribute, resampled, inference)
     hidden = blind_spots(tally, kept, attribute, inference.alpha)
     covers_everyone = attribute.all_compared(kept) and not hidden
     return MetricAudit(
@@ -135,7 +135,7 @@ def _audit_metric(
         p=gaps.p if gaps else None,
         p_holm=None,
         verdict="inconclusive",
-        within_margin=gaps is not None and gaps.within(scale.margin) and covers_everyone,
+        within_margin=gaps is not None and gaps.within(scale.margin, inference.alpha) and covers_everyone,
         detectable_gap=gaps.detectable_gap if gaps else None,
         patients_needed=math.ceil(clusters * growth) if growth > 1 else None,
         resamples_needed=None,
@@ -144,7 +144,7 @@ def _audit_metric(
         pairs=gaps.pairs(names) if gaps else [],
         adjusted_mfd=adjusted.mfd if adjusted else None,
         adjusted=adjusted,
-        unshared=_audit_subset(sums.unshared, attribute, resampled, inference.alpha),
+        unshared=_audit_subset(sums.unshared, attribute, resampled, inference),
     )
 
 
@@ -172,13 +172,13 @@ def _distances(tally: Tally, kept: Ints) -> tuple[float | None, float | None]:
 
 
 def _audit_subset(
-    subset: _Subset | None, attribute: Attribute, resampled: Resampled, alpha: float
+    subset: _Subset | None, attribute: Attribute, resampled: Resampled, inference: Inference
 ) -> SubsetGaps | None:
     if subset is None:
         return None
     names = attribute.named(subset.kept)
     scores = dict(zip(names, subset.tally.scores[subset.kept].tolist(), strict=True))
-    gaps = estimate_gaps(subset.tally, subset.kept, resampled.get(subset.tally), alpha)
+    gaps = estimate_gaps(subset.tally, subset.kept, resampled.get(subset.tally), inference)
     if gaps is None:
         return SubsetGaps(subset.rows, scores, mfd=None, mfd_ci=None, p=None, pairs=[])
     return SubsetGaps(subset.rows, scores, gaps.mfd, gaps.mfd_ci, gaps.p, gaps.pairs(names))

@@ -15,6 +15,7 @@ from genfair.fairness.gaps import mfd
 from genfair.fairness.inputs import Floats, Groups, Inference, Ints, Measure, Scale
 from genfair.fairness.multiplicity import holm
 from genfair.fairness.paired import MfdChange, PairedScores
+from genfair.fairness.rare import reach_with_missed
 from genfair.fairness.results import (
     AttributeComparison,
     Change,
@@ -158,6 +159,7 @@ def _compare_metric(
         worst = WorstGroupChange(**vars(groups[index]), name=attribute.names[index])
         if estimate.baseline_has_gap and change.baseline and change.change is not None:
             relative = change.change / change.baseline
+    is_harmless = attribute.all_compared(kept) and _none_lost(sides[1], kept, groups, inference.alpha)
     return MetricComparison(
         mfd=change,
         relative_change=relative,
@@ -166,13 +168,23 @@ def _compare_metric(
         left_out=attribute.left_out(kept),
         p=estimate.p() if estimate else None,
         p_holm=None,
-        verdict=_verdict(change, worst, groups, attribute.all_compared(kept), scale),
+        verdict=_verdict(change, worst, groups, is_harmless, scale),
         adjusted_mfd=None if strata is None else _adjusted_change(sides, kept, strata, inference.alpha),
     )
 
 
+def _none_lost(treated: list[Tally], kept: Ints, groups: list[Change], alpha: float) -> bool:
+    """Whether no group lost more than the margin, even if its sample missed some of the new failures."""
+    if len(kept) < 2:
+        return False
+    scale, (low, high) = treated[0].measure.scale, np.transpose([groups[index].ci for index in kept])
+    step = np.mean([tally.steps(kept)[int(scale.lower_is_better)] for tally in treated], axis=0)
+    least_gain = scale.sign * (low + high) / 2 - reach_with_missed((high - low) / 2, step, alpha)
+    return bool(least_gain.min() > -scale.margin)
+
+
 def _verdict(
-    change: Change, worst: Change, groups: list[Change], all_compared: bool, scale: Scale
+    change: Change, worst: Change, groups: list[Change], is_harmless: bool, scale: Scale
 ) -> ComparisonVerdict:
     if change.ci is None or worst.ci is None or change.ci[0] <= 0 <= change.ci[1]:
         return "inconclusive"
@@ -180,6 +192,6 @@ def _verdict(
         return "less_fair"
     gains = [np.multiply(group.ci, scale.sign) for group in groups if group.ci]
     worst_gained = np.multiply(worst.ci, scale.sign).min() > 0
-    if worst_gained and all_compared and all(gain.min() > -scale.margin for gain in gains):
+    if worst_gained and is_harmless:
         return "fairer"
     return "levelled_down" if any(gain.max() < 0 for gain in gains) else "narrowed"

@@ -7,11 +7,13 @@ from functools import cache
 import numpy as np
 from scipy import special
 
+from genfair.fairness.alike import largest_statistics_if_alike
 from genfair.fairness.bootstrap import Replicates, critical_value, tail_share
-from genfair.fairness.inputs import Floats, Ints
+from genfair.fairness.inputs import Floats, Inference, Ints
 from genfair.fairness.multiplicity import t_critical, t_tail
+from genfair.fairness.rare import MISSABLE_PATIENTS, reach_with_missed
 from genfair.fairness.results import Interval, Pair
-from genfair.fairness.tally import ROUNDING, Tally, unseen_variance, variance_floor
+from genfair.fairness.tally import ROUNDING, Tally, unseen_variance
 
 POWER = 0.8
 
@@ -39,6 +41,8 @@ class Gaps:
     low: Floats
     high: Floats
     p: float
+    steps: Floats
+    """How far one more patient could move each gap: a row for down, and one for up."""
 
     @property
     def mfd(self) -> float:
@@ -57,13 +61,16 @@ class Gaps:
     def detectable_gap(self) -> float:
         return float(((self.critical + special.ndtri(POWER)) * self.error).max())
 
-    def within(self, margin: float) -> bool:
-        return bool(self.low.min() > -margin and self.high.max() < margin)
+    def within(self, margin: float, alpha: float) -> bool:
+        """Whether every gap is inside the margin, even if the samples missed some extreme patients."""
+        down, up = reach_with_missed(self.critical * self.error, self.steps, alpha)
+        return bool((self.gap - down).min() > -margin and (self.gap + up).max() < margin)
 
     def growth_needed(self, margin: float, alpha: float) -> float:
         """The factor on the sample at which no interval can hold both zero and the margin."""
         reach = t_critical(np.array(np.inf), alpha, len(self.gap)) * self.error.max()
-        return float(min(2 * reach / margin, 1e100) ** 2)
+        missed = MISSABLE_PATIENTS * self.steps.max()
+        return float(max(min(2 * reach / margin, 1e100) ** 2, min(2 * missed / margin, 1e200)))
 
     def pairs(self, names: list[str]) -> list[Pair]:
         columns = (*pairs_of(len(names)), self.gap, self.low, self.high)
@@ -73,13 +80,15 @@ class Gaps:
         ]
 
 
-def estimate_gaps(tally: Tally, kept: Ints, replicates: Replicates | None, alpha: float) -> Gaps | None:
-    """Compare the kept groups. A gap must pass Student's t and, given replicates, the bootstrap-t too."""
+def estimate_gaps(
+    tally: Tally, kept: Ints, replicates: Replicates | None, inference: Inference
+) -> Gaps | None:
+    """Compare the kept groups. A gap must pass Student's t and, given replicates, both bootstrap-t tests."""
     if len(kept) < 2:
         return None
-    measure, (a, b) = tally.measure, pairs_of(len(kept))
+    measure, alpha, (a, b) = tally.measure, inference.alpha, pairs_of(len(kept))
     scores, effective = tally.scores[kept], tally.effective[kept]
-    floor = variance_floor(tally.variance[kept], effective, measure)
+    floor = tally.floor(kept)
     variance = np.maximum(tally.variance[kept], floor)
     covariance = tally.layout.covariance(tally.influence, tally.influence)[np.ix_(kept, kept)]
 
@@ -97,15 +106,20 @@ def estimate_gaps(tally: Tally, kept: Ints, replicates: Replicates | None, alpha
     gap = scores[a] - scores[b]
     statistics = np.abs(gap) / error
     critical, p = t_critical(dof, alpha, len(gap)), t_tail(dof, statistics, len(gap))
+    resampled = []
     if replicates is not None:
         correlation = covariance / np.sqrt(np.outer(variance, variance))
         errors = np.sqrt(np.maximum(replicates.variance[kept], floor[:, None]))
-        maxima = _largest_statistics(replicates.shift[kept], errors, correlation)
+        resampled.append(_largest_statistics(replicates.shift[kept], errors, correlation))
+        if (alike := largest_statistics_if_alike(tally, kept, floor, inference)) is not None:
+            resampled.append(alike)
+    for maxima in resampled:
         critical = np.maximum(critical, critical_value(maxima, alpha))
         p = np.maximum(p, tail_share(maxima, statistics))
     limit = 1.0 if measure.pooled else np.inf
     low, high = np.maximum(gap - critical * error, -limit), np.minimum(gap + critical * error, limit)
-    return Gaps(gap, error, critical, low, high, float(p.min()))
+    steps = tally.steps(kept)
+    return Gaps(gap, error, critical, low, high, float(p.min()), np.maximum(steps[:, a], steps[::-1, b]))
 
 
 def _largest_statistics(shift: Floats, errors: Floats, correlation: Floats) -> Floats:

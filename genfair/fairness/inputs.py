@@ -148,6 +148,11 @@ class Measure:
         return (low, high) if inside.all() else None
 
     @cached_property
+    def ends(self) -> tuple[float, float]:
+        """The lowest and the highest score that a patient whom the sample missed might have."""
+        return self.limits or (float(np.nanmin(self.by_row)), float(np.nanmax(self.by_row)))
+
+    @cached_property
     def span(self) -> float:
         """How far from the others a patient whom the sample missed might score."""
         if self.limits:

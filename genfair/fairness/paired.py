@@ -11,6 +11,7 @@ from scipy import optimize
 from genfair.fairness.gaps import pairs_of
 from genfair.fairness.inputs import Floats, Ints
 from genfair.fairness.multiplicity import t_critical, t_tail
+from genfair.fairness.rare import tail_variance
 from genfair.fairness.tally import ROUNDING, Tally, unseen_variance, variance_floor, without_rounding
 
 SMALLEST_P = 1e-16
@@ -63,8 +64,12 @@ class PairedScores:
         self.unseen = unseen_variance(
             span if most_discrete.nearly_constant or not move else min(move, span), effective
         )
-        np.fill_diagonal(self.of_change, np.maximum(self.of_change.diagonal(), self.unseen))
-        np.fill_diagonal(self.of_level, np.maximum(levels, variance_floor(levels, effective, most_discrete)))
+        of_change, of_level = (
+            tail_variance(each, tallies[0].layout.cell_group, kept, effective) for each in (change, level)
+        )
+        np.fill_diagonal(self.of_change, np.max([self.of_change.diagonal(), self.unseen, of_change], axis=0))
+        floor = variance_floor(levels, effective, most_discrete, of_level)
+        np.fill_diagonal(self.of_level, np.maximum(levels, floor))
 
     def contrasts(self, weights: Floats, baseline: float, treated: float) -> Contrasts:
         """A contrast for each row of weights over groups, with one factor on each system's scores."""

@@ -11,7 +11,7 @@ from genfair.fairness.bootstrap import Replicates, critical_value
 from genfair.fairness.inputs import Floats, Groups, Inference, Measure
 from genfair.fairness.multiplicity import t_critical
 from genfair.fairness.results import Interval, MacroScore, Rate, interval, number
-from genfair.fairness.tally import Layout, Tally, divide, number_clusters, unseen_variance, variance_floor
+from genfair.fairness.tally import Layout, Tally, divide, number_clusters, unseen_variance
 
 
 def group_rates(
@@ -82,7 +82,7 @@ def mean_intervals(tally: Tally, replicates: Replicates, alpha: float) -> list[I
     measure, kept = tally.measure, np.flatnonzero(tally.informative >= 2)
     reach = np.full(tally.layout.groups, np.nan)
     if len(kept):
-        floor = variance_floor(tally.variance[kept], tally.effective[kept], measure)
+        floor = tally.floor(kept)
         errors = np.sqrt(np.maximum(replicates.variance[kept], floor[:, None]))
         statistics = np.sort(np.fmax(np.abs(replicates.shift[kept]) / errors, 0.0))
         student = t_critical(tally.dof[kept], alpha)

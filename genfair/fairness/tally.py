@@ -11,6 +11,7 @@ from scipy import sparse
 
 from genfair.errors import InputError
 from genfair.fairness.inputs import Bools, Floats, Formula, Groups, Ints, Measure
+from genfair.fairness.rare import tail_variance
 
 ROUNDING = 1e-10
 # The rule of three: n patients can miss a kind with a share of 3 / n, which is two errors of 1.5 / n.
@@ -144,6 +145,14 @@ class Tally:
     def variance(self) -> Floats:
         return self.layout.by_group(self.influence**2)
 
+    def floor(self, kept: Ints) -> Floats:
+        tail = tail_variance(self.influence, self.layout.cell_group, kept, self.effective[kept])
+        return variance_floor(self.variance[kept], self.effective[kept], self.measure, tail)
+
+    def steps(self, kept: Ints) -> Floats:
+        """How far one more patient could move each kept group's score: a row for down, and one for up."""
+        return np.abs(np.subtract.outer(self.measure.ends, self.scores[kept])) / self.effective[kept]
+
     def comparable(self, min_group: int) -> Bools:
         """The groups with enough clusters, of which at least two bear on the score."""
         clusters = self.layout.clusters if self.measure.pooled else self.informative
@@ -172,8 +181,8 @@ def unseen_variance(span: float, effective: Floats) -> Floats:
     return span**2 * np.minimum(UNSEEN_PATIENTS**2 / effective, 0.25) / effective
 
 
-def variance_floor(variance: Floats, effective: Floats, measure: Measure) -> Floats:
-    """The least variance to believe of each group.
+def variance_floor(variance: Floats, effective: Floats, measure: Measure, tail: Floats) -> Floats:
+    """The least variance to believe of each group, which is usually that of the `tail` it could miss.
 
     For a discrete or heavy-tailed measure it is what the group would have if its patients varied as those of
     all groups do. A constant group gets that too, and no less than the rule of three allows.
@@ -181,4 +190,4 @@ def variance_floor(variance: Floats, effective: Floats, measure: Measure) -> Flo
     pooled = np.average(variance * effective, weights=effective) / effective
     constant = (variance == 0) | measure.nearly_constant
     unseen = np.maximum(pooled, unseen_variance(measure.span, effective))
-    return np.where(constant, unseen, pooled if measure.needs_pooled_variance else 0.0)
+    return np.where(constant, unseen, pooled if measure.needs_pooled_variance else tail)

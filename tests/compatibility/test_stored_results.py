@@ -24,11 +24,14 @@ READS = {
 VIEWS = ("report.html", "tables.md", "tables.tex")
 
 
-def assert_same_result(release, results, name):
+def assert_same_result(release, results, name, widened=()):
+    """`widened` names the fields that the test for rare failures, which format 1 lacked, may move."""
     expected = read_json(release.folder / "frames" / f"{name}.json")
     result = type(results[expected["kind"]]).load(name)
-    assert_holds(read_json(release.folder / name / f"{expected['kind']}.json"), result.to_dict())
-    assert_holds(expected["frames"], frames_of(result))
+    stored = read_json(release.folder / name / f"{expected['kind']}.json")
+    for before, today in ((stored, result.to_dict()), (expected["frames"], frames_of(result))):
+        assert_holds(before, today, ignored=widened)
+        assert_holds(before, today, tolerance=0.005)
     assert frames_of(result).keys() == expected["frames"].keys()
 
 
@@ -93,7 +96,9 @@ def test_a_stored_study_reports_the_same_and_trains_nothing(
     shutil.copy(stored / "primary.json", "study")
     rerun("study", *flags)
     assert not updates
-    assert_same_result(release, results, "study")
+    assert_same_result(
+        release, results, "study", widened={"ci", "mfd_ci", "mfd_low", "mfd_high", "detectable_gap"}
+    )
     assert_holds(read_json(stored / "compare.json"), read_json("study/compare.json"))
     assert read_json("study/primary.json") == read_json(stored / "primary.json")
     assert not settings_said_to_have_changed()
