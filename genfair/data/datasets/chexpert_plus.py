@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 
 from genfair.data import names
@@ -26,8 +27,8 @@ _COLUMNS = (
     *("path_to_image", "frontal_lateral", "deid_patient_id", "section_findings", "section_impression"),
     *("age", "sex", "race", "ethnicity", "split"),
 )
-_PATH = re.compile(r"(?:.*/)?([^/]+/(patient\d+)/(study\d+)/[^/]+)\.\w+")
-_AGE = re.compile(r"(\d+)(?:\.\d*)?")
+_PATH = re.compile(r"(?:.*/)?((patient\d+)/(study\d+)/[^/]+)\.\w+")
+_AGE = re.compile(r"(\d{1,3})(?:\.\d*)?")
 # The table's paths end in .jpg, as CheXpert's own images do, but this release's are PNG.
 _SUFFIXES = (".png", ".jpg")
 
@@ -37,20 +38,17 @@ def extract(options: PrepareOptions, summary: ExtractionLog) -> Iterator[Row]:
     download = Download(options.sources, summary.hashes)
     table = download.main_file(TABLE, _WHERE, "df_chexpert_plus*.csv", "df_chexpert_plus*.csv.gz")
     studies = _read_studies(table)
-    root = None
-    if options.task == "generation":
-        paths = [row["stem"] + suffix for rows in studies.values() for row in rows for suffix in _SUFFIXES]
-        root = radiology.image_root(download, options, paths, _WHERE)
+    folders = _image_folders(download, options, studies) if options.task == "generation" else None
     summary.by = radiology.BY
     for name, rows in sorted(studies.items()):
         rows.sort(key=lambda row: (not _is_frontal(row), row["stem"]))
         # A study's rows differ in the stand-ins for names and dates, so one row gives both texts.
         first = max(rows, key=lambda row: (bool(row["section_findings"]), bool(row["section_impression"])))
         findings = first["section_findings"]
-        if root:
-            frontal = [_image_path(root, row["stem"]) for row in rows if _is_frontal(row)]
-            lateral = [_image_path(root, row["stem"]) for row in rows if not _is_frontal(row)]
-            columns = radiology.generation_columns(findings, root, frontal, lateral, summary.dropped)
+        if folders:
+            frontal = [_image_path(folders, row["stem"]) for row in rows if _is_frontal(row)]
+            lateral = [_image_path(folders, row["stem"]) for row in rows if not _is_frontal(row)]
+            columns = radiology.image_columns(findings, frontal, lateral, summary.dropped)
         else:
             columns = radiology.summarization_columns(findings, first["section_impression"], summary.dropped)
         if columns:
@@ -60,7 +58,7 @@ def extract(options: PrepareOptions, summary: ExtractionLog) -> Iterator[Row]:
 
 
 def _read_studies(path: Path) -> dict[str, list[dict[str, str]]]:
-    """Each study's rows, which are its images. A row's `stem` is its path without the suffix."""
+    """Each study's rows, one an image. A row's `stem` is its path from the patient on, less the suffix."""
     log.info("Reading %s.", path)
     studies = defaultdict(list)
     for row in csv_rows(path, *_COLUMNS):
@@ -87,6 +85,20 @@ def _attributes(row: dict[str, str]) -> Row:
     }
 
 
-def _image_path(root: Path, stem: str) -> str:
-    png, jpeg = (stem + suffix for suffix in _SUFFIXES)
-    return png if is_file(root, png) else jpeg
+def _image_folders(
+    download: Download, options: PrepareOptions, studies: Mapping[str, Sequence[Mapping[str, str]]]
+) -> dict[str, list[Path]]:
+    """Where each patient's folder is. The archives unpack to other names than the table's train and valid."""
+    searched = Download([options.image_root]) if options.image_root else download
+    folders = searched.parents_of({name.partition("_")[0] for name in studies})
+    if not any(_image_path(folders, row["stem"]) for rows in studies.values() for row in rows):
+        raise searched.missing("The folder of images", f"{_WHERE} Name the folder with --image-root.")
+    return folders
+
+
+def _image_path(folders: Mapping[str, Sequence[Path]], stem: str) -> str:
+    """The image's file, or "" if it has none."""
+    places = product(folders.get(stem.partition("/")[0], ()), _SUFFIXES)
+    return next(
+        (f"{folder}/{stem}{suffix}" for folder, suffix in places if is_file(folder, stem + suffix)), ""
+    )

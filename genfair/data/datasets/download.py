@@ -10,7 +10,7 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -34,24 +34,32 @@ _ARCHIVE_ERRORS = (gzip.BadGzipFile, zipfile.BadZipFile, tarfile.TarError, zlib.
 class Download:
     """The files and folders given for a data set, in any order. Each file found is added to `hashes`."""
 
-    def __init__(self, sources: Sequence[Path], hashes: dict[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        sources: Sequence[Path],
+        hashes: dict[str, str] | None = None,
+        prefers: Callable[[Path], bool] = bool,
+    ) -> None:
+        """Among the matching files in the folders, those that `prefers` come first, at any depth."""
         for source in sources:
             with reading(source):
                 source.stat()
         self.sources = list(dict.fromkeys(source.resolve() for source in sources))
         self.hashes = {} if hashes is None else hashes
+        self._prefers = prefers
 
     def matches(self, *patterns: str) -> list[Path]:
         """The matching files that the user named, or else the shallowest ones in the folders."""
         pattern = re.compile("|".join(map(fnmatch.translate, patterns)), re.IGNORECASE)
         if named := [source for source in self.sources if source.is_file() and pattern.match(source.name)]:
             return named
+        shallowest: list[Path] = []
         for level in self._levels():
-            if found := [
-                folder / name for folder, _, files in level for name in files if pattern.match(name)
-            ]:
-                return found
-        return []
+            found = [folder / name for folder, _, files in level for name in files if pattern.match(name)]
+            if preferred := list(filter(self._prefers, found)):
+                return preferred
+            shallowest = shallowest or found
+        return shallowest
 
     def find(self, *patterns: str) -> Path | None:
         found = self.matches(*patterns)
@@ -89,6 +97,14 @@ class Download:
                 log.info("Found the %s under %s.", what, folder)
                 return folder
         raise self.missing(f"The folder of {what}", remedy)
+
+    def parents_of(self, names: Collection[str]) -> dict[str, list[Path]]:
+        """For each of `names` that is found, the folders that hold a folder so named, shallowest first."""
+        parents: dict[str, list[Path]] = {}
+        for folder, subfolders, _ in chain.from_iterable(self._levels()):
+            for name in filter(names.__contains__, subfolders):
+                parents.setdefault(name, []).append(folder)
+        return parents
 
     def missing(self, name: str, remedy: str) -> InputError:
         place = f"is not in {', '.join(map(str, self.sources))}" if self.sources else "was not given"

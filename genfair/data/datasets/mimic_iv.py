@@ -6,8 +6,9 @@ from pathlib import Path
 
 from genfair.data.bands import MAX_AGE
 from genfair.data.datasets.base import Row
-from genfair.data.datasets.download import Download, csv_rows, damaged
+from genfair.data.datasets.download import Download, csv_rows, damaged, reading
 from genfair.data.datasets.radiology import sex_of
+from genfair.data.formats.reading import open_bytes
 from genfair.data.regrouping import race_of
 from genfair.errors import InputError
 
@@ -19,6 +20,7 @@ class Demographics:
     """With `as_paper`, age is the anchor age, and race that of the first admission listed."""
 
     def __init__(self, download: Download, subjects: Collection[str], as_paper: bool = False) -> None:
+        download = Download(download.sources, download.hashes, prefers=_is_not_mimic_iii)
         patients = download.require("patients.csv.gz", _WHERE)
         admissions = download.require("admissions.csv.gz", _WHERE)
         self._as_paper = as_paper
@@ -48,6 +50,12 @@ class Demographics:
             age = age + int(year) - int(patient["anchor_year"]) if year.isdecimal() else -1
             attributes["age"] = age if 0 <= age <= MAX_AGE else None
         return attributes
+
+
+def _is_not_mimic_iii(path: Path) -> bool:
+    """MIMIC-III has tables of the same names, for other patients. Each starts with a column ROW_ID."""
+    with reading(path), open_bytes(path) as file:
+        return b"row_id" not in file.readline(20).lower()
 
 
 def _read_admissions(path: Path, subjects: Collection[str]) -> dict[str, list[tuple[str, str | None]]]:

@@ -1,11 +1,12 @@
 """What the chest X-ray collections share: their two tasks, and their groups."""
 
+import os
 from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from genfair.data.datasets.base import PrepareOptions, Row
-from genfair.data.datasets.download import Download, is_file
+from genfair.data.datasets.download import Download
 from genfair.data.spellings import SEXES
 from genfair.errors import InputError
 
@@ -18,7 +19,8 @@ def sex_of(text: str) -> str | None:
 
 def refuse_unused_image_root(options: PrepareOptions) -> None:
     if options.image_root and options.task != "generation":
-        raise InputError("--image-root has no use in summarization. Add --task generation, or leave it out.")
+        task = options.task or "summarization"
+        raise InputError(f"--image-root has no use in {task}. Add --task generation, or leave it out.")
 
 
 def image_root(download: Download, options: PrepareOptions, paths: Collection[str], remedy: str) -> Path:
@@ -39,12 +41,19 @@ def summarization_columns(findings: str, impression: str, dropped: Counter[str])
 def generation_columns(
     findings: str, root: Path, frontal: Sequence[str], others: Sequence[str], dropped: Counter[str]
 ) -> Row | None:
+    """As `image_columns`, for paths that start at `root`."""
+    frontal, others = ([f"{root}/{path}" for path in paths] for paths in (frontal, others))
+    return image_columns(findings, frontal, others, dropped)
+
+
+def image_columns(
+    findings: str, frontal: Sequence[str], others: Sequence[str], dropped: Counter[str]
+) -> Row | None:
     """From images, frontal first, to findings. A study that lacks either is counted in `dropped`."""
     if not findings:
         dropped["no findings"] += 1
-    elif found := [path for path in frontal if is_file(root, path)]:
-        found += [path for path in others if is_file(root, path)]
-        return {"images": [f"{root}/{path}" for path in found], "reference": findings}
+    elif found := list(filter(os.path.isfile, frontal)):
+        return {"images": [*found, *filter(os.path.isfile, others)], "reference": findings}
     else:
         dropped["no file of a frontal image" if frontal else "no frontal view"] += 1
     return None

@@ -18,6 +18,8 @@ _OTHER = re.compile(
 )
 _ALSO_IMPRESSION = re.compile(r"CLINICAL IMPRESSION|IMPRESSION ?(?:AND|&|/) ?RECOMMENDATIONS?")
 _VIEW = re.compile(r"\b(?:CHEST|PORTABLE|FRONTAL|LATERAL|VIEWS?|RADIOGRAPHS?|PA|AP)\b")
+_EXAM = re.compile(r"\b(?:EXAM(?:INATION)?|STUDY)\b")
+_BONES = re.compile(r"(?:(?:LEFT|RIGHT|BILATERAL) )?RIBS ?|BONE WINDOWS? ?")
 _SHORT = re.compile(r"\w+(?:\(s\))? ?|Findings(?: and |/)Impression", re.IGNORECASE)
 _WORD = re.compile(r"[A-Za-z]+")
 
@@ -25,14 +27,18 @@ _WORD = re.compile(r"[A-Za-z]+")
 def read_sections(report: str) -> tuple[str, str]:
     """The final report's findings and impression, each on one line, or "" where it has none."""
     texts: dict[str, str] = {}
+    views = []
     for kind, text in _sections(_final_report(report)):
         text = one_line(text)
         if doubled := _DOUBLED.match(text):
             text = text[doubled.end() :]
+        words = len(_WORD.findall(text[:200]))
         # A header that names the view is often a mere title, followed by a date.
-        if len(_WORD.findall(text[:200])) >= (3 if kind == "view" else 1):
-            texts[kind] = f"{texts[kind]} {text}" if kind == "view" and kind in texts else text
-    return texts.get("findings") or texts.get("view", ""), texts.get("impression", "")
+        if kind == "view" and words >= 3:
+            views.append(text)
+        elif kind != "view" and words:
+            texts[kind] = text
+    return texts.get("findings") or " ".join(views), texts.get("impression", "")
 
 
 def read_sections_as_paper(report: str) -> tuple[str, str]:
@@ -58,6 +64,8 @@ def _sections(report: str) -> list[tuple[str, str]]:
     current, start = "other", 0
     for header in _HEADER.finditer(report):
         kind = _kind(header[1])
+        if kind == "bones":
+            kind = "view" if current == "other" else ""
         # LUNGS: or CHEST: under the findings is a part of them.
         if kind and (kind != "view" or current in ("other", "view")):
             sections.append((current, report[start : header.start()]))
@@ -68,13 +76,18 @@ def _sections(report: str) -> list[tuple[str, str]]:
 
 @lru_cache(maxsize=4096)
 def _kind(header: str) -> str:
-    """findings, impression, view or other, or "" for words before a colon that start no section."""
+    """findings, impression, view, bones or other, or "" for words before a colon that start no section."""
     words = _WORD.findall(header.upper())
     # In lower case, "Findings were as follows:" is a sentence.
     if not header.isupper() and not _SHORT.fullmatch(header):
         return ""
     if header == "Note":  # Among an impression's items.
         return ""
+    if _BONES.fullmatch(header):
+        return "bones"
+    # CHEST EXAM: names a view, where EXAM: and REASON FOR CHEST EXAM: do not.
+    if _EXAM.search(header) and _VIEW.search(header):
+        header = _EXAM.sub("", header)
     if _OTHER.search(header.upper()) and not _ALSO_IMPRESSION.fullmatch(header.upper()):
         return "other"
     for kind, names in (("impression", ("IMPRESSION", "CONCLUSION")), ("findings", ("FINDINGS",))):

@@ -59,6 +59,30 @@ def test_chexpert_plus_has_a_row_a_study(run, tmp_path):
         assert (row["reference"], row["split"]) == (examples[name]["source"], examples[name]["split"])
 
 
+@pytest.mark.parametrize(
+    ("suffix", "train", "valid"),
+    [
+        (".png", ["PNG_train"], "PNG_valid"),
+        (
+            ".jpg",
+            ["CheXpert-v1.0 batch 2 (train 1)", "CheXpert-v1.0 batch 3 (train 2)"],
+            "CheXpert-v1.0 batch 1 (validate & csv)/valid",
+        ),
+    ],
+)
+def test_chexpert_images_are_found_as_their_archives_unpack(run, tmp_path, suffix, train, valid):
+    [folder] = write_chexpert_plus(tmp_path / "plus", patients=20)
+    expected, summary = run("chexpert-plus", [folder], task="generation")
+    for number, image in enumerate(sorted(folder.rglob("*.png"))):
+        split, *rest = image.relative_to(folder / "PNG/PNG").parts
+        archive = valid if split == "valid" else train[number % len(train)]
+        image.rename(made(folder.joinpath(archive, *rest).with_suffix(suffix)))
+    examples, moved = run("chexpert-plus", [folder], task="generation")
+    assert moved == summary
+    for name, row in examples.items():
+        assert file_names(row) == [Path(path).with_suffix(suffix).name for path in expected[name]["images"]]
+
+
 def test_chexpert_plus_cut_short_or_without_images(run, tmp_path):
     [folder] = write_chexpert_plus(tmp_path / "plus", patients=5)
     table = folder / "df_chexpert_plus_240401.csv"

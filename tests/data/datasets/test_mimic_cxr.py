@@ -218,3 +218,13 @@ def test_the_wrong_mimic_iv_or_two_of_them(sources, run):
 )
 def test_races(group, spellings):
     assert set(map(race_of, spellings)) == {group}
+
+
+@pytest.mark.parametrize("folder", [".", "mimiciii/1.4"])
+def test_mimic_iii_in_the_same_tree_is_passed_over(tmp_path, run, folder):
+    write_cohort(tmp_path / "tree", STUDIES, PATIENTS)
+    expected = run([tmp_path / "tree"])
+    (older := tmp_path / "tree" / folder).mkdir(parents=True, exist_ok=True)
+    for name in ("PATIENTS.csv.gz", "ADMISSIONS.csv.gz"):
+        (older / name).write_bytes(gzip.compress(b'"ROW_ID","SUBJECT_ID","GENDER"\n1,10000001,"M"\n'))
+    assert run([tmp_path / "tree"]) == expected

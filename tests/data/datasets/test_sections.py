@@ -31,6 +31,14 @@ F, I = BOTH  # noqa: E741
         (["FINDINGS: One.", "COMPRESSION: None."], ("One. COMPRESSION: None.", "")),
         (["IMPRESSION: One.", "Findings were these: two."], ("", "One. Findings were these: two.")),
         (["COMPARISON: None.", F], ("", "")),
+        *(
+            (["HISTORY: Made up.", f"{header}: {F}", f"IMPRESSION: {I}"], BOTH)
+            for header in ("CHEST EXAM", "PORTABLE CHEST STUDY", "RIBS", "BONE WINDOWS")
+        ),
+        (["REASON FOR CHEST EXAM: A made-up cough.", "EXAM: Chest, in two views."], ("", "")),
+        (["CHEST EXAM: one made-up view, at night", f"FINDINGS: {F}", f"IMPRESSION: {I}"], BOTH),
+        ([f"FINDINGS: {F}", "RIBS: Intact."], (f"{F} RIBS: Intact.", "")),
+        ([f"CHEST: {F}", "RIBS: Intact."], (f"{F} RIBS: Intact.", "")),
     ],
 )
 def test_worked_reports(paragraphs, expected):
