@@ -89,7 +89,7 @@ def run_audit(sources: Sequence[Source], request: Request) -> Audit:
     scores = (
         None if suppression else score_table(cohort, {name: each.by_row for name, each in measures.items()})
     )
-    return Audit(data, paths_of([*sources, request.examples]), scores)
+    return Audit(data, paths_of([*sources, request.examples, settings.reference]), scores)
 
 
 def check_auditable(table: Table, settings: AuditSettings) -> None:

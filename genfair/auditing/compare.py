@@ -90,7 +90,7 @@ def compare(
     }
     if suppression:
         redact(data, suppression)
-    return Comparison(data, paths_of([*sources, request.examples]))
+    return Comparison(data, paths_of([*sources, request.examples, request.settings.reference]))
 
 
 def _failed_gates(

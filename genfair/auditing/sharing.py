@@ -127,6 +127,9 @@ def _patients(members: Bools, clusters: Ints) -> Ints:
     return np.bincount(np.unique(clusters[row] * width + column) % width, minlength=members.shape[1])
 
 
+_PATH_KEYS = ("file", "examples", "reference", "labeler", "labeler_weights", "source")
+
+
 def _without_paths(value: Any, key: str = "") -> Any:
     """A recipe is full of paths, and the counts of an overlap may be small."""
     if isinstance(value, Mapping):
@@ -136,7 +139,7 @@ def _without_paths(value: Any, key: str = "") -> Any:
         }
     if isinstance(value, list):
         return [_without_paths(each) for each in value]
-    if isinstance(value, str) and key in ("file", "examples", "labeler", "labeler_weights", "source"):
+    if isinstance(value, str) and key in _PATH_KEYS:
         return PurePath(value).name
     if (
         isinstance(value, str)

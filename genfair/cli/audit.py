@@ -29,7 +29,7 @@ def audit(
     from genfair.auditing.results import Audit
 
     if out is not None:
-        Audit.check_folder(out, inputs=[*predictions, flags.get("examples")])
+        Audit.check_folder(out, inputs=[*predictions, flags.get("examples"), flags.get("reference")])
     result = run(predictions, **flags)
     if out is not None:
         result.save(out)

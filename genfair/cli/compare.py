@@ -32,7 +32,9 @@ def compare(
     from genfair.auditing.results import Comparison
 
     if out is not None:
-        Comparison.check_folder(out, inputs=[*baseline, *treated, flags.get("examples")])
+        Comparison.check_folder(
+            out, inputs=[*baseline, *treated, flags.get("examples"), flags.get("reference")]
+        )
     result = run(baseline=baseline, treated=treated, common=common, **flags)
     if out is not None:
         result.save(out)

@@ -29,7 +29,8 @@ def prepare(
     ),
     task: str | None = typer.Option(
         None,
-        help="summarization (findings to impression, the default) or generation (images to findings).",
+        help="summarization (findings to impression, the default), generation (images to findings) or, "
+        "for openi, audit (every report, even one that lacks a section).",
         rich_help_panel=_RADIOLOGY,
     ),
     cohort: str | None = typer.Option(

@@ -64,7 +64,7 @@ class AuditSettings(Settings):
     uncertain: Literal["positive", "negative"] = "positive"
     bertscore_model: Location = None
     prediction: str | None = None
-    reference: str | None = None
+    reference: Location = None
     id: str | None = None
     examples: Location = None
     adjust: Names = Field(default_factory=list)

@@ -35,6 +35,7 @@ _METRIC = (
     "A built-in such as rougeL, chexpert_f1, bertscore, bleu4, cider or term_f1; radeval:NAME; or your own, "
     "as FILE.py:NAME or MODULE:NAME. Repeats. Default: a run's own, or else ROUGE and CheXpert."
 )
+_REFERENCE = "The column of reference text. `audit` and `compare` also take a file of them."
 _MARGIN = "The largest gap that does not matter. METRIC=GAP is for one metric, and repeats. Default: 0.02."
 
 
@@ -53,7 +54,7 @@ class ScoringOptions(TypedDict, total=False):
         _metrics("AS", "Count uncertain findings as positive or negative. Default: positive."),
     ]
     bertscore_model: Annotated[Location, _metrics("MODEL", "BERTScore's model, or FOLDER:LAYER.")]
-    reference: Annotated[str | None, _columns("COLUMN", "The column of reference text.")]
+    reference: Annotated[str | None, _columns("COLUMN", _REFERENCE)]
 
 
 class AuditOptions(ScoringOptions, total=False):

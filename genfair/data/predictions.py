@@ -1,5 +1,6 @@
 """The table of predictions that an audit reads: pooled, and joined to its examples."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
@@ -34,8 +35,9 @@ def load_predictions(
     """The rows of all `sources`, with a unique `id` and, if `need_text`, `prediction` and `reference`.
 
     `prediction`, `reference` and `id` name columns, and None looks for the usual names. `examples` supplies
-    the columns that the predictions lack. Some references may be blank. Rows that have no id are numbered
-    from 1, unless `need_ids`. Ids may repeat only where they are the `cluster`: several outputs for a case.
+    the columns that the predictions lack. `reference` may also be a file, and some references may be blank.
+    Rows that have no id are numbered from 1, unless `need_ids`. Ids may repeat only where they are the
+    `cluster`: several outputs for a case.
     """
     if not sources:
         raise InputError("No predictions were given. Name at least one file.")
@@ -43,20 +45,43 @@ def load_predictions(
     tables = [read_table(source, [prediction or "prediction", *shared]) for source in sources]
     for table in tables:
         refuse_footer(table)
+    known = None if examples is None else read_table(examples, shared)
+    references = _read_reference_file(reference, [*tables, known], id) if need_text else None
     if need_text:
-        tables = [_with_texts(table, prediction, reference, examples is not None) for table in tables]
+        is_joined = known is not None or references is not None
+        tables = [_with_texts(table, prediction, reference, is_joined) for table in tables]
         lacking = [table.name for table in tables if "reference" not in table.frame.columns]
         if 0 < len(lacking) < len(tables):
             raise InputError(f"{lacking[0]} has no references, but the other files do. Give it some too.")
     table = pool_files(tables)
-    if examples is not None:
-        table, matched = align(table, read_table(examples, shared), id)
+    if references is not None:
+        own_id = id if not id or table.find(id) else id.partition("=")[0]
+        table, matched = align(table, references, own_id)
+        table = table.with_columns({"reference": matched.text("reference")})
+    if known is not None:
+        if references is not None:
+            known = known.with_columns({}, drop=known.spellings_of("reference"))
+        table, matched = align(table, known, id)
         if need_text and "reference" not in table.frame.columns:
             matched = _with_reference(matched, reference)
             _check_section(table, matched, reference)
         table = add_columns(table, matched)
         id = id if not id or table.find(id) else id.partition("=")[0]
     return _with_ids(table, id, cluster, need_ids)
+
+
+def _read_reference_file(name: str | None, tables: Sequence[Table | None], id: str | None) -> Table | None:
+    """The table that `name` is the path of, unless it is the name of a column."""
+    if name is None or any(table is not None and table.find(name) for table in tables):
+        return None
+    path = os.path.expanduser(name)  # noqa: PTH111
+    # Unlike Path's methods, these raise nothing for a name that no file could have.
+    if not os.path.isfile(path):  # noqa: PTH113
+        return None
+    table = read_table(path, ["reference", id or "id"])
+    column = _guess_column(table, names.REFERENCE, or_only_text=True)
+    table.require(column, "Call the column of texts 'reference', or give the file with --examples.")
+    return _with_reference(table, column)
 
 
 def _guess_column(table: Table, usual: Sequence[str], or_only_text: bool) -> str:
@@ -102,7 +127,7 @@ def _with_texts(table: Table, prediction: str | None, reference: str | None, has
 def _with_reference(examples: Table, name: str | None) -> Table:
     """`name` may join several columns, as `findings+impression` does."""
     name = name or _guess_column(examples, names.REFERENCE, or_only_text=True)
-    remedy = "Name the column of reference text with --reference."
+    remedy = "Name the column of reference text, or a file of them, with --reference."
     columns = [
         examples.require(each, remedy) for each in ([name] if examples.find(name) else name.split("+"))
     ]

@@ -78,6 +78,8 @@ def _check_flags(dataset: str, flags: Mapping[str, Any]) -> None:
     for name, choices in (("task", TASKS), ("cohort", COHORTS)):
         if name in flags and flags[name] not in choices:
             raise InputError(f"There is no --{name} '{flags[name]}'. {suggest(flags[name], choices)}")
+    if flags.get("task") == "audit" and dataset != "openi":
+        raise InputError(f"--task audit is for openi. For {dataset}, give summarization or generation.")
 
 
 def _options(sources: Sequence[str | Path], seed: int, flags: Mapping[str, Any]) -> PrepareOptions:

@@ -1,5 +1,7 @@
 """Other people's released outputs, from their files as they are."""
 
+import json
+
 import pandas as pd
 import pytest
 
@@ -7,6 +9,7 @@ import genfair
 from genfair.data.groups import group_rows
 from genfair.data.tables import read_table
 from genfair.preparation.prepare import prepare
+from testbed.downloads.parts import read_examples
 from tests.views.made_up import rated
 
 FINDINGS = "The heart is enlarged. There is mild edema, and a small left effusion."
@@ -45,6 +48,45 @@ def test_a_suffix_that_tells_rows_apart_is_never_cut():
 def test_columns_of_two_names_are_joined_and_two_columns_make_one_reference():
     outputs = OUTPUTS.assign(id=OUTPUTS.id.str[3:], prediction=OUTPUTS.prediction + " Failure.")
     assert audit(outputs, id="id=patient_id", reference="source+reference")[0] == 1
+
+
+@pytest.mark.parametrize("name", ["references.json", "references.lines"])
+def test_references_in_a_file_of_their_own_replace_all_others(tmp_path, name):
+    texts = {"3": "Clear lungs.", "2": "A small nodule.", "1": "No change."}
+    keyed = {number: [text] for number, text in texts.items()}
+    outputs, references = tmp_path / "outputs.json", tmp_path / name
+    outputs.write_text(json.dumps(keyed))
+    is_keyed = name.endswith(".json")
+    references.write_text(json.dumps(keyed, sort_keys=True) if is_keyed else "\n".join(texts.values()))
+    score, warnings = audit(outputs, reference=references, id="id=patient_id")
+    assert (score, "differs" in warnings, "by order" in warnings) == (1, False, not is_keyed)
+    assert audit(outputs, None, reference=references)[0] == 1
+    assert (
+        audit(
+            pd.DataFrame({"id": list(texts), "prediction": texts.values(), "reference": "Other."}),
+            None,
+            reference=references,
+        )[0]
+        == 1
+    )
+
+
+def test_a_file_of_references_must_cover_the_outputs_and_never_hides_a_column(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("few.json", "source"):
+        (tmp_path / name).write_text('{"CXR1": "Clear.", "CXR2": "Clear."}')
+    assert audit(OUTPUTS, reference="source")[0] == 1
+    with pytest.raises(genfair.InputError, match=r"few\.json \(1 of 3 are not\)"):
+        audit(OUTPUTS, reference="few.json")
+    with pytest.raises(genfair.InputError, match="or a file of them"):
+        audit(OUTPUTS, reference="absent.json")
+
+
+def test_a_shareable_audit_hides_the_folder_of_its_references(tmp_path):
+    outputs = pd.DataFrame({"prediction": [f"Case {n}." for n in range(40)], "sex": ["F", "M"] * 20})
+    (references := tmp_path / "references.lines").write_text("\n".join(outputs.prediction))
+    result = genfair.audit(outputs, reference=references, by="sex", metric="rougeL", shareable=True)
+    assert tmp_path.name not in json.dumps(result.to_dict())
 
 
 def test_findings_that_are_scored_against_impressions_are_warned_of_and_no_split_is_blamed():
@@ -92,6 +134,7 @@ def test_seeds_that_are_plainly_different_systems_are_warned_of(other, warns):
 def prepared(shared_data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("prepared")
     prepare("r2gen", [shared_data / "openi"], folder / "r2gen", no_images=True)
+    prepare("openi", [shared_data / "openi"], folder / "openi", task="audit")
     return folder
 
 
@@ -106,3 +149,25 @@ def test_a_released_system_is_audited_by_age_in_one_command(shared_data, prepare
     found = result.to_dict()
     assert (found["rows"], list(found["attributes"]["age"]["groups"])) == (590, ["<65", "65+"])
     assert bleu4 is None or found["overall"]["bleu4"] == pytest.approx(bleu4, abs=0.01)
+
+
+def test_a_system_with_its_own_split_and_references_is_audited_whole(shared_data, prepared):
+    files = shared_data / "iu_predictions"
+    found = genfair.audit(
+        files / "mrgrl_qwen_result.json",
+        reference=files / "mrgrl_qwen_refs.json",
+        examples=prepared / "openi/examples.jsonl",
+        id="id=patient_id",
+        by="age:65",
+        metric="rougeL",
+    ).to_dict()
+    assert (found["rows"], list(found["attributes"]["age"]["groups"])) == (382, ["<65", "65+"])
+
+
+def test_the_table_for_audits_adds_the_incomplete_reports_and_moves_no_other(shared_data, prepared):
+    prepare("openi", [shared_data / "openi"], prepared / "usual")
+    usual, every = read_examples(prepared / "usual"), read_examples(prepared / "openi")
+    assert (len(usual), len(every)) == (3419, 3955)
+    assert all(every[name] == row for name, row in usual.items())
+    with pytest.raises(genfair.InputError, match="--task audit is for openi"):
+        prepare("mimic-cxr", [], prepared / "other", task="audit")

@@ -9,7 +9,7 @@ from typing import Any
 Row = dict[str, Any]
 Shares = tuple[float, ...]  # of train, validation and test
 
-TASKS = ("summarization", "generation")
+TASKS = ("summarization", "generation", "audit")
 COHORTS = ("full", "paper")
 
 

@@ -77,17 +77,21 @@ def extract(options: PrepareOptions, summary: ExtractionLog) -> Iterator[Row]:
         download = Download(options.sources or [_fetch(Path(folder))], summary.hashes)
         reports = {f"CXR{report.number}": report for report in _read_reports(download)}
         ages, laterals = _read_metadata(download)
-    examples = []
+    examples, incomplete = [], []
     for name, report in reports.items():
-        if texts := radiology.summarization_columns(report.findings, report.impression, summary.dropped):
-            # The collection has one report a patient.
-            ids = {"id": name, "patient_id": str(report.number)}
+        # The collection has one report a patient.
+        ids = {"id": name, "patient_id": str(report.number)}
+        if options.task == "audit" and not (report.findings and report.impression):
+            sections = {"source": report.findings, "reference": report.impression}
+            # No other task keeps these reports, so none trains on them.
+            incomplete.append(ids | sections | _attributes(report, ages) | {"split": "test"})
+        elif texts := radiology.summarization_columns(report.findings, report.impression, summary.dropped):
             examples.append(ids | texts | _attributes(report, ages))
-    # The reports are split before any image is looked for, so both tasks have the same splits.
+    # The reports are split before any image is looked for, so all tasks have the same splits.
     examples = split_linked(examples, options.seed, options.shares or SHARES)
     summary.by = BY
     if options.task != "generation":
-        yield from examples
+        yield from examples + incomplete
         return
     paths = [f"{image}.png" for report in reports.values() for image in report.images]
     root = radiology.image_root(Download(options.sources), options, paths, _IMAGES)
