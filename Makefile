@@ -12,12 +12,15 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-com
 # uv installs in a third of pip's time, but does not read pip's settings. So pip takes over where uv fails.
 add = $(BIN)/uv pip install --quiet --python $(BIN)/python $(1) || $(PIP) $(1)
 INSTALLED := .venv/installed
+FLOORS := .venv-floors
+NOT_FOR_AUDITS := accelerate|huggingface-hub|peft|protobuf|rouge-score|safetensors|sentencepiece|torch|transformers
+FLOOR_TESTS := tests/cli tests/auditing/test_compare.py tests/data/test_reading.py tests/data/test_writing.py
 DEMO_TRAIN := $(BIN)/genfair train openi/t5-small data.limit.train=$(DEMO_REPORTS) --cache $(DEMO_OUT)/cache
 
 # Compiling all that is installed takes minutes, so Python is left to compile what it imports, and to keep that.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo gpu-check check test lint mypy pytest
+.PHONY: install demo gpu-check check test lint mypy pytest floors
 
 install:
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -58,7 +61,7 @@ check: lint
 	$(MAKE) --no-print-directory --jobs 2 mypy pytest TESTS='not slow'
 
 test: lint
-	$(MAKE) --no-print-directory --jobs 2 mypy pytest TESTS=
+	$(MAKE) --no-print-directory --jobs 2 mypy pytest floors TESTS=
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -69,3 +72,19 @@ mypy: $(INSTALLED)
 
 pytest: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m '$(TESTS)' --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
+
+# An audit's dependencies at the oldest versions that pyproject.toml allows, and no torch.
+$(FLOORS)/installed: pyproject.toml Makefile | $(INSTALLED)
+	rm -rf $(FLOORS)
+	$(BIN)/python -m venv --without-pip $(FLOORS)
+	sed -n '/^dependencies = /,/^]/s/^ *"\(.*\)",$$/\1/p' pyproject.toml \
+		| grep -Ev '^($(NOT_FOR_AUDITS))[<>=]' > $(FLOORS)/direct.txt
+	$(BIN)/python -m pip freeze | grep -E '^(hypothesis|pytest)==' >> $(FLOORS)/direct.txt
+	$(BIN)/uv pip install --quiet --python $(FLOORS)/bin/python --only-binary :all: \
+		--resolution lowest-direct --requirement $(FLOORS)/direct.txt \
+		|| $(BIN)/python -m pip --python $(FLOORS)/bin/python install --quiet --no-compile \
+		$$(sed 's/>=/==/' $(FLOORS)/direct.txt)
+	touch $@
+
+floors: $(FLOORS)/installed
+	OMP_NUM_THREADS=1 $(FLOORS)/bin/python -m pytest --quiet --disable-warnings -p no:cacheprovider $(FLOOR_TESTS)

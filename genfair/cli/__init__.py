@@ -11,6 +11,10 @@ from genfair.cli import audit, compare, download, evaluate, label, merge, prepar
 from genfair.errors import InputError, SharedError
 from genfair.progress import console, is_main_process, log
 
+# Status 1 is a failed gate, so it must not also be Python's status for a traceback.
+BAD_INPUT = 2
+CRASH = 3
+
 app = typer.Typer(
     help="Fine-tune medical text generators to serve patient groups more equally, and test if it worked.",
     no_args_is_help=True,
@@ -61,4 +65,15 @@ def main() -> None:
     except InputError as error:
         if is_main_process() or not isinstance(error, SharedError):
             typer.echo(f"Error: {error}", err=True)
-        sys.exit(2)
+        sys.exit(BAD_INPUT)
+    except MemoryError:
+        typer.echo("Error: Out of memory. Use a sample of the data, or allow more memory.", err=True)
+        sys.exit(BAD_INPUT)
+    except Exception as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+        sys.exit(CRASH)
+    except SystemExit as stop:
+        # Typer and Rich end these two with status 1 as well.
+        if stop.code == 1 and isinstance(stop.__context__, BrokenPipeError | typer.Abort):
+            sys.exit(CRASH)
+        raise
