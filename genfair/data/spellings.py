@@ -8,11 +8,12 @@ from genfair.data import names
 from genfair.data.cells import means_missing
 
 _UNKNOWN = re.compile(
-    r"(patient |pt )?(declined|refused)( to (answer|specify|state))?|unable to obtain"
-    r"|(unknown/)?not (known|specified|stated|recorded|reported|available|given|documented|asked|collected)"
+    r"(patient |pt )?(decline[ds]?|refused)( to (answer|specify|state))?|unable to obtain"
+    r"|(unknown(/| or ))?"
+    r"not (known|specified|stated|recorded|reported|available|given|documented|asked|collected)"
     r"|not (disclosed|provided|answered)|asked,? but (unknown|no answer)|choose not to (answer|disclose)"
     r"|no information|undisclosed|information not available|unknown/unreported|unreported"
-    r"|unspecified|unavailable|prefer not to say"
+    r"|unspecified|unavailable|prefers? not to (say|answer)"
 )
 SEXES = dict.fromkeys(("f", "female", "woman", "women"), "Female")
 SEXES |= dict.fromkeys(("m", "male", "man", "men"), "Male")
