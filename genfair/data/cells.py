@@ -13,6 +13,7 @@ _MISSING = {"", "-", "--", "\u2013", "\u2014", ".", "?"}
 _MISSING |= {"na", "n/a", "n.a", "n.a.", "missing", "unknown", "unk"}  # As people write it.
 _MISSING |= {"#n/a", "<na>", "nan", "nat", "null", "(null)", "\\n", "none"}  # As programs write it.
 
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _PRINTED_LIST = re.compile(r"\[\s*(['\"].*)?\]", re.DOTALL)
 _QUOTED = re.compile(r"(['\"])(.*?)\1")
 
@@ -41,7 +42,12 @@ def as_text(value: Any) -> str:
 
 def composed(text: str) -> str:
     """macOS stores an accent as a character of its own, which would make equal texts differ."""
-    return unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFC", encodable(text))
+
+
+def encodable(text: str) -> str:
+    """JSON can spell half of an emoji, as an output that was cut short does, and no file could hold that."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def is_list(value: Any) -> bool:

@@ -1,9 +1,8 @@
 """The sizes past which input is refused. Each lies well above real use."""
 
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable
 from itertools import islice
-from typing import TextIO, TypeVar
+from typing import TypeVar
 
 from genfair.errors import InputError
 
@@ -13,10 +12,13 @@ MAX_ROWS = 2_000_000
 MAX_COLUMNS = 2_000
 MAX_CELL_CHARACTERS = 1_000_000
 MAX_CELL_DEPTH = 32
-# One line may hold a whole JSON document, such as MIMIC-CXR's annotation.json.
-MAX_LINE_CHARACTERS = 300_000_000
+MAX_LINE_CHARACTERS = 10_000_000
+# A JSON document, such as MIMIC-CXR's annotation.json, is parsed whole and may be one line.
+MAX_DOCUMENT_CHARACTERS = 300_000_000
 MAX_GROUPS = 64
 MAX_LABEL_CHARACTERS = 100
+
+_SIZED = (str, bytes, list, tuple, dict)
 
 
 def check_size(name: str, rows: int, columns: int) -> None:
@@ -29,19 +31,45 @@ def check_size(name: str, rows: int, columns: int) -> None:
         )
 
 
-def lines_within_limit(name: str, file: TextIO) -> Iterator[str]:
-    """A file's lines. One that is too long is read only as far as the limit."""
-    for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS + 1), ""), 1):
-        if len(line) > MAX_LINE_CHARACTERS:
-            raise InputError(
-                f"{name}, line {number} has more than {MAX_LINE_CHARACTERS:,} characters, which is the "
-                "limit. Give each example a line of its own."
-            )
-        yield line
+def exceeds_cell_limits(cell: object) -> bool:
+    return isinstance(cell, _SIZED) and (is_too_deep(cell) or _length(cell) > MAX_CELL_CHARACTERS)
+
+
+def check_cell(where: str, cell: object) -> None:
+    if is_too_deep(cell):
+        raise InputError(
+            f"{where} is nested more than {MAX_CELL_DEPTH} deep, which is the limit. Flatten it."
+        )
+    if _length(cell) > MAX_CELL_CHARACTERS:
+        raise cell_too_long(where)
+
+
+def cell_too_long(where: str) -> InputError:
+    return InputError(
+        f"{where} has more than {MAX_CELL_CHARACTERS:,} characters, which is the limit. Shorten it."
+    )
+
+
+def row_too_long(where: str) -> InputError:
+    return InputError(
+        f"{where} has more than {MAX_LINE_CHARACTERS:,} characters, which is the limit. "
+        "Give each example a line of its own."
+    )
+
+
+def _length(cell: object) -> int:
+    """About as many characters as the cell has when it is read as text, and never more."""
+    if isinstance(cell, str | bytes):
+        return len(cell)
+    if isinstance(cell, dict):
+        return _length([*cell, *cell.values()])
+    if isinstance(cell, list | tuple):
+        return len(cell) if len(cell) > MAX_CELL_CHARACTERS else sum(map(_length, cell))
+    return 1
 
 
 def is_too_deep(cell: object, depth: int = MAX_CELL_DEPTH) -> bool:
-    if not isinstance(cell, list | dict):
+    if not isinstance(cell, list | tuple | dict):
         return False
     items = cell.values() if isinstance(cell, dict) else cell
     return depth == 0 or any(is_too_deep(item, depth - 1) for item in items)

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -12,11 +13,11 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from genfair.data import names
-from genfair.data.cells import as_text, composed
-from genfair.data.formats.raw_table import place
+from genfair.data.cells import as_text, composed, encodable
+from genfair.data.formats.raw_table import RawTable, place
 from genfair.data.formats.reading import read_file
 from genfair.data.formats.writing import check_suffix, write_table
-from genfair.data.limits import MAX_CELL_CHARACTERS, check_size
+from genfair.data.limits import MAX_CELL_CHARACTERS, check_cell, check_size, exceeds_cell_limits
 from genfair.data.numbers import parse_numbers
 from genfair.errors import InputError
 from genfair.files import content_hash
@@ -98,9 +99,10 @@ class Table:
         """The column as finite numbers, with NaN where one is missing."""
         cells = self.frame[self.require(column)]
         if pd.api.types.infer_dtype(cells) in ("floating", "integer", "mixed-integer-float"):
-            values: NDArray[np.float64] = cells.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
-            if not np.isinf(values).any():
-                return values
+            with suppress(OverflowError):  # JSON's whole numbers have any size.
+                values: NDArray[np.float64] = cells.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+                if not np.isinf(values).any():
+                    return values
         return parse_numbers(self.text(column), lambda position: f"{self.where(position)}: '{column}'")
 
     def take(self, positions: ArrayLike) -> Self:
@@ -124,11 +126,8 @@ def read_table(source: Source, expected: Sequence[str] = ()) -> Table:
         raise InputError(f"{table.name} has no rows of data. Check that it is the right file, and whole.")
     for number, (_, cells) in enumerate(table.frame.items(), 1):
         for position, cell in enumerate(cells.tolist()):
-            if type(cell) is str and len(cell) > MAX_CELL_CHARACTERS:
-                raise InputError(
-                    f"{table.where(position)}: column {number} has more than {MAX_CELL_CHARACTERS:,} "
-                    "characters, which is the limit. Shorten it."
-                )
+            if len(cell) > MAX_CELL_CHARACTERS if type(cell) is str else exceeds_cell_limits(cell):
+                check_cell(f"{table.where(position)}: column {number}", cell)
     return table
 
 
@@ -161,10 +160,19 @@ def table_hash(table: Table, columns: tuple[str, ...] | None = None) -> str:
 
 def _from_file(source: str | Path, expected: Sequence[str]) -> Table:
     path = Path(source).expanduser()
-    columns, rows, lines = read_file(path, expected)
-    origins = pd.DataFrame({"file": str(path), "row": rows, "line": lines})
+    # The message waits until the error has let go of what was read.
+    with suppress(MemoryError):
+        return _from_raw(str(path), read_file(path, expected))
+    raise InputError(
+        f"{path} does not fit in memory. Check it for a huge cell, use a sample of it, or allow more memory."
+    )
+
+
+def _from_raw(name: str, raw: RawTable) -> Table:
+    origins = pd.DataFrame({"file": name, "row": raw.rows, "line": raw.lines})
+    columns = {encodable(title): cells for title, cells in raw.columns.items()}
     # As objects, whole numbers beside a missing one stay whole, and `text` shares the strings.
-    return Table(pd.DataFrame(columns, dtype=object), str(path), origins)
+    return Table(pd.DataFrame(columns, dtype=object), name, origins)
 
 
 def _from_frame(frame: pd.DataFrame) -> Table:

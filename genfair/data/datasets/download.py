@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
+from genfair.data.formats.bounded_text import BoundedText
 from genfair.data.formats.reading import open_bytes, suffix_of
 from genfair.data.limits import MAX_CELL_CHARACTERS
 from genfair.errors import InputError
@@ -146,15 +147,19 @@ def damaged(path: Path | str) -> InputError:
 
 
 def read_document(path: Path) -> Any:
-    with reading(path), open_bytes(path) as file:
-        return json.load(file)
+    with reading(path), io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig") as file:
+        text = BoundedText(str(path), file).json_document()
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise damaged(path) from None
 
 
 def csv_rows(path: Path, *columns: str) -> Iterator[dict[str, str]]:
     """Stream a published CSV file, which must have `columns`. One written `a|b` may have either name."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    csv.field_size_limit(MAX_CELL_CHARACTERS)
     with reading(path), io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", newline="") as file:
-        reader = csv.reader(file, strict=True)
+        reader = csv.reader(BoundedText(str(path), file).lines(), strict=True)
         header = next(reader, [])
         for column in columns:
             if set(header).isdisjoint(column.split("|")):

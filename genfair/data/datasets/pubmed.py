@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from genfair.data.datasets import medline, mesh
@@ -25,6 +26,8 @@ _MESH_TABLES = [f"*mesh*.{suffix}" for suffix in ("csv*", "tsv*", "json*", "parq
 # Files that a shell's * passes along with the MeSH files.
 _NOT_MESH = (*FILES.values(), "vocab", "README*", "*.md5")
 _MEGABYTE = 1 << 20
+# A longer line is cut there, and so refused as no paper.
+_LONGEST_LINE = 64 * _MEGABYTE
 
 
 def extract(options: PrepareOptions, summary: ExtractionLog) -> Iterator[Row]:
@@ -72,7 +75,7 @@ def _papers(path: Path) -> Iterator[tuple[str, str, str]]:
     """Each paper's id, body and abstract."""
     megabytes = path.stat().st_size // _MEGABYTE
     with reading(path), path.open("rb") as file, progress(f"Reading {path.name}, MB", megabytes) as advance:
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(iter(partial(file.readline, _LONGEST_LINE), b""), 1):
             advance(file.tell() // _MEGABYTE - (file.tell() - len(line)) // _MEGABYTE)
             if not line.isspace():
                 yield _paper(line, f"{path}, line {number}")
@@ -85,7 +88,7 @@ def _paper(line: bytes, where: str) -> tuple[str, str, str]:
         if isinstance(body, list) and isinstance(abstract, list) and article.strip():
             unwrapped = " ".join(abstract).replace("<S>", " ").replace("</S>", " ")
             return article.strip(), one_line(" ".join(body)), one_line(unwrapped)
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     raise InputError(
         f"{where} is not a paper with article_id and the lists article_text and abstract_text. "

@@ -11,7 +11,6 @@ from genfair.data.formats.delimited import find_layout
 from genfair.data.formats.raw_table import HEAD_ROWS
 from genfair.errors import InputError
 
-SAMPLE_LINES = 200
 TEXT_SUFFIX = ".lines"
 IF_TEXTS = f"If the file holds one text a line, end its name in {TEXT_SUFFIX}."
 

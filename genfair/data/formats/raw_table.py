@@ -6,12 +6,16 @@ from typing import Any, NamedTuple
 
 from genfair.data import names
 from genfair.data.cells import as_text
-from genfair.data.limits import check_size, rows_within_limit
+from genfair.data.limits import MAX_CELL_CHARACTERS, MAX_COLUMNS, cell_too_long, check_size, rows_within_limit
 from genfair.errors import InputError
 from genfair.progress import warn
 
 # How far down a header may stand.
 HEAD_ROWS = 50
+# Excel may pad a row with blank cells up to its last column.
+_WIDEST_SHEET = 16_384
+
+_Row = tuple[int, int, Sequence[Any]]
 
 
 class RawTable(NamedTuple):
@@ -24,7 +28,12 @@ class RawTable(NamedTuple):
 
 def from_texts(name: str, lines: Iterable[str]) -> RawTable:
     """One column, for a file that holds a text a line and no header."""
-    texts = rows_within_limit(name, lines)
+    texts: list[str] = []
+    for number, text in enumerate(lines, 1):
+        check_size(name, number, 1)
+        if len(text) > MAX_CELL_CHARACTERS:
+            raise cell_too_long(f"{name}, row {number}")
+        texts.append(text)
     numbers = range(1, len(texts) + 1)
     return RawTable({names.TEXT: texts}, numbers, numbers)
 
@@ -38,7 +47,7 @@ def find_header(head: Sequence[Sequence[Any]], expected: Sequence[str]) -> tuple
     best = None
     most_known = most_wanted = widest_above = 0
     for position, row in enumerate(head):
-        cells = names.keys(map(as_text, row)) - {""}
+        cells = names.keys(map(as_text, row[:MAX_COLUMNS])) - {""}
         if best is None and cells:
             best = position
         known = len(cells & (wanted | names.COMMON))
@@ -49,17 +58,12 @@ def find_header(head: Sequence[Sequence[Any]], expected: Sequence[str]) -> tuple
     return best or 0, most_known
 
 
-def from_rows(name: str, header: Sequence[Any], rows: Iterable[tuple[int, int, Sequence[Any]]]) -> RawTable:
+def from_rows(name: str, header: Sequence[Any], rows: Iterable[_Row]) -> RawTable:
     """The table under `header`, from (row, line, cells), without empty rows and repeats of the header."""
+    check_size(name, 0, len(header))
     titles = [" ".join(as_text(cell).replace("\ufeff", "").split()) for cell in header]
-    check_size(name, 0, len(titles))
-    kept = rows_within_limit(name, (row for row in rows if _holds_data(row[2], header)))
-    for row, line, cells in kept:
-        if not _is_blank(cells[len(titles) :]):
-            raise InputError(
-                f"{place(name, row, line)} has {len(cells)} cells, but the header has {len(titles)}. "
-                'Put "quotes" around any cell that holds the separator, and give every column a name.'
-            )
+    fitted = (_fit(name, row, len(header)) for row in rows)
+    kept = rows_within_limit(name, (row for row in fitted if _holds_data(row[2], header)))
     if short := [place(name, row, line) for row, line, cells in kept if any(titles[len(cells) :])]:
         warn("%s has fewer cells than the header (%d such rows). The rest are empty.", short[0], len(short))
     columns: dict[str, Sequence[Any]] = {}
@@ -78,6 +82,21 @@ def from_rows(name: str, header: Sequence[Any], rows: Iterable[tuple[int, int, S
 def place(name: str, row: int, line: int) -> str:
     """A spreadsheet counts rows and a text editor lines. They differ below a cell of several lines."""
     return f"{name}, row {row}" if row == line else f"{name}, row {row} (line {line})"
+
+
+def _fit(name: str, row: _Row, width: int) -> _Row:
+    """The row without blank cells past the header's, which would widen every other row too."""
+    number, line, cells = row
+    if len(cells) <= width:
+        return row
+    if len(cells) > _WIDEST_SHEET:
+        check_size(place(name, number, line), 0, len(cells))
+    if not _is_blank(cells[width:]):
+        raise InputError(
+            f"{place(name, number, line)} has {len(cells)} cells, but the header has {width}. "
+            'Put "quotes" around any cell that holds the separator, and give every column a name.'
+        )
+    return number, line, [] if _is_blank(cells) else cells[:width]
 
 
 def _holds_data(cells: Sequence[Any], header: Sequence[Any]) -> bool:

@@ -3,16 +3,15 @@
 import gzip
 import io
 import zlib
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, cast
 
+from genfair.data.formats.bounded_text import BoundedText
 from genfair.data.formats.delimited import read_delimited
-from genfair.data.formats.detection import IF_TEXTS, SAMPLE_LINES, TEXT_SUFFIX, is_json, is_table
+from genfair.data.formats.detection import IF_TEXTS, TEXT_SUFFIX, is_json, is_table
 from genfair.data.formats.raw_table import RawTable, from_texts
 from genfair.data.formats.records import read_json
-from genfair.data.limits import check_size, lines_within_limit
 from genfair.errors import InputError
 
 DELIMITED = (".csv", ".tsv")
@@ -39,7 +38,7 @@ def read_file(path: Path, expected: Sequence[str]) -> RawTable:
             if suffix in (".parquet", ".xlsx", ".xlsm"):
                 return _read_binary(name, file, suffix, expected)
             with io.TextIOWrapper(file, encoding="utf-8-sig") as text:
-                return _read_text(name, lines_within_limit(name, text), suffix, expected)
+                return _read_text(BoundedText(name, text), suffix, expected)
     except FileNotFoundError:
         raise InputError(f"{name} does not exist. Check the path.") from None
     except IsADirectoryError:
@@ -57,29 +56,30 @@ def read_file(path: Path, expected: Sequence[str]) -> RawTable:
         raise InputError(f"{name} cannot be read: {error.strerror}.") from None
 
 
-def _read_text(name: str, lines: Iterator[str], suffix: str, expected: Sequence[str]) -> RawTable:
-    sample = list(islice(lines, SAMPLE_LINES))
+def _read_text(text: BoundedText, suffix: str, expected: Sequence[str]) -> RawTable:
+    name, sample = text.name, text.sample
     # UTF-16 without a byte-order mark decodes as UTF-8, with a NUL beside each letter.
     if sample and sample[0].count("\0") > len(sample[0]) / 4:
         raise UnicodeError
-    lines = chain(sample, lines)
     if suffix in JSON:
-        return read_json(name, lines, expected)
+        return read_json(text, expected)
     if suffix != TEXT_SUFFIX and is_json(sample):
         try:
-            return read_json(name, lines, expected)
+            return read_json(text, expected)
         except InputError as error:
             raise InputError(f"{error} {IF_TEXTS}") from None
     if suffix in DELIMITED or (suffix != TEXT_SUFFIX and is_table(name, sample, expected)):
-        return read_delimited(name, lines, expected)
-    return from_texts(name, (line.removesuffix("\n") for line in lines))
+        return read_delimited(text, expected)
+    return from_texts(name, (line.removesuffix("\n") for line in text.lines()))
 
 
 def _read_binary(name: str, file: IO[bytes], suffix: str, expected: Sequence[str]) -> RawTable:
     # These two libraries take long to import, and most files need neither.
     try:
         if suffix == ".parquet":
-            return _read_parquet(name, file)
+            from genfair.data.formats.parquet import read_parquet
+
+            return read_parquet(name, file)
         from genfair.data.formats.workbook import read_workbook
 
         return read_workbook(name, file, expected)
@@ -90,13 +90,3 @@ def _read_binary(name: str, file: IO[bytes], suffix: str, expected: Sequence[str
             f"{name} cannot be read as {suffix}: it is damaged, locked by a password, or in another format. "
             "Save it again, or correct its suffix."
         ) from None
-
-
-def _read_parquet(name: str, file: IO[bytes]) -> RawTable:
-    from pyarrow.parquet import ParquetFile
-
-    parquet = ParquetFile(file)
-    fields = [field for field in parquet.schema_arrow.names if not field.startswith("__index_level_")]
-    check_size(name, parquet.metadata.num_rows, len(fields))
-    numbers = range(1, parquet.metadata.num_rows + 1)
-    return RawTable(dict(parquet.read(fields).to_pydict()), numbers, numbers)

@@ -2,12 +2,20 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, tee
+from itertools import chain, islice
 from typing import Any
 
 from genfair.data import names
+from genfair.data.formats.bounded_text import BoundedText
 from genfair.data.formats.raw_table import RawTable, from_rows
-from genfair.data.limits import MAX_CELL_DEPTH, check_size, is_too_deep, rows_within_limit
+from genfair.data.limits import (
+    MAX_CELL_CHARACTERS,
+    MAX_CELL_DEPTH,
+    check_cell,
+    check_size,
+    is_too_deep,
+    rows_within_limit,
+)
 from genfair.errors import InputError
 
 
@@ -22,23 +30,33 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
 
 
-def read_json(name: str, lines: Iterator[str], expected: Sequence[str]) -> RawTable:
+def read_json(text: BoundedText, expected: Sequence[str]) -> RawTable:
     """JSON Lines or one document, by content, since either goes by the other's suffix."""
-    lines, ahead = tee(lines)
-    opening = list(islice(filter(str.strip, ahead), 2))
-    del ahead  # Otherwise it would keep every line in memory.
+    name, opening = text.name, list(islice(filter(str.strip, text.sample), 2))
     if not opening or (len(opening) == 2 and _is_whole_json(opening[0])):
         # The lines are counted first, since decoding as many as the limit allows takes long.
-        by_row = dict(rows_within_limit(name, (row for row in enumerate(lines, 1) if row[1].strip())))
+        by_row = dict(rows_within_limit(name, _numbered_lines(text)))
         rows = list(by_row)
         return _from_records(name, [_decode(name, by_row.pop(row), row) for row in rows], rows)
-    document = _decode(name, "".join(lines), None)
+    document = _decode(name, text.json_document(), None)
     # pandas writes this shape with orient="split".
     match document:
         case {"columns": list(header), "data": data} if _is_list_of(data, list):
             return from_rows(name, header, ((row, row, cells) for row, cells in enumerate(data, 1)))
     records = _records_of(name, document, expected)
     return _from_records(name, records, range(1, len(records) + 1))
+
+
+def _numbered_lines(text: BoundedText) -> Iterator[tuple[int, str]]:
+    """Those that are not blank. A long one is checked at once, before more like it fill the memory."""
+    for row, line in enumerate(text.lines(), 1):
+        if line.isspace():
+            continue
+        if len(line) > MAX_CELL_CHARACTERS:
+            record = _decode(text.name, line, row)
+            for cell in record.values() if isinstance(record, dict) else [record]:
+                check_cell(f"{text.name}, row {row}: a cell", cell)
+        yield row, line
 
 
 def _is_whole_json(line: str) -> bool:
@@ -66,7 +84,10 @@ def _decode(name: str, text: str, line: int | None) -> Any:
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     except (ValueError, RecursionError):
-        raise InputError(f"{where}: the JSON is nested too deeply or has too long a number.") from None
+        raise InputError(
+            f"{where}: the JSON is nested too deeply or has too long a number. "
+            f"Keep it to {MAX_CELL_DEPTH} levels, and put quotes around a long id."
+        ) from None
 
 
 def _from_records(name: str, values: Sequence[Any], rows: Sequence[int]) -> RawTable:
@@ -113,6 +134,7 @@ def _from_columns(name: str, document: dict[str, Any]) -> list[dict[str, Any]]:
     values = list(document.values())
     if _is_list_of(values, dict):
         rows = dict.fromkeys(chain.from_iterable(values))
+        check_size(name, len(rows), len(document))
         return [{field: cells.get(row) for field, cells in document.items()} for row in rows]
     if not _is_list_of(values, list):
         return [document]

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+import zipfile
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -13,7 +14,7 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.utils.escape import unescape
 
-from genfair.data import names
+from genfair.data import limits, names
 from genfair.data.cells import as_text
 from genfair.data.formats.raw_table import HEAD_ROWS, RawTable, find_header, from_rows
 from genfair.errors import InputError
@@ -22,9 +23,11 @@ from genfair.progress import log
 EXCEL_MAX_ROWS = 1_048_576
 EXCEL_MAX_CHARACTERS = 32_767
 _ZERO_PADDED = re.compile("00+")
+_BLOCK_BYTES = 1 << 20
 
 
 def read_workbook(name: str, file: IO[bytes], expected: Sequence[str]) -> RawTable:
+    _refuse_endless_text(name, file)
     with warnings.catch_warnings(action="ignore"):  # openpyxl warns about styles and extensions.
         sheet = _choose_sheet(name, openpyxl.load_workbook(file, read_only=True, data_only=True), expected)
         cells = list(sheet.rows)
@@ -35,6 +38,19 @@ def read_workbook(name: str, file: IO[bytes], expected: Sequence[str]) -> RawTab
     position, _ = find_header(rows[:HEAD_ROWS], expected)
     numbered = [(number, number, row) for number, row in enumerate(rows, 1)]
     return from_rows(name, rows[position], numbered[position + 1 :])
+
+
+def _refuse_endless_text(name: str, file: IO[bytes]) -> None:
+    """openpyxl would unpack a cell of any size. In XML, text runs from one tag to the next."""
+    with zipfile.ZipFile(file) as archive:
+        for member in archive.infolist():
+            if member.file_size > limits.MAX_LINE_CHARACTERS:
+                length = 0
+                with archive.open(member) as content:
+                    while block := content.read(_BLOCK_BYTES):
+                        length = 0 if b"<" in block else length + len(block)
+                        if length > limits.MAX_LINE_CHARACTERS:
+                            raise limits.cell_too_long(f"{name}: a cell")
 
 
 def _choose_sheet(name: str, book: Any, expected: Sequence[str]) -> Any:
