@@ -39,7 +39,7 @@ def _as_numbers_by_name(value: Any, form: str, unnamed: str = "") -> Any:
         try:
             numbers[name.strip() or unnamed] = float(number if name or unnamed else "")
         except ValueError:
-            raise ValueError(f"must read {form}, not '{entry}'") from None
+            raise ValueError(f"must read {form}, not {entry!r}") from None
     return numbers
 
 

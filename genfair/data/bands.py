@@ -19,7 +19,7 @@ MAX_AGE = 130
 # Exports often lose the case that parts the words of PatientAge.
 _AGE_WORDS = {"age", "patientage", "ptage", "subjectage", "currentage", "ageyears", "ageyrs", "ageinyears"}
 _NOT_YEARS = {"group", "band", "bin", "category", "days", "weeks", "months"}
-_NUMBER = r"(\d+(?:[.,]\d+)?)"
+_NUMBER = r"(\d{1,20}(?:[.,]\d+)?)"
 _YEARS = r"(?:[\s-]*(?:y|yo|y/o|y\.o\.|yrs?\.?|years?)(?:[\s-]*old)?)"
 _UNITS_A_YEAR = {
     _YEARS: 1.0,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from genfair.data import names
 from genfair.data.bands import assign_bands, holds_exact_ages
-from genfair.data.cells import list_items
+from genfair.data.cells import encodable, list_items
 from genfair.data.columns import patient_column, patient_ids
 from genfair.data.limits import MAX_GROUPS, MAX_LABEL_CHARACTERS
 from genfair.data.regrouping import Regrouping, parse_regrouping
@@ -83,7 +83,7 @@ def _parse(spec: str) -> list[tuple[str, list[float] | Regrouping]]:
         "race:mimic or payer:Public=Medicare|Medicaid,Other=*."
     )
     terms: list[tuple[str, list[float] | Regrouping]] = []
-    for term in spec.split("+"):
+    for term in encodable(spec).split("+"):
         column, colon, bands = term.partition(":")
         if column.strip() and (regrouping := parse_regrouping(bands)):
             terms.append((column.strip(), regrouping))

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 from genfair.data.cells import is_list
 from genfair.data.columns import checked_texts
 from genfair.data.formats.reading import DELIMITED, suffix_of
+from genfair.data.limits import is_too_deep
 from genfair.data.tables import Table
 from genfair.progress import warn
 
@@ -17,6 +19,7 @@ from genfair.progress import warn
 _TEXT_KEYS = ("generated_text", "summary_text", "translation_text", "content")
 _PRINTED = re.compile(r"""\[\s*['"{].*\]|\{\s*['"]\w+_text['"].*\}""", re.DOTALL)
 _LONGEST_PRINTED = 100_000
+_NOT_A_LITERAL = (ValueError, TypeError, SyntaxError, OverflowError, MemoryError, RecursionError)
 
 _TAGS = "think|thinking|reasoning"
 # A chat template may have opened the block itself, and a block that never closes leaves no answer.
@@ -75,8 +78,11 @@ def _unwrapped(table: Table, column: str) -> Table:
 
 def _parsed(cell: Any) -> Any:
     if isinstance(cell, str) and len(cell) <= _LONGEST_PRINTED and _PRINTED.fullmatch(cell):
-        with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-            return ast.literal_eval(cell)
+        # The parser warns of an escape that it does not know, such as \d.
+        with suppress(*_NOT_A_LITERAL), warnings.catch_warnings(action="ignore"):
+            value = ast.literal_eval(cell)
+            repr(value)  # A number with too many digits to print raises here, and not later.
+            return cell if is_too_deep(value) else value
     return cell
 
 

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import cache
 
+from genfair.data.limits import MAX_LABEL_CHARACTERS
 from genfair.data.spellings import means_unknown
+from genfair.errors import InputError
 
 Regrouping = Callable[[str], str | None]
 """From a value to its group, or to None if that is unknown."""
@@ -27,6 +29,11 @@ def parse_regrouping(rules: str) -> Regrouping | None:
     parts = [rule.partition("=") for rule in rules.split(",")]
     if not all(label.strip() and values.strip() for label, _, values in parts):
         return None
+    if any(len(label) > MAX_LABEL_CHARACTERS for label, _, _ in parts):
+        raise InputError(
+            f"--by has a group's name of more than {MAX_LABEL_CHARACTERS} characters, which is the limit. "
+            "Shorten it."
+        )
     patterns = [
         (label.strip(), each.strip().casefold()) for label, _, values in parts for each in values.split("|")
     ]
