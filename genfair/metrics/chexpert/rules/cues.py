@@ -3,19 +3,21 @@
 The notation is the vocabulary's. A full stop stands for the end of the sentence.
 """
 
-_SEEN = (
+SEEN = (
     "{seen|identified|visualized|visualised|visible|present|evident|apparent|appreciated|appreciable"
     "|demonstrated|detected|detectable|noted|observed|found|shown|discernible|redemonstrated|confirmed}"
 )
 _CLEARLY = "{clearly|definitely|definitively|convincingly|currently|again|now|radiographically|}"
-_UNABLE = "{cannot|can not|can t|could not|unable to|difficult to|hard to|impossible to|not|cant}"
+_UNABLE = "{cannot|can not|could not|unable to|difficult to|hard to|impossible to|not}"
 _FULLY = "{entirely|completely|totally|fully|definitely|definitively|reliably|confidently|}"
 _PARTLY = "{partially|partly|incompletely|nearly|almost|largely|mostly|not|not yet}"
 
 # Cues for the findings that follow them.
 DENIES_NEXT = """
     no, not, without, w / o, neither, never, negative for, {free|clear|devoid} of, {absence|lack} of, neg for
-    rather than, instead of, {argues|argue} against
+    rather than, instead of, {argues|argue} against, nothing {to suggest|suggests|suggesting|to indicate}
+    {cannot|can not|could not|unable to|fails to|fail to} {see|find|identify|detect|appreciate|demonstrate|show}
+    {rules|ruled|ruling} out, excludes, lacks, zero
 """
 RESOLVES_NEXT = "{resolution|clearing|clearance|disappearance|reexpansion|re expansion} of"
 HEDGES_NEXT = """
@@ -25,6 +27,12 @@ HEDGES_NEXT = """
     possibly, probably, may, might, could, can, consider, either, whether, {unclear|uncertain|not clear} if
     borderline for, {low|little} {suspicion|probability}
     {appears|appear|seems|seem} to {represent|reflect}, {thought|felt|believed} to, less likely
+    {not|cannot|can not|could not} {be|} {entirely|completely|} {sure|certain} {if|}, unsure {if|}, uncertainty
+    {hard|difficult|impossible|unable|not possible} to {say|tell|know|determine|be sure|confirm} {if|}
+    {cannot|can not|could not} {say|tell|determine|confirm} {if|}, {wonder|wonders|wondering} {if|about|}, doubt
+    {hint|hints|hinting} {of|at}, {chance|likelihood|probability} {of|that}, concerned, worried
+    conceivably, plausibly, arguably, questionably, {lean|leans|leaning} {toward|towards}, concerns
+    {would|will} not be {surprised|surprising} {if|}, {cannot|can not} {confirm or|} {distinguish|differentiate}
 """
 OPENS_DIFFERENTIAL = "differential, differentials, ddx, considerations, possibilities"
 SETS_ASIDE_NEXT = """
@@ -38,11 +46,15 @@ REMOVES_NEXT = "{removal|discontinuation|explantation} of"
 
 # Cues for the findings before them.
 DENIES_LAST = f"""
-    {{not|no longer}} {_CLEARLY} {_SEEN}, {{is|are|was|were|been}} {{excluded|ruled out}}
+    {{not|no longer}} {_CLEARLY} {SEEN}, {{is|are|was|were|been}} {{excluded|ruled out}}
     {{is|are|has|have}} {{now|}} gone, {{is|are}} lacking
     {{with|shows|show|showing}} {{complete|interval|full|}} resolution .
     : {{no|negative|nil}} {{evidence|}} ., not suspected, no longer in {{place|position|situ}}, disappeared
     {{has|have}} {{now|since|completely|}} cleared, {{completely|fully}} {{drained|evacuated}}
+    {{is|are}} not {{there|a concern|a feature}}, {{is|are}} negative, nowhere to be seen
+    {{can|could}} be {{confidently|safely|reliably|}} {{excluded|ruled out}}, has gone away
+    {{cannot|can not}} be {{seen|found|identified|detected|appreciated}}
+    {{does|do}} not {{appear|seem}} to be present
 """
 HEDGES_LAST = f"""
     {_UNABLE} {_FULLY} {{be|been|}} {_FULLY} {{excluded|ruled out}}
@@ -52,12 +64,20 @@ HEDGES_LAST = f"""
     {{is|are|be|remains}} {{also|}} {{included|}} {{in|within|on}} the differential
     {{could|may|can|might|would}} {{also|}} {{have|give|produce}} {{a similar|this|the same}} appearance
     {{could|may|can|might}} {{also|}} {{appear|look}} {{similar|similarly|the same}}
-    not well {_SEEN}, if any, if present, {{is|are}} less likely .
+    not well {SEEN}, if any, if present, {{is|are}} less likely .
     a {{less likely|likely|possible|remote}} {{consideration|possibility}}
+    {{is|are|remains|remain}} {{uncertain|unclear|indeterminate|conceivable|plausible|debatable|in question}} .
+    {{is|are|remains|remain}} {{not certain|not definite|unconfirmed|suspect|on the table|of concern}}
+    {{cannot|can not|could not}} be {{confirmed|determined}} {{or excluded|nor excluded|or ruled out|}}
+    be {{kept|borne}} in mind, be entertained, worth considering, {{warrants|deserves|merits}} consideration
+    {{is|remains}} a {{real|distinct|reasonable|diagnostic|strong}} {{possibility|consideration}}
+    {{may|might|could}} {{also|}} {{explain|account for}} {{this|these|it|the}}
+    {{may|might|could}} be {{developing|responsible|contributing|the cause|there|hiding|superimposed}}
+    {{difficult|hard}} to {{confirm or exclude|be sure of}}, neither {{confirmed|be confirmed}} nor excluded
 """
 SETS_ASIDE_LAST = f"""
     {{may|might|can|could}} {{not be|be}} {{missed|occult|radiographically occult|obscured}}
-    {{may|might}} not be {_SEEN}, {{cannot|can not|could not}} be {{assessed|evaluated}}
+    {{may|might}} not be {SEEN}, {{cannot|can not|could not}} be {{assessed|evaluated}}
 """
 
 # Cues that look either way: "resolved effusion", "the effusion has resolved".
@@ -82,8 +102,8 @@ AFFIRMS = f"""
     {{partial|incomplete|some|slight|further|continued}} {{interval|}} clearing
     {_PARTLY} {{completely|fully|entirely|}} {{resolved|cleared}}
     {{to|until|for|document|ensure|confirm|assess|verify}} {{complete|full|radiographic|its|}} resolution
-    not {_CLEARLY} {_SEEN} {{on|in}} {{the|}} {{prior|previous|earlier|comparison|last|preceding}}
-    not {_SEEN} {{previously|before}}, not previously {_SEEN}, removed and replaced, not {{yet|}} been removed
+    not {_CLEARLY} {SEEN} {{on|in}} {{the|}} {{prior|previous|earlier|comparison|last|preceding}}
+    not {SEEN} {{previously|before}}, not previously {SEEN}, removed and replaced, not {{yet|}} been removed
     {{be|recommend|recommended|consider|suggest}} {{removed|removal}}, not only
 """
 

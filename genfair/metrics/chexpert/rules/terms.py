@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from genfair.metrics.chexpert.rules import cues, vocabulary
-from genfair.metrics.chexpert.rules.sentences import words
+from genfair.metrics.chexpert.rules.words import words
 
 
 class Role(Enum):

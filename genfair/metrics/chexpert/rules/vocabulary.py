@@ -16,7 +16,8 @@ FINDINGS = {
     "Lung Lesion": """
         {lung|pulmonary|lobe|parenchymal|cavitary|cavitating|spiculated|nodular} {lesion|lesions|mass|masses}
         {lung|pulmonary|lobe} {nodule|nodules|metastasis|metastases|cancer|carcinoma|neoplasm|malignancy}
-        {micronodule|micronodules}, coin lesion, spn, {walled|lung|pulmonary|lobe} {cavity|cavities}
+        {micronodule|micronodules}, coin lesion, spn, {lung|pulmonary} {lump|lumps}
+        {walled|lung|pulmonary|lobe} {cavity|cavities}
     """,
     "Lung Opacity": """
         {airspace|air space|alveolar|parenchymal|interstitial} {disease|process|change|changes}
@@ -25,7 +26,7 @@ FINDINGS = {
         {reticular|reticulonodular} {pattern|markings|changes}, reticulation, reticulations
         {peribronchial|bronchial wall|septal} {thickening|cuffing}, infiltrate, infiltrates, infiltration
         {usual|nonspecific} interstitial pneumonia, white out, whiteout
-        {lung|pulmonary} {opacity|opacities|fibrosis}
+        {lung|pulmonary} {opacity|opacities|fibrosis}, decreased translucency, reticular marking
     """,
     "Edema": """
         {pulmonary|interstitial|alveolar|lung|perihilar} {edema|oedema}, kerley {b|} {line|lines}
@@ -40,9 +41,11 @@ FINDINGS = {
     "Pneumothorax": "pneumothorax, pneumothoraces, pneumothoraxes, ptx, pleural {air|gas}",
     "Pleural Effusion": """
         {pleural|parapneumonic|subpulmonic} {effusion|effusions|fluid}, hydrothorax, empyema
+        fluid {around|surrounding} the {left|right|} {lung|lungs}
         {hemothorax|haemothorax|chylothorax}, pleural {and|or|/|nor} pericardial {effusion|effusions|fluid}
     """,
     "Pleural Other": """
+        pleural other, pleuro pericardial {scar|scarring}
         fibrothorax, {apical|biapical} {pleural|} {cap|caps|capping|thickening}, mesothelioma
         {pleural|pleuroparenchymal|pleuro parenchymal|pleural parenchymal} {scar|scarring|fibrosis|mass}
     """,
@@ -55,7 +58,8 @@ FINDINGS = {
         {pacing|pacer|epicardial} {wire|wires|lead|leads}, {atrial|ventricular|transvenous} {lead|leads}
         {pulse|cardiac} generator, loop recorder, stimulator, neurostimulator, lvad, iabp, impella, ecmo
         balloon pump, {device|devices}, apparatus
-        support equipment, hardware, {vp|ventriculoperitoneal} shunt
+        {support|monitoring|} equipment, {embolization|endovascular} {coil|coils}, arthroplasty
+        {fixation|surgical} {plate|plates}, plate and {screw|screws}, hardware, {vp|ventriculoperitoneal} shunt
         valve {replacement|replacements|prosthesis|prostheses}, annuloplasty, tavr
         {prosthetic|mechanical|artificial|bioprosthetic} {aortic|mitral|tricuspid|heart|} {valve|valves}
     """,
@@ -65,7 +69,7 @@ FINDINGS = {
 GENERAL_FINDINGS = {
     "Lung Lesion": """
         nodule, nodules, nodularity, mass, masses, tumor, tumors, tumour, neoplasm, carcinoma, malignancy
-        metastasis, metastases, metastatic disease
+        metastasis, metastases, metastatic disease, lump, lumps
     """,
     "Lung Opacity": """
         opacity, opacities, opacification, opacifications, opacified, density, densities, haziness, shadowing
@@ -75,14 +79,16 @@ GENERAL_FINDINGS = {
     "Pneumonia": "infection, infections, infectious {process|processes|focus}",
     "Atelectasis": "collapse, collapsed",
     "Pleural Effusion": "effusion, effusions",
-    "Fracture": "fracture, fractures, fractured, fx, fxs, fracture {line|lines}",
+    "Fracture": """
+        fracture, fractures, fractured, fx, fxs, fracture {line|lines}, broken {rib|ribs|bone|bones|clavicle}
+    """,
 }
 
 # Phrases that name two observations.
 DOUBLE_FINDINGS = {
     ("Pneumothorax", "Pleural Effusion"): "{hydro|hemo|haemo}{| }{pneumothorax|pneumothoraces}",
     ("Lung Lesion", "Lung Opacity"): """
-        {nodular|masslike|mass like|spiculated} {opacity|opacities|density|densities}
+        {nodular|masslike|mass like|spiculated} {opacity|opacities|opacification|density|densities}
     """,
     ("Pleural Effusion", "Pleural Other"): "pleural {effusion|effusions|fluid} {and|/} thickening",
 }
@@ -97,12 +103,15 @@ OTHER_DISEASES = """
     {mediastinal|hilar|} {adenopathy|lymphadenopathy}, hernia, aneurysm, dissection, dislocation, abscess
     pneumomediastinum, pneumoperitoneum, pneumopericardium, free {intraperitoneal|} air
     pulmonary hypertension, pericardial {effusion|effusions}, cystic fibrosis
+    hyperinflation, hyperinflated, hyperexpansion, hyperexpanded, asthma, bronchospasm, {airway|airways} disease
+    volume loss, blunting, blunted, eventration, hematoma, cuffing, irregular lucency, aortic disease
+    {pulmonary|} {arterial|artery|venous} hypertension
 """
 
 # Incidental findings, and harmless phrases that contain a word above. They still take a cue's scope.
 OTHER_FINDINGS = """
     granuloma, granulomas, artifact, crowding, inflammation, nipple {shadow|shadows}, skin fold
-    mass effect, body mass, fat, volume loss, blunting, deformity, deformities
+    mass effect, body mass, fat, deformity, deformities
     {calcified|calcific} {pulmonary|lung|} {nodule|nodules|density|densities|opacity|opacities}
     {calcified|calcific} nodular {density|densities|opacity|opacities}
     {granulomatous|histoplasmosis|hiv} infection, {tumor|tumour} markers
