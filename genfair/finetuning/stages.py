@@ -20,6 +20,7 @@ from genfair.inference.predict import STAGES, predict
 from genfair.models import load_model
 from genfair.models.protocol import TextGenerator
 from genfair.runs.artifacts import MODEL_RECIPE
+from genfair.runs.labeler_versions import labeler_versions
 from genfair.runs.provenance import describe_predictions, write_record
 from genfair.runs.run_folder import CANDIDATES, MODEL, WARM_MODEL, RunFolder
 from genfair.training.candidates import Candidates, Ranked, rank_candidates, read_ranked, sample_candidates
@@ -60,6 +61,7 @@ class Stages:
             "model_hash": ranks.on_main(model.fingerprint),
             "candidates_hash": content_hash(given if given.quality else given.texts) if given else None,
             "quality_code": inputs.quality.outside_code,
+            "labeler_versions": ranks.on_main(self._labeler_versions),
             "rows": {name: len(split) for name, split in inputs.splits.items()},
             "truncated": {name: split.truncated for name, split in self._encoded.items()},
             "form": model.form,
@@ -112,6 +114,9 @@ class Stages:
         ]
         if objective.rarity:
             key.append(self.inputs.quality.labeler_identity)
+        # A model that two versions had a hand in is not the one that a new run would make.
+        if len(versions := self.record["labeler_versions"]) > 1:
+            key.append(versions)
         self._fit("train", self._recipe, key, MODEL, self._validate)
         self._load_options = replace(self._load_options, training_rows=None)  # From now on it only predicts.
         self.ranks.on_main(lambda: self._write_metadata(MODEL, self.stored_recipe))
@@ -174,6 +179,11 @@ class Stages:
             candidates, quality = tuple(encoded[text] for text in line["candidates"]), tuple(line["quality"])
             examples.append(Example(id_, source, split.references[id_], candidates, quality, weight))
         return examples
+
+    def _labeler_versions(self) -> list[str]:
+        quality = self.inputs.quality
+        is_labelled = quality.is_labelled or self._recipe.objective.rarity
+        return labeler_versions(self.folder.path, quality.scorer.tools.labeler) if is_labelled else []
 
     def _validate(self) -> Record:
         rows, sources = self.inputs.splits["validation"], self._encoded["validation"].sources

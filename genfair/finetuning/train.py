@@ -19,6 +19,7 @@ from genfair.inference.predict import audit_predictions
 from genfair.models.hub import quiet_transformers
 from genfair.progress import log
 from genfair.runs.cache import StageCache
+from genfair.runs.labeler_versions import about_run
 from genfair.runs.run_folder import RunFolder
 
 
@@ -43,7 +44,8 @@ def train(
     settings, out = load_recipe(recipe, overrides), Path(out).expanduser()
     with trained(settings, out, Path(cache).expanduser() if cache else None) as stages:
         stages.predict("test")
-        return audit_predictions(out, stages.ranks, settings.audit, stages.inputs.warnings)
+        warnings = [*stages.inputs.warnings, *about_run(stages.record)]
+        return audit_predictions(out, stages.ranks, settings.audit, warnings)
 
 
 @contextmanager

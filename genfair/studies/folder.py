@@ -1,6 +1,7 @@
 """A study's folder: which jobs are finished, and the guards against changing a question after its answer."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,9 @@ class StudyFolder:
             log.info("%s is not here, so the report is made from the scores alone.", plan.data_path)
             self.sample = Sample.load(self.sample_file, plan, split)
         Study.check_folder(self.results)
+        self.warnings: list[str] = []
+        if self.has_examples and self.sample_file.is_file():
+            self._keep_earlier_labels()
         self.deviations = list(deviations(path / "primary.json", plan, self.sample))
         for job in plan.jobs:
             if record := self.finished(job):
@@ -95,6 +99,35 @@ class StudyFolder:
         return bool(self.missing_metrics(record)) and not (
             self.has_examples and path.is_file() and file_hash(path) == record["origin"]["sha256"]
         )
+
+    def _keep_earlier_labels(self) -> None:
+        """Report the stored scores, if only the labeler's version has changed and predictions are gone.
+
+        Otherwise an upgrade would train a finished study again, and write over its scores.
+        """
+        records = {job: record for job in self.plan.jobs if (record := self.finished(job))}
+        is_training = not self._report_only and len(records) < len(self.plan.jobs)
+        if is_training or not any(map(self.needs_model, records)):
+            return
+        try:
+            stored = Sample.load(self.sample_file, self.plan, self.sample.split)
+        except InputError:
+            return
+        was, now = (sample.provenance["labeler"] for sample in (stored, self.sample))
+        if not (was and now) or was == now:
+            return
+        expected = {name: was if each == now else each for name, each in self.sample.identities.items()}
+        if (
+            stored.identities == expected
+            and replace(stored, strata=None).groups_hash() == replace(self.sample, strata=None).groups_hash()
+            and all(expected.items() <= record["metrics"].items() for record in records.values())
+            and not any(self._change(job, record) for job, record in records.items())
+        ):
+            self.sample, self.has_examples = stored, False
+            self.warnings.append(
+                f"All scores are by version {was['version']} of the labeler, and are not comparable with "
+                f"those of today's, {now['version']}. To score again, restore the predictions under runs/."
+            )
 
     def _check_finished(self, job: Job, record: Record) -> None:
         if change := self._change(job, record):

@@ -19,6 +19,7 @@ from genfair.finetuning.train import trained
 from genfair.inference.predict import STAGES
 from genfair.progress import log
 from genfair.report.wording import duration
+from genfair.runs.labeler_versions import UNRECORDED
 from genfair.runs.provenance import read_record
 from genfair.runs.run_folder import CANDIDATES, MODEL, WARM_MODEL
 from genfair.studies.folder import Record, StudyFolder
@@ -94,6 +95,7 @@ class JobRunner:
             "chosen": chosen,
             "origin": made_by | {"file": path.relative_to(self._folder.path).as_posix()},
             "group_labels": run["group_labels"],
+            "labeler_versions": run.get("labeler_versions", [UNRECORDED]),
             "hashes": {
                 "model": run["model_hash"],
                 "images": run["images_hash"],

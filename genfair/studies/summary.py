@@ -10,6 +10,7 @@ from genfair.config.model import PATH_KEYS
 from genfair.config.recipe import Recipe
 from genfair.models.r2gen import is_bare_r2gen
 from genfair.report.wording import join
+from genfair.runs.labeler_versions import about_runs
 from genfair.runs.provenance import combine_records, software
 from genfair.runs.result import FORMAT
 from genfair.studies.analysis import Analysis, Runs
@@ -130,6 +131,8 @@ def _warnings(
             names = [f"{arm.name} with seed {seed}" for seed in runs.seeds]
             yield from warnings.about_seeds(dict(zip(names, analysis.measures(arm, runs), strict=True)))
     yield from warnings.of_runs({job.name: _about_run(folder, job, records) for job in jobs})
+    yield from about_runs([records[job] for job in jobs if job in records])
+    yield from folder.warnings
     yield from folder.sample.warnings
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from genfair.config.functions import result_name
 from genfair.config.recipe import Recipe
 from genfair.errors import InputError
+from genfair.metrics import clinical
 from genfair.metrics.chexpert import LABELERS
 from genfair.metrics.metric import Statistics
 from genfair.metrics.scorer import Scorer
@@ -46,6 +47,10 @@ class Quality:
         # The form in which existing caches have the two weights.
         identity = self._settings.model_dump(include={"rouge_weight", "chexpert_weight"})
         return identity | ({"labeler": self.labeler_identity} if self._settings.chexpert_weight else {})
+
+    @property
+    def is_labelled(self) -> bool:
+        return any(self.scorer.metrics[name].family == clinical.FAMILY for name in self._weights)
 
     @property
     def labeler_identity(self) -> list[str]:

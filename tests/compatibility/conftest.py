@@ -64,6 +64,13 @@ def rerun(release, bring, cli):
 
 
 @pytest.fixture
+def same_labeler(release, monkeypatch):
+    """As if the labeler's rules had not been edited since the release, so that its keys still hold."""
+    version = read_json(release.folder / "study/primary.json")["settings"]["labeler_version"]
+    monkeypatch.setattr("genfair.metrics.chexpert.rules.content_hash", lambda _: version)
+
+
+@pytest.fixture
 def updates():
     """A list that grows with each update that any optimizer makes."""
     from torch.optim.optimizer import register_optimizer_step_post_hook

@@ -96,10 +96,28 @@ def test_a_stored_study_reports_the_same_and_trains_nothing(
     assert_same_result(release, results, "study")
     assert_holds(read_json(stored / "compare.json"), read_json("study/compare.json"))
     assert read_json("study/primary.json") == read_json(stored / "primary.json")
-    assert not settings_said_to_have_changed()
+    # With its predictions it is scored again by today's labeler. Without them it keeps its scores.
+    assert settings_said_to_have_changed() == (["labeler_version"] if "study" in kept else [])
+    versions = {
+        read_json(path)["metrics"]["chexpert_f1"]["version"] for path in Path("study/scores").glob("*/*.json")
+    }
+    result = read_json("study/study.json")
+    assert versions == {result["provenance"]["labeler"]["version"]}
+    is_told = any("All scores are by version" in each for each in result["warnings"])
+    assert is_told == (kept == ["prepared", "study/scores"])
 
 
-def test_a_stored_study_is_still_held_to_its_question(bring, rerun, cli):
+def test_a_stored_study_that_gains_a_run_says_that_the_labeler_differs(bring, rerun):
+    bring("prepared", "study")
+    shutil.rmtree("study/runs/gamma-0.25")
+    shutil.rmtree("study/scores/gamma-0.25")
+    rerun("study")
+    assert any(
+        "different versions of the labeler" in each for each in read_json("study/study.json")["warnings"]
+    )
+
+
+def test_a_stored_study_is_still_held_to_its_question(bring, rerun, cli, same_labeler):
     bring("study")
     file = Path("inputs/study.yaml")
     study = yaml.safe_load(file.read_text())

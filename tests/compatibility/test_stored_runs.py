@@ -57,7 +57,7 @@ def test_a_finished_run_does_nothing_again(release, bring, rerun, updates, name)
 
 
 @pytest.mark.parametrize("name", ["selective", "ce", "own-candidates"])
-def test_a_new_run_takes_every_stage_from_a_stored_cache(release, bring, rerun, updates, name):
+def test_a_new_run_takes_every_stage_from_a_stored_cache(release, bring, rerun, updates, same_labeler, name):
     bring("prepared", "cache")
     rerun(name)
     stored = release.folder / name
@@ -65,6 +65,15 @@ def test_a_new_run_takes_every_stage_from_a_stored_cache(release, bring, rerun, 
     assert stages(name) == stages(stored)
     assert artifacts(name) == artifacts(stored)
     assert_holds(read_json(stored / "run.json"), read_json(Path(name, "run.json")))
+
+
+def test_a_new_labeler_takes_only_the_warm_model_from_a_stored_cache(release, bring, rerun):
+    bring("prepared", "cache")
+    rerun("selective")
+    reused = dict(stages("selective").items() & stages(release.folder / "selective").items())
+    assert "warmup" in reused
+    assert not {"candidates", "train"} & reused.keys()
+    assert len(read_json("selective/run.json")["labeler_versions"]) == 1
 
 
 def test_a_stored_run_is_the_same_run_under_the_recipe_that_it_wrote(release, bring, cli, updates):
@@ -84,6 +93,8 @@ def test_a_killed_run_resumes_from_its_checkpoint(release, bring, rerun, updates
     assert len(updates) == steps - saved > 0
     assert stages(killed).items() > stages(release.folder / killed).items()
     assert_same_training(release.folder / unbroken, killed)
+    if read_json(f"{killed}/run.json")["labeler_versions"]:
+        assert any("The labeler changed" in each for each in read_json(f"{killed}/audit.json")["warnings"])
 
 
 @pytest.mark.parametrize("name", ["selective", "own-candidates"])
