@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+import genfair
 from genfair.metrics.chexpert import OBSERVATIONS, load_labeler, rules
 from genfair.metrics.chexpert.rules.terms import expand, lexicon
 
@@ -19,6 +20,10 @@ SHORT_NAMES = [
 ]  # fmt: skip
 SIGNS = {1: "+", 0: "-", -1: "?"}
 MISREAD = pytest.mark.xfail(strict=True, reason="beyond the rules")
+ODD_LAYOUTS = [
+    "edema: ", "|", "| edema | no |\n", "- [x] ", "?", "edema? ", "**", "(", "- a\n ", "edema no, ",
+    "not to ", '["a",', '{"edema":', "{'", "<a>", " - ", "=", "heart:\n- a\n", "✓",
+]  # fmt: skip
 LABELER = load_labeler("rules")
 
 
@@ -31,7 +36,11 @@ def read_cases():
 
 
 CASES = list(read_cases())
-ONE_LINE = [text for _, text, _ in CASES if "\n" not in text and ":" not in text]
+# Wrapping and spacing are for prose. In a layout, they carry meaning.
+LAYOUTS = ("layouts", "fifth", "sixth", "seventh")
+ONE_LINE = [
+    text for name, text, _ in CASES if "\n" not in text and ":" not in text and not name.startswith(LAYOUTS)
+]
 PHRASES = sorted({" ".join(phrase) for phrases, _ in lexicon() for phrase in expand(phrases)})
 
 
@@ -67,6 +76,10 @@ def test_equals_the_chexpert_labeler_on_its_samples(shared_data):
         ("Possible pneumonia.", False),
         ("Pneumoperitoneum.", False),
         ("Severe emphysema.", False),
+        ("The lungs are hyperinflated.", False),
+        ("Blunting of the left costophrenic angle.", False),
+        ("No blunting or volume loss.", True),
+        ('{"No Finding": 1, "edema": false}', True),
         ("Mild vascular congestion.", False),
     ],
 )
@@ -92,7 +105,12 @@ def test_order_of_sentences_changes_nothing(sentences):
 
 
 @given(
-    st.lists(st.lists(st.sampled_from([*PHRASES, *",,,./"]) | st.text(max_size=3)).map(" ".join), max_size=20)
+    st.lists(
+        st.lists(
+            st.sampled_from([*PHRASES, *",,,./", *':::\n\n?|-#{}[]"', "no", "[x]"]) | st.text(max_size=3)
+        ).map(" ".join),
+        max_size=20,
+    )
 )
 def test_any_text_gets_valid_labels(texts):
     labels = LABELER.label(texts)
@@ -102,10 +120,24 @@ def test_any_text_gets_valid_labels(texts):
 
 
 @pytest.mark.parametrize(
-    "filler", [" ", "\n", "\n ", "1.", "a", "no , ", "heart large and ", "history:", "not seen or "]
+    "filler",
+    [" ", "\n", "\n ", "1.", "a", "no , ", "heart large and ", "history:", "not seen or ", *ODD_LAYOUTS],
 )
 def test_long_odd_text_is_read_to_its_end(filler):
     assert "+fracture" in mentioned(filler * (50_000 // len(filler)) + ". x. Rib fracture.")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
+def test_line_breaks_reach_the_labeler_in_an_audit(tmp_path, suffix):
+    # On one line, this would deny the cardiomegaly.
+    outputs = ["No effusion\nCardiomegaly", "No effusion\\nCardiomegaly"] * 20
+    table = pd.DataFrame({"prediction": outputs, "reference": "Cardiomegaly.", "sex": list("FFMM" * 10)})
+    path = tmp_path / f"outputs{suffix}"
+    path.write_text(
+        table.to_csv(index=False) if suffix == ".csv" else table.to_json(orient="records", lines=True)
+    )
+    result = genfair.audit(path, by="sex", metric="chexpert_recall").to_dict()
+    assert result["overall"]["chexpert_recall"] == 1
 
 
 def test_no_phrase_has_two_meanings():

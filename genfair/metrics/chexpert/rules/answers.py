@@ -19,12 +19,14 @@ _PHRASES = {
     Answer.NO: f"""
         no, n, nope, false, 0, nil, neg, negative, negatives, negated, absent, absence, none, neither, without
         {{not|none|no longer}} {SEEN}, no {{evidence|sign|signs}}, excluded, ruled out, resolved, denied
-        not really, not at all, not see, not that i can see, i do not think so, {{definitely|certainly}} not
+        not really, not at all, {{definitely|confirmed}} absent, not see, not find, not that i can see
+        i do not think so, {{definitely|certainly}} not, not {{entirely|completely}}
     """,
     Answer.UNSURE: """
         uncertain, unsure, unclear, indeterminate, equivocal, inconclusive, questionable, borderline, doubtful
         possible, possibly, probable, probably, likely, unlikely, maybe, perhaps, suspected, suspicious, ?
-        potential, uncertainties, {i am|i m|} not {sure|certain}, cannot {exclude|be excluded}, less likely
+        potential, uncertainties, {yes|present} {likely|probably|possibly}
+        {i am|i m|} not {sure|certain}, cannot {exclude|be excluded}, less likely
         {it is|} {cannot|can not|hard to|difficult to|unable to|impossible to} {say|tell|determine|be sure}
         {cannot|can not} be determined, {probably|likely} not, {low|moderate|high} {suspicion|probability}
     """,
@@ -42,7 +44,7 @@ _PADDING = frozenset(
     words(
         "the following finding findings observations conditions abnormalities diagnoses pathologies labels "
         "pertinent relevant notable key there is are was were evidence sign signs of for any i we do "
-        "radiographic"
+        "radiographic these those"
     )
 )
 

@@ -16,23 +16,30 @@ _PARTLY = "{partially|partly|incompletely|nearly|almost|largely|mostly|not|not y
 DENIES_NEXT = """
     no, not, without, w / o, neither, never, negative for, {free|clear|devoid} of, {absence|lack} of, neg for
     rather than, instead of, {argues|argue} against, nothing {to suggest|suggests|suggesting|to indicate}
-    {cannot|can not|could not|unable to|fails to|fail to} {see|find|identify|detect|appreciate|demonstrate|show}
-    {rules|ruled|ruling} out, excludes, lacks, zero
+    {cannot|can not|could not|unable to} {see|find|identify|detect|appreciate}
+    {fails|fail} to {demonstrate|show}
+    {rules|ruled} out, excludes, lacks, zero
 """
 RESOLVES_NEXT = "{resolution|clearing|clearance|disappearance|reexpansion|re expansion} of"
 HEDGES_NEXT = """
     concern, suspicion, {concerning|suspicious|worrisome|indeterminate} {for|of}
     suggest, suggests, suggesting, suggestive, suggestion, question, query, possibility, suspect
     favor, favors, favoring, favour, presumed, presumably, presumptive, perhaps, maybe, potential, potentially
-    possibly, probably, may, might, could, can, consider, either, whether, {unclear|uncertain|not clear} if
+    possibly, probably, may, might, could, can, consider, either, whether
+    {unclear|uncertain|not clear} {if|whether}
     borderline for, {low|little} {suspicion|probability}
     {appears|appear|seems|seem} to {represent|reflect}, {thought|felt|believed} to, less likely
-    {not|cannot|can not|could not} {be|} {entirely|completely|} {sure|certain} {if|}, unsure {if|}, uncertainty
+    {not|cannot|can not|could not} {be|} {entirely|completely|} {sure|certain} {if|}, unsure {if|}
+    uncertainty
     {hard|difficult|impossible|unable|not possible} to {say|tell|know|determine|be sure|confirm} {if|}
-    {cannot|can not|could not} {say|tell|determine|confirm} {if|}, {wonder|wonders|wondering} {if|about|}, doubt
+    {cannot|can not|could not} {say|tell|determine|confirm} {if|}, {wonder|wonders|wondering} {if|about|}
+    doubt
     {hint|hints|hinting} {of|at}, {chance|likelihood|probability} {of|that}, concerned, worried
+    {may|might} or {may|might} not
+    {conceivable|plausible} that, {leave|leaves} room for
     conceivably, plausibly, arguably, questionably, {lean|leans|leaning} {toward|towards}, concerns
-    {would|will} not be {surprised|surprising} {if|}, {cannot|can not} {confirm or|} {distinguish|differentiate}
+    {would|will} not be {surprised|surprising} {if|}
+    {cannot|can not} {confirm or|} {distinguish|differentiate}
 """
 OPENS_DIFFERENTIAL = "differential, differentials, ddx, considerations, possibilities"
 SETS_ASIDE_NEXT = """
@@ -47,6 +54,7 @@ REMOVES_NEXT = "{removal|discontinuation|explantation} of"
 # Cues for the findings before them.
 DENIES_LAST = f"""
     {{not|no longer}} {_CLEARLY} {SEEN}, {{is|are|was|were|been}} {{excluded|ruled out}}
+    {{effectively|essentially|}} {{excluded|ruled out}} .
     {{is|are|has|have}} {{now|}} gone, {{is|are}} lacking
     {{with|shows|show|showing}} {{complete|interval|full|}} resolution .
     : {{no|negative|nil}} {{evidence|}} ., not suspected, no longer in {{place|position|situ}}, disappeared
@@ -60,16 +68,19 @@ HEDGES_LAST = f"""
     {_UNABLE} {_FULLY} {{be|been|}} {_FULLY} {{excluded|ruled out}}
     {{may|might|could}} {{also|still|}} {{be present|coexist|exist|persist|remain|have developed}}
     {{be|is|are|remains|remain}} {{also|both|all|}} {{considered|considerations|possibilities}}
-    {{be|is|remains}} {{also|}} {{a|another}} {{consideration|possibility|concern}}
+    {{be|is|remains}} {{also|still|}} {{a|another}} {{consideration|possibility|concern}}
     {{is|are|be|remains}} {{also|}} {{included|}} {{in|within|on}} the differential
     {{could|may|can|might|would}} {{also|}} {{have|give|produce}} {{a similar|this|the same}} appearance
     {{could|may|can|might}} {{also|}} {{appear|look}} {{similar|similarly|the same}}
     not well {SEEN}, if any, if present, {{is|are}} less likely .
     a {{less likely|likely|possible|remote}} {{consideration|possibility}}
-    {{is|are|remains|remain}} {{uncertain|unclear|indeterminate|conceivable|plausible|debatable|in question}} .
+    {{is|are|remains|remain}} {{uncertain|unclear|indeterminate|conceivable|plausible|debatable}} .
     {{is|are|remains|remain}} {{not certain|not definite|unconfirmed|suspect|on the table|of concern}}
     {{cannot|can not|could not}} be {{confirmed|determined}} {{or excluded|nor excluded|or ruled out|}}
-    be {{kept|borne}} in mind, be entertained, worth considering, {{warrants|deserves|merits}} consideration
+    not impossible, not out of the question
+    {{yet to|needs to|need to|remains to|should|must}} be {{excluded|ruled out}}
+    be {{kept|borne}} in mind, be entertained, {{cannot|can not}} be ignored
+    worth considering, {{warrants|deserves|merits}} consideration
     {{is|remains}} a {{real|distinct|reasonable|diagnostic|strong}} {{possibility|consideration}}
     {{may|might|could}} {{also|}} {{explain|account for}} {{this|these|it|the}}
     {{may|might|could}} be {{developing|responsible|contributing|the cause|there|hiding|superimposed}}

@@ -10,6 +10,7 @@ from genfair.metrics.chexpert.rules.readings import Reading, parts_of, read_pros
 from genfair.metrics.chexpert.rules.terms import Role, find_terms
 from genfair.metrics.chexpert.rules.words import words
 
+_BARE_ANSWERS = frozenset(words("no yes negative positive neg pos false true nil uncertain indeterminate"))
 _NAMES = (Role.FINDING, Role.SUBJECT)
 _CUE_ANSWERS = {"denial": Answer.NO, "resolution": Answer.NO, "hedge": Answer.UNSURE, "aside": Answer.BLANK}
 # One of these can answer for another, as in "Pneumonia: no focal consolidation".
@@ -30,9 +31,30 @@ _OF_ITS_STATE = frozenset(
 
 
 def read_fields(run: list[str]) -> list[Reading]:
+    if not _BARE_ANSWERS.isdisjoint(run):
+        run = _with_colons(run)
     if ":" not in run:
         return read_prose(run)
     return [reading for key, value in _fields(run) for reading in _read_field(key, value)]
+
+
+def _with_colons(run: list[str]) -> list[str]:
+    """As in "pneumothorax no, effusion yes"."""
+    marked: list[str] = []
+    for place, word in enumerate(run):
+        # An output that was cut short can end in a "no" that answers nothing: "small effusion no".
+        is_cut_short = word == "no" and place + 1 == len(run) and ":" not in marked
+        if word in _BARE_ANSWERS and not is_cut_short and run[place + 1 : place + 2] in ([], [","], [";"]):
+            key = marked[:-1] if marked[-1:] == [","] else marked
+            terms = find_terms(key[-4:])
+            if (
+                terms
+                and terms[-1].role in (Role.FINDING, Role.DESCRIPTION)
+                and terms[-1].stop == len(key[-4:])
+            ):
+                marked = [*key, ":"]
+        marked.append(word)
+    return marked
 
 
 def _fields(run: list[str]) -> Iterator[tuple[list[str], list[str]]]:
@@ -79,6 +101,8 @@ def _read_field(key: list[str], value: list[str]) -> list[Reading]:
         value = value[:-1]
     if key[:1] in (["can"], ["could"]) and key[1:2] in (["you"], ["we"]):
         key = key[2:]
+    if key[-1:] in (["confidence"], ["side"], ["laterality"], ["location"]) and value:  # "effusion_side".
+        return read_prose(value) if leading_answer(value)[0] else read_prose([*key, ",", *value])
     named = read_prose(key)
     if not named:
         return _read_under_heading(key, value)
@@ -90,12 +114,18 @@ def _read_field(key: list[str], value: list[str]) -> list[Reading]:
         repeats = answer is Answer.NO and value[0] not in ("no", "n", "false", "0", "nope", "not")
         kept = [reading for reading in named if repeats and reading.value == NEGATIVE]
         return (kept or _answered(key, named, answer)) + read_prose(value[length:])
-    if value[0] == "no" and value[1:2] in (["there"], ["the"], ["it"], ["i"]):
-        return _answered(key, named, Answer.NO) + read_prose(value[1:])
+    if value[0] in ("nil", "negative") or value[:2] in (
+        ["no", "there"],
+        ["no", "the"],
+        ["no", "it"],
+        ["no", "i"],
+    ):
+        rest = value if value[1:2] == ["for"] else value[1:]
+        return _answered(key, named, Answer.NO) + read_prose(rest)
     said, parts = read_prose(value), parts_of(value)
-    if any(reading.value != POSITIVE for reading in named) and "/" not in key and "or" not in key:
-        if _is_statement(key) and key[0] not in ("is", "are", "does", "has"):
-            return named + said  # "No effusion: the angles are sharp".
+    has_cue = any(reading.value != POSITIVE for reading in named) and "/" not in key and "or" not in key
+    if has_cue and _is_statement(key) and key[0] not in ("is", "are", "does", "has"):
+        return named + said  # "No effusion: the angles are sharp".
     observations = {reading.observation for reading in named}
     if observations & {reading.observation for reading in said} and not _is_graded(parts[0]):
         return said + (named if _has_grade(key) else [])
@@ -122,16 +152,22 @@ def _read_under_heading(key: list[str], value: list[str]) -> list[Reading]:
 
 def _implied_answer(observations: set[str], value: list[str], parts: list[Part]) -> Answer:
     """What a value in prose says of its key: "no definite signs", "may be present at the left base"."""
+    if value[-2:] == ["if", "any"] or value[-1] in ("likely", "possibly", "probably"):
+        return Answer.UNSURE
+    if value[0] in ("present", "yes", "positive"):
+        return Answer.YES
+    if len(parts) > 1 and parts[0].stop == 1 and value[0] in ("left", "right"):  # "Right, none".
+        parts = parts[1:]
     first, is_device = parts[0], observations == {"Support Devices"}
     others = {name for term in first.terms for name in term.observations}
     if is_device and any(term.kind == "removal" for term in first.terms):
         return Answer.NO
     if _is_graded(first) and not any(term.kind == "hedge" and term.looks != "next" for term in first.terms):
         return Answer.YES
-    if Role.CHANGE in first.roles or (others and not others | observations <= _IN_THE_LUNG):
+    if Role.CHANGE in first.roles or (others - {"Other"} and not others | observations <= _IN_THE_LUNG):
         return Answer.YES
     cue = next((term for term in first.terms if term.role is Role.CUE), None)
-    if cue is None:
+    if cue is None or (cue.first_word == "without" and cue.start):
         return Answer.NO if not is_device and _HEALTHY.intersection(value[: first.stop]) else Answer.YES
     answer = _CUE_ANSWERS.get(cue.kind, Answer.YES)
     if is_device:

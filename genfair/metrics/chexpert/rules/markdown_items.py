@@ -7,15 +7,18 @@ from dataclasses import dataclass
 from genfair.metrics.chexpert.rules.answers import answer_of
 from genfair.metrics.chexpert.rules.items import DEEPEST, Item
 from genfair.metrics.chexpert.rules.marks import in_words
+from genfair.metrics.chexpert.rules.readings import names_finding
 
 _LEAD = re.compile(r"(?:> ?)*+(?:(#{1,6}) ?|([-*+\u2013] |-(?=[A-Za-z])|[•◦▪‣·] ?))?(\d{1,2}[.)] )?")
 _BOLD_LINE = re.compile(r"(\*\*|__)[^*_]{1,80}\1:?")
 _BOLD_KEY = re.compile(r"^(\*\*[^*:]{1,40}\*\*) ?[-\u2013\u2014] ")
-_EMPHASIS = re.compile(r"~~[^~]{1,200}~~|\*+|`(?!t\b)|</?(?:b|i|em|strong|p|ul|ol|li|br ?/?)>")
+_EMPHASIS = re.compile(r"\*+|`(?!t\b)|</?(?:b|i|em|strong|p|ul|ol|li|br ?/?)>")
+_STRUCK_OUT = re.compile(r"~~([^~]{1,200})~~")
 _RULE = re.compile(r"[-=_*|:+ ]{3,}|```\w*")
 _FIELD = re.compile(r"([A-Za-z][A-Za-z0-9 /&,()?-]{0,60}?) ?:(?!\d\d)(.*)", re.DOTALL)
 # Reports are often hard-wrapped, so a line break ends a sentence only before a bullet, a label or a capital.
 _NEW_ITEM = re.compile(r"[A-Z][a-z]|[A-Za-z][A-Za-z /]{0,30}:")
+_BARE_FIELD = re.compile(r"(\w+(?: \w+){0,2})[, ](no|yes)", re.IGNORECASE)
 _UNFINISHED = re.compile(r"(?:[,/]|\b(?:no|of|or|and|the|a|for|with|without|new|right|left))$", re.IGNORECASE)
 
 _QUESTION_LABEL = re.compile(r"(?:q|question|user) ?\d{0,2} ?[:.] ?", re.IGNORECASE)
@@ -84,6 +87,8 @@ def _with_its_answer(found: re.Match[str]) -> str:
     if found[2] is None or not question.strip() or not following:
         return found[0]
     is_answered = ":" in found[2] or _ASKS.match(question) or answer_of(following.replace("(", ","))
+    if len(question.split()) <= 4 and "," not in question:  # "Effusion? Small, on the left."
+        is_answered = is_answered or not names_finding(following.partition(".")[0])
     is_another = _ASKS.match(following) and "?" in following.partition(".")[0]
     return f"{question}: " if is_answered and not is_another else found[0]
 
@@ -119,9 +124,9 @@ def _continues(previous: _Line, last: str, line: _Line) -> bool:
     """Whether the line break is only the wrapping of a long line."""
     if line.is_listed or line.is_heading or line.follows_gap or previous.is_heading or last.endswith(":"):
         return False
-    if len(last) < 60 and (field := _FIELD.fullmatch(last)) and answer_of(field[2]):
-        if not last.endswith(",") and not field[1].lower().startswith(("finding", "impression")):
-            return False
+    field = _FIELD.fullmatch(last) if len(last) < 60 and not last.endswith(",") else None
+    if field and answer_of(field[2]) and not field[1].lower().startswith(("finding", "impression")):
+        return False
     if not _NEW_ITEM.match(line.text):
         return True
     return bool(_UNFINISHED.search(last[-9:])) and not _FIELD.fullmatch(line.text)
@@ -142,10 +147,11 @@ def _lines(text: str) -> Iterator[_Line]:
         line = _BOLD_KEY.sub(r"\1: ", line[lead.end() :])
         is_bold = bool(_BOLD_LINE.fullmatch(line))
         line = _EMPHASIS.sub(lambda tag: ". " if tag[0].startswith(("<br", "</l")) else "", line)
-        line = " ".join(line.replace("_", " ").split())
+        line = " ".join(_STRUCK_OUT.sub(r"no \1,", line).replace("_", " ").split())
         if "|" in line and (line[0] == "|" or ":" not in line):
             cells = [cell.strip() for cell in line.removeprefix("|").removesuffix("|").split("|")]
-            if not columns and "|" in following and _RULE.fullmatch(following.strip()):
+            is_data = names_finding(cells[0]) and not any(map(names_finding, cells[1:]))
+            if not (columns or is_data) and "|" in following and _RULE.fullmatch(following.strip()):
                 columns = cells
                 continue
             keys = [*columns, *[""] * len(cells)]
@@ -153,6 +159,8 @@ def _lines(text: str) -> Iterator[_Line]:
         else:
             if "?" in line or _ANSWER_LABEL.match(following.strip(" *")):
                 line = _without_labels(line)
+            if len(rows) > 1 and (bare := _BARE_FIELD.fullmatch(line)) and names_finding(bare[1]):
+                line = f"{bare[1]}: {bare[2]}"
             is_listed = bool(lead[2] or lead[3]) and not lead[1]
             depth = (-1, len(lead[1])) if lead[1] else (indent, 7 if is_bold and not is_listed else 10)
             line = in_words(line.replace("|", ";")).strip()
@@ -168,5 +176,5 @@ def _without_labels(line: str) -> str:
 
 
 def _cell(column: str, text: str) -> Item:
-    is_blank = text in ("", "-", "\u2013", "\u2014")
+    is_blank = text in ("", "\u2013", "\u2014") or (text == "-" and column != "")
     return Item(column, "" if is_blank else in_words(f": {text}").lstrip(": "), is_listed=True)

@@ -7,6 +7,7 @@ from genfair.metrics.chexpert.rules.mentions import Mention, find_mentions
 from genfair.metrics.chexpert.rules.parts import Part, split_parts
 from genfair.metrics.chexpert.rules.scope import cues_by_word
 from genfair.metrics.chexpert.rules.terms import find_terms
+from genfair.metrics.chexpert.rules.words import LONGEST_SENTENCE, words
 
 
 class Reading(NamedTuple):
@@ -17,6 +18,10 @@ class Reading(NamedTuple):
 
 def parts_of(run: list[str]) -> list[Part]:
     return split_parts(find_terms([*run, "."]), len(run))
+
+
+def names_finding(text: str) -> bool:
+    return bool(text) and bool(read_prose(words(text)[:LONGEST_SENTENCE]))
 
 
 def read_prose(run: list[str]) -> list[Reading]:

@@ -59,7 +59,8 @@ FINDINGS = {
         {pulse|cardiac} generator, loop recorder, stimulator, neurostimulator, lvad, iabp, impella, ecmo
         balloon pump, {device|devices}, apparatus
         {support|monitoring|} equipment, {embolization|endovascular} {coil|coils}, arthroplasty
-        {fixation|surgical} {plate|plates}, plate and {screw|screws}, hardware, {vp|ventriculoperitoneal} shunt
+        {fixation|surgical} {plate|plates}, plate and {screw|screws}, hardware
+        {vp|ventriculoperitoneal} shunt
         valve {replacement|replacements|prosthesis|prostheses}, annuloplasty, tavr
         {prosthetic|mechanical|artificial|bioprosthetic} {aortic|mitral|tricuspid|heart|} {valve|valves}
     """,
@@ -103,7 +104,8 @@ OTHER_DISEASES = """
     {mediastinal|hilar|} {adenopathy|lymphadenopathy}, hernia, aneurysm, dissection, dislocation, abscess
     pneumomediastinum, pneumoperitoneum, pneumopericardium, free {intraperitoneal|} air
     pulmonary hypertension, pericardial {effusion|effusions}, cystic fibrosis
-    hyperinflation, hyperinflated, hyperexpansion, hyperexpanded, asthma, bronchospasm, {airway|airways} disease
+    hyperinflation, hyperinflated, hyperexpansion, hyperexpanded, asthma, bronchospasm
+    {airway|airways} disease
     volume loss, blunting, blunted, eventration, hematoma, cuffing, irregular lucency, aortic disease
     {pulmonary|} {arterial|artery|venous} hypertension
 """
