@@ -20,7 +20,7 @@ def exposed_rows(cells: Bools, clusters: Ints, smallest: int) -> Bools:
     patterns, atom = cells[first].astype(np.float64), atom.ravel()
     owner, patient = np.unique(np.column_stack([atom, clusters]), axis=0).T
     # A patient in several atoms counts in part in each, and so never more than once in a set.
-    weights = np.bincount(owner, 1 / np.bincount(patient)[patient])
+    weights = np.bincount(owner, 1 / np.bincount(patient)[patient]).astype(np.float64)
     is_small = np.bincount(owner) < smallest
     # Only a combination that is zero on every large atom can describe few patients.
     large = patterns[~is_small]
@@ -37,7 +37,7 @@ def _singled_out(combinations: Floats, weights: Floats, smallest: int) -> Bools:
         return found
     basis, sizes, _ = np.linalg.svd(combinations * np.sqrt(weights)[:, None], full_matrices=False)
     basis = basis[:, sizes > _ROUNDING] / np.sqrt(weights)[:, None]
-    bounds = np.column_stack([-weights, weights])
+    bounds = [(-float(weight), float(weight)) for weight in weights]
     # The least sum of squares is a lower bound that costs nothing, and clears most atoms.
     for atom in np.flatnonzero((basis**2).sum(axis=1) * (smallest - 1) > 1 - _ROUNDING):
         # In its dual form, which has a constraint for each combination and not for each atom.
@@ -45,7 +45,7 @@ def _singled_out(combinations: Floats, weights: Floats, smallest: int) -> Bools:
             np.append(np.zeros(len(weights)), -1),
             A_eq=np.column_stack([basis.T, -basis[atom]]),
             b_eq=np.zeros(basis.shape[1]),
-            bounds=np.vstack([bounds, [0, smallest]]),
+            bounds=[*bounds, (0, smallest)],
         )
         found[atom] = not best.success or -best.fun < smallest - 1 + 1e-4
     return found

@@ -115,7 +115,7 @@ def _by_column(table: Table, name: str, edges: list[float] | Regrouping) -> Grou
             f"{table.name}: '{column}' holds text, not groups. Give --by an attribute such as sex."
         )
     if callable(edges) or not edges:
-        return _by_value(table, name, column, edges or None)
+        return _by_value(table, name, column, edges if callable(edges) else None)
     labels, band = assign_bands(table, column, edges)
     present = np.unique(band[band >= 0])
     kept = tuple(labels[index] for index in present)

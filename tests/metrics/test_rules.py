@@ -30,14 +30,14 @@ LABELER = load_labeler("rules")
 def read_cases():
     for path in sorted((Path(__file__).parent / "sentences").glob("*.txt")):
         for number, line in enumerate(path.read_text("utf-8").splitlines(), 1):
-            if line and not line.startswith("#"):
+            if " =>" in line:  # A case may start with # as a comment does, since a heading can.
                 text, expected = line.split(" =>")
                 yield f"{path.stem}:{number}", text.replace("\\n", "\n"), set(expected.split())
 
 
 CASES = list(read_cases())
 # Wrapping and spacing are for prose. In a layout, they carry meaning.
-LAYOUTS = ("layouts", "fifth", "sixth", "seventh")
+LAYOUTS = ("layouts", "fifth", "sixth", "seventh", "blind")
 ONE_LINE = [
     text for name, text, _ in CASES if "\n" not in text and ":" not in text and not name.startswith(LAYOUTS)
 ]
@@ -57,7 +57,7 @@ def mentioned(text):
     ],
 )
 def test_hard_sentences(text, expected):
-    assert mentioned(text) == expected
+    assert mentioned(text.removeprefix("! ")) == expected
 
 
 def test_equals_the_chexpert_labeler_on_its_samples(shared_data):

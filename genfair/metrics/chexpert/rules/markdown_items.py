@@ -9,7 +9,7 @@ from genfair.metrics.chexpert.rules.items import DEEPEST, Item
 from genfair.metrics.chexpert.rules.marks import in_words
 from genfair.metrics.chexpert.rules.readings import names_finding
 
-_LEAD = re.compile(r"(?:> ?)*+(?:(#{1,6}) ?|([-*+\u2013] |-(?=[A-Za-z])|[•◦▪‣·] ?))?(\d{1,2}[.)] )?")
+_LEAD = re.compile(r"(?:> ?)*+(?:(#{1,6}) ?|([-*+\u2013] |-(?=[A-Za-z])|[•◦▪‣·] ?))?(\d{1,2}(?:[.)]| -) )?")
 _BOLD_LINE = re.compile(r"(\*\*|__)[^*_]{1,80}\1:?")
 _BOLD_KEY = re.compile(r"^(\*\*[^*:]{1,40}\*\*) ?[-\u2013\u2014] ")
 _EMPHASIS = re.compile(r"\*+|`(?!t\b)|</?(?:b|i|em|strong|p|ul|ol|li|br ?/?)>")
@@ -86,7 +86,7 @@ def _with_its_answer(found: re.Match[str]) -> str:
     question, following = found[1], found.string[found.end() : found.end() + 80]
     if found[2] is None or not question.strip() or not following:
         return found[0]
-    is_answered = ":" in found[2] or _ASKS.match(question) or answer_of(following.replace("(", ","))
+    is_answered = bool(":" in found[2] or _ASKS.match(question) or answer_of(following.replace("(", ",")))
     if len(question.split()) <= 4 and "," not in question:  # "Effusion? Small, on the left."
         is_answered = is_answered or not names_finding(following.partition(".")[0])
     is_another = _ASKS.match(following) and "?" in following.partition(".")[0]

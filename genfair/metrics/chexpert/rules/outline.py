@@ -194,12 +194,11 @@ def _record(name: str, fields: list[Item], heading: str) -> Iterator[str]:
 
 def _status(key: str, value: str) -> tuple[Answer, str] | None:
     answer, column = answer_of(value), answer_for_list(key.split())
-    if column and (
-        answer is Answer.YES or value.lower() == "x"
-    ):  # "Negated: true", or a tick under "Absent".
+    # "Negated: true", or a tick under "Absent".
+    if column and (answer is Answer.YES or value.lower() == "x"):
         return column, key
-    is_status = _STATUS.fullmatch(key) or key in ("conclusion", "interpretation")
-    is_status = is_status or column is Answer.YES or (not column and _SAYS_IF_PRESENT.search(key))
+    is_named = _STATUS.fullmatch(key) or key in ("conclusion", "interpretation")
+    is_status = is_named or column is Answer.YES or (not column and _SAYS_IF_PRESENT.search(key))
     # "Confidence: 0.4" does not overrule a status.
     if key == "confidence" and answer is not Answer.UNSURE:
         return None
