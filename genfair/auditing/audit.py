@@ -11,7 +11,7 @@ from genfair.auditing import warnings
 from genfair.auditing.case_mix import check_strata, strata_of
 from genfair.auditing.clinical import clinical_errors
 from genfair.auditing.cohort import Cohort, inference_of, require_groups
-from genfair.auditing.gates import failed_gates
+from genfair.auditing.gates import failed_gates, failed_only_in_full
 from genfair.auditing.results import Audit
 from genfair.auditing.scoring import TableScorer, require_scores
 from genfair.auditing.sharing import redact, suppress
@@ -57,6 +57,7 @@ def run_audit(sources: Sequence[Source], request: Request) -> Audit:
             cohort = Cohort.of(cohort.table.take(kept), settings)
         made_by = provenance_of(sources)
     require_scores(cohort.table, settings)
+    whole = cohort
     suppression = suppress(cohort, [cohort.table], settings.score) if settings.shareable else None
     cohort, rows = (suppression.cohort, suppression.tables[0]) if suppression else (cohort, cohort.table)
 
@@ -85,6 +86,7 @@ def run_audit(sources: Sequence[Source], request: Request) -> Audit:
         "provenance": software() | scorer.provenance() | made_by,
     }
     if suppression:
+        data["failed_gates"] += failed_only_in_full(whole, [whole.table], settings, data["failed_gates"])
         redact(data, suppression)
     scores = (
         None if suppression else score_table(cohort, {name: each.by_row for name, each in measures.items()})

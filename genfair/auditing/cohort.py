@@ -53,7 +53,8 @@ class Cohort:
         kept = np.array([bool(text.strip()) for text in self.table.text("reference")])
         if not kept.all():
             counts = [f"{np.count_nonzero(~kept):,} of {len(kept):,}"]
-            for name, grouping in self.groupings.items():
+            # The log of a shareable result must not name a group that the result suppresses.
+            for name, grouping in () if settings.shareable else self.groupings.items():
                 members = grouping.members[~kept]
                 sizes = zip(
                     (*grouping.names, "unknown"), (*members.sum(0), (~members.any(1)).sum()), strict=True

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from genfair.auditing import pairing, warnings
 from genfair.auditing.case_mix import strata_of
 from genfair.auditing.cohort import Cohort, inference_of, require_groups
-from genfair.auditing.gates import failed_gates
+from genfair.auditing.gates import failed_gates, failed_only_in_full
 from genfair.auditing.results import Comparison
 from genfair.auditing.scoring import TableScorer, require_scores
 from genfair.auditing.sharing import redact, suppress
@@ -52,6 +52,7 @@ def compare(
         made_by = {side: provenance_of(each) for side, each in sides.items()}
     for table in tables:
         require_scores(table, settings)
+    whole = cohort, tables[first_treated:]
     suppression = suppress(cohort, tables, settings.score) if settings.shareable else None
     if suppression:
         cohort, tables = suppression.cohort, suppression.tables
@@ -76,9 +77,11 @@ def compare(
         messages.append(warnings.about_dropped(dropped["rows"], settings))
     named_runs = list(zip(names, runs, strict=True))
     baseline_runs, treated_runs = dict(named_runs[:first_treated]), dict(named_runs[first_treated:])
+    tables_of = dict(zip(names, tables, strict=True))
     for side, own in zip(sides, (baseline_runs, treated_runs), strict=True):
+        outputs = [tables_of[name].text("prediction") for name in own] if settings.text_metrics else []
         messages += warnings.about_seeds(own)
-        messages += warnings.about_unlike_seeds(side, list(own.values()), made_by[side]["inputs"])
+        messages += warnings.about_unlike_seeds(side, list(own.values()), outputs, made_by[side]["inputs"])
     data |= {
         "seeds": {side: len(each) for side, each in sides.items()},
         "constant_output": scorer.constant_output,
@@ -89,6 +92,7 @@ def compare(
         "provenance": software() | scorer.provenance() | made_by,
     }
     if suppression:
+        data["failed_gates"] += failed_only_in_full(*whole, settings, data["failed_gates"])
         redact(data, suppression)
     return Comparison(data, paths_of([*sources, request.examples, request.settings.reference]))
 

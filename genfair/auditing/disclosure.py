@@ -47,5 +47,5 @@ def _singled_out(combinations: Floats, weights: Floats, smallest: int) -> Bools:
             b_eq=np.zeros(basis.shape[1]),
             bounds=[*bounds, (0, smallest)],
         )
-        found[atom] = not best.success or -best.fun < smallest - 1 + 1e-4
+        found[atom] = best.fun is None or -best.fun < smallest - 1 + 1e-4
     return found

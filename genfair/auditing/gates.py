@@ -1,11 +1,16 @@
 """The gates that CI reads: `--fail-on` and `--floor`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from operator import itemgetter
 from typing import Any
 
+from genfair.auditing.cohort import Cohort, inference_of
+from genfair.auditing.scoring import TableScorer
 from genfair.auditing.views.audit.verdicts import blind_spot
 from genfair.config.audit import AuditSettings
-from genfair.fairness import Measure, Scale
+from genfair.data.tables import Table
+from genfair.fairness import Measure, Scale, audit_gaps
 from genfair.metrics.labels import metric_name
 
 
@@ -23,6 +28,25 @@ def failed_gates(
         for name, attribute in attributes.items()
         for metric in attribute["metrics"]
         for gate, cause in _failures(attribute, metric, measures[metric].scale, settings)
+    ]
+
+
+def failed_only_in_full(
+    cohort: Cohort, tables: Sequence[Table], settings: AuditSettings, known: Sequence[Mapping[str, str]]
+) -> list[dict[str, str]]:
+    """The failures that `--shareable` would hide by leaving rows out. They name no figure or group."""
+    if not (settings.fail_on or settings.floor):
+        return []
+    key, scorer = itemgetter("gate", "attribute", "metric"), TableScorer(tables[0], settings)
+    found: dict[tuple[str, ...], dict[str, str]] = {}
+    for measures in map(scorer.score, tables):
+        gaps = audit_gaps(measures, cohort.groupings, cohort.clusters, inference_of(settings))
+        found |= {key(each): each for each in failed_gates(asdict(gaps)["attributes"], measures, settings)}
+    cause = "the gate fails on the full data. Run it without --shareable to see why."
+    return [
+        each | {"message": f"{metric_name(each['metric'])} by {each['attribute']}: {cause}"}
+        for name, each in found.items()
+        if name not in map(key, known)
     ]
 
 

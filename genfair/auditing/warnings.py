@@ -28,6 +28,7 @@ TEMPLATES = 5
 LEAST_SHARE_WITH_FINDINGS = 0.15
 LEAST_SUPPORT = 0.8
 MOST_MARGINS_BETWEEN_SEEDS = 5
+MOST_VARIETY_BETWEEN_SEEDS = 5
 _METHOD_KEYS = ("method", "gamma", "margin", "rank_weight", "candidates")
 
 
@@ -141,7 +142,10 @@ def about_seeds(runs: Mapping[str, Mapping[str, Measure]]) -> Iterator[str]:
 
 
 def about_unlike_seeds(
-    side: str, runs: Sequence[Mapping[str, Measure]], inputs: Sequence[Mapping[str, Any]]
+    side: str,
+    runs: Sequence[Mapping[str, Measure]],
+    outputs: Sequence[Sequence[str]],
+    inputs: Sequence[Mapping[str, Any]],
 ) -> Iterator[str]:
     """Different systems that are given as seeds would have their differences taken for luck."""
     trained = [each["training"] for each in inputs if each["training"]]
@@ -151,6 +155,9 @@ def about_unlike_seeds(
         if scores and np.ptp(scores) > MOST_MARGINS_BETWEEN_SEEDS * measure.scale.margin:
             causes.append(f"'{name}' (from {min(scores):.3g} to {max(scores):.3g})")
             break
+    distinct = [len(set(texts)) for texts in outputs]
+    if distinct and max(distinct) > MOST_VARIETY_BETWEEN_SEEDS * min(distinct):
+        causes.append("how many distinct outputs they write")
     if causes:
         yield (
             f"The {side} runs look like different systems, and not seeds of one: they differ in "

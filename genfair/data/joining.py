@@ -83,7 +83,8 @@ def _by_id(predictions: Table, examples: Table, left: str, right: str) -> tuple[
     predicted = {splits[position] for position in matched}
     left_out = sum(split in predicted for split in splits) - len(matched)
     if left_out:
-        scope = f" in the split {' or '.join(sorted(predicted))}" if all(predicted) else ""
+        is_part = all(predicted) and len(predicted) < 3
+        scope = f" in the split {' or '.join(sorted(predicted))}" if is_part else ""
         warn("%s: %d examples%s have no prediction, and are left out.", examples.name, left_out, scope)
     return predictions, examples.take([position_of[text] for text in ids])
 

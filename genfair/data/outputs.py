@@ -21,15 +21,17 @@ _PRINTED = re.compile(r"""\[\s*['"{].*\]|\{\s*['"]\w+_text['"].*\}""", re.DOTALL
 _LONGEST_PRINTED = 100_000
 _NOT_A_LITERAL = (ValueError, TypeError, SyntaxError, OverflowError, MemoryError, RecursionError)
 
-_TAGS = "think|thinking|reasoning"
-# A chat template may have opened the block itself, and a block that never closes leaves no answer.
-_REASONING = re.compile(
-    rf"\A.*(?:</(?:{_TAGS})>|<unused95>|<\|channel\|>final<\|message\|>)"
-    rf"|(?:<(?:{_TAGS})>|<unused94>|<\|channel\|>analysis).*",
-    re.DOTALL,
+_TAGS = "think|thinking|thought|reasoning"
+_OPENS = rf"<(?:{_TAGS})>|\[THINK\]|<\|begin_of_thought\|>|<unused94>|<\|channel\|>analysis"
+_CLOSES = rf"</(?:{_TAGS})>|\[/THINK\]|<\|end_of_thought\|>|<unused95>|<\|channel\|>final<\|message\|>"
+# A chat template may have opened the first block itself, and a block that never closes runs to the end.
+_REASONING = re.compile(rf"\A(?:(?!{_OPENS}).)*?(?:{_CLOSES})|(?:{_OPENS}).*?(?:{_CLOSES}|\Z)", re.DOTALL)
+_ROLE = r"(?:<\|im_start\|>|<start_of_turn>|<\|start_header_id\|>)(?:assistant|model)\b"
+# <unk> stays, since it stands for a word. DeepSeek's bars are of full width.
+_CONTROL = re.compile(
+    rf"{_ROLE}|</?(?:s|answer)>|<(?:pad|bos|eos|end_of_turn|extra_id_\d+)>|<[|\uff5c][\w\u2581]+[|\uff5c]>"
+    r"|\[(?:PAD|CLS|SEP|/?INST)\]"
 )
-# <unk> stays, since it stands for a word.
-_CONTROL = re.compile(r"</?(?:s|answer)>|<(?:pad|bos|eos|end_of_turn)>|<\|\w+\|>|\[(?:PAD|CLS|SEP)\]")
 _ESCAPED_BREAK = re.compile(r"(?:\\r)?\\n|<n>")
 _MARKUP = {
     "a reasoning block": (_REASONING, ""),

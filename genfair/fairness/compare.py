@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from genfair.errors import InputError
 from genfair.fairness.attribute import Attribute
+from genfair.fairness.blind_spots import blind_spots_of_change
 from genfair.fairness.case_mix import common_support, number_strata, standardise
 from genfair.fairness.gaps import mfd
 from genfair.fairness.inputs import Floats, Groups, Inference, Ints, Measure, Scale
@@ -159,13 +160,16 @@ def _compare_metric(
         worst = WorstGroupChange(**vars(groups[index]), name=attribute.names[index])
         if estimate.baseline_has_gap and change.baseline and change.change is not None:
             relative = change.change / change.baseline
-    is_harmless = attribute.all_compared(kept) and _none_lost(sides[1], kept, groups, inference.alpha)
+    hidden = blind_spots_of_change(sides[0], sides[1], kept, attribute, inference.alpha)
+    covers_everyone = attribute.all_compared(kept) and not hidden
+    is_harmless = covers_everyone and _none_lost(sides[1], kept, groups, inference.alpha)
     return MetricComparison(
         mfd=change,
         relative_change=relative,
         worst_group=worst,
         groups=dict(zip(attribute.names, groups, strict=True)),
         left_out=attribute.left_out(kept),
+        blind_spots=hidden,
         p=estimate.p() if estimate else None,
         p_holm=None,
         verdict=_verdict(change, worst, groups, is_harmless, scale),

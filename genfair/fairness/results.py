@@ -41,11 +41,11 @@ class SubsetGaps:
 
 @dataclass(frozen=True)
 class BlindSpot:
-    """Rows that are not compared and score plainly `worse`, or a group with more `blanks` than the others."""
+    """Rows that are not compared and plainly score `worse` or have `lost`, or rows with more `blanks`."""
 
-    kind: Literal["worse", "blanks"]
+    kind: Literal["worse", "lost", "blanks"]
     group: str | None  # None stands for the rows in no group.
-    score: float | None  # This and the next are None for blanks.
+    score: float | None  # For `lost`, its change. This and the next are None for blanks.
     ci: Interval | None
 
 
@@ -129,6 +129,7 @@ class MetricComparison:
     worst_group: WorstGroupChange
     groups: dict[str, Change]  # Every group. The intervals hold all at once; those left out have none.
     left_out: list[str]
+    blind_spots: list[BlindSpot]
     p: float | None  # Of the change in MFD.
     p_holm: float | None
     verdict: ComparisonVerdict

@@ -130,6 +130,12 @@ def test_seeds_that_are_plainly_different_systems_are_warned_of(other, warns):
     assert ("treated runs look like different systems" in " ".join(result.warnings)) == warns
 
 
+def test_a_constant_output_is_no_seed_of_a_system_that_varies():
+    varied = pd.DataFrame({"prediction": [f"Edema {n}." for n in range(30)], "reference": "Mild edema."})
+    result = genfair.compare([varied, varied.assign(prediction="Edema 0.")], varied, metric="rougeL")
+    assert "how many distinct outputs" in " ".join(result.warnings)
+
+
 @pytest.fixture(scope="module")
 def prepared(shared_data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("prepared")

@@ -110,7 +110,7 @@ def scores(view: ResultView, name: str, *, brief: bool = False) -> Sheet:
         if fewer := [
             f"{count:,} in {label}" for label, count in counts.items() if count < groups[label]["n"]
         ]:
-            notes.append(f"{view.metrics[metric].label} scores only {join(fewer)}.")
+            notes.append(f"Fewer examples have a score on {view.metrics[metric].label}: {join(fewer)}.")
     for label, spellings in attribute["merged"].items():
         notes.append(f"Read as {label}: {join(map(repr, spellings))}.")
     header = ["Group", "Examples", *map(view.title, metrics)]

@@ -51,9 +51,8 @@ def statements(view: ResultView, attribute: Json, on_metrics: Iterable[str]) -> 
             others[result["verdict"] if result["pairs"] else "untested"].append(metric)
     for group, metrics in worse.items():
         claim = f"The group '{group}' is served worse on {view.names(metrics)}."
-        yield verdict_statement(
-            "gap", claim, *_gap_details(view, attribute, metrics), view.assumption(metrics)
-        )
+        details = *_gap_details(view, attribute, metrics), *blind_spot_sentences(view, results, metrics)
+        yield verdict_statement("gap", claim, *details, view.assumption(metrics))
     if len(worse) > 1:
         sides = "; ".join(f"'{group}' on {view.names(metrics)}" for group, metrics in worse.items())
         detail = f"It is {sides}. Decide which matters for your use before acting on one."
@@ -64,19 +63,16 @@ def statements(view: ResultView, attribute: Json, on_metrics: Iterable[str]) -> 
         yield verdict_statement("disagree", "The metrics may disagree about who is worse served.", detail)
     if metrics := others["equivalent"]:
         detail = f"Every gap is shown to lie within {view.margin(metrics)}."
-        yield verdict_statement(
-            "equivalent", f"The groups are served alike on {view.names(metrics)}.", detail
-        )
+        # The direction decides whether those who are not compared count as worse served.
+        assumption = view.assumption(metrics) if view.left_out_note(attribute) else ""
+        claim = f"The groups are served alike on {view.names(metrics)}."
+        yield verdict_statement("equivalent", claim, detail, assumption)
     if metrics := others["inconclusive"]:
         claim = f"This sample cannot tell whether there is a gap on {view.names(metrics)}."
         yield verdict_statement("inconclusive", claim, *_inconclusive_details(view, results, metrics))
     if metrics := others["blind"]:
         claim = f"No gap is shown on {view.names(metrics)}, but that does not speak for everyone."
-        lead = view.leads(metrics)[0]
-        details = (
-            f"On {view.metrics[lead].label}, {blind_spot(spot)}." for spot in results[lead]["blind_spots"]
-        )
-        yield verdict_statement("inconclusive", claim, *details)
+        yield verdict_statement("inconclusive", claim, *blind_spot_sentences(view, results, metrics))
     if metrics := others["untested"]:
         detail = f"A test needs two groups that each have a score and at least {view.smallest_group}."
         yield verdict_statement("inconclusive", f"Nothing could be tested on {view.names(metrics)}.", detail)
@@ -85,15 +81,25 @@ def statements(view: ResultView, attribute: Json, on_metrics: Iterable[str]) -> 
 def blind_spot(spot: Json) -> str:
     """As a clause."""
     if spot["kind"] == "blanks":
+        who = f"the group '{spot['group']}' has" if spot["group"] else "patients of unknown group have"
+        return f"{who} more rows without a score than the others, and they may differ"
+    who = f"the group '{spot['group']}' is too small to compare, and" if spot["group"] else ""
+    if spot["kind"] == "lost":
         return (
-            f"the group '{spot['group']}' has more rows without a score than the others, and they may differ"
+            f"{who or 'the rows of unknown group'} plainly got worse ({number(spot['score'], signed=True)})"
         )
-    who = (
-        f"the group '{spot['group']}' is too small to compare, and scores"
-        if spot["group"]
-        else "the rows of unknown group score"
-    )
-    return f"{who} {number(spot['score'])}, which is plainly worse than every group that is compared"
+    scores = f"{who} scores" if who else "the rows of unknown group score"
+    return f"{scores} {number(spot['score'])}, which is plainly worse than every group that is compared"
+
+
+def blind_spot_sentences(view: ResultView, results: Json, metrics: list[str]) -> list[str]:
+    """Those of the leading metric that has any. A result of format 1 has none."""
+    blind = [metric for metric in metrics if results[metric].get("blind_spots")]
+    return [
+        f"On {view.metrics[lead].label}, {blind_spot(spot)}."
+        for lead in (view.leads(blind)[:1] if blind else [])
+        for spot in results[lead]["blind_spots"]
+    ]
 
 
 def _gap_details(view: ResultView, attribute: Json, metrics: list[str]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from genfair.auditing.views.audit.verdicts import NO_GROUPS
+from genfair.auditing.views.audit.verdicts import NO_GROUPS, blind_spot_sentences
 from genfair.auditing.views.cells import GAIN_TONES, direction, verdict_statement
 from genfair.auditing.views.result_view import Json, ResultView
 from genfair.report.document import Finding, Statement
@@ -34,7 +34,7 @@ def statements(view: ResultView, attribute: Json, on_metrics: Iterable[str]) -> 
     for verdict, claim in CLAIMS.items():
         if metrics := by_verdict[verdict]:
             lead = view.leads(metrics)[0]
-            details = _details(view, lead, results[lead])
+            details = *_details(view, lead, results[lead]), *blind_spot_sentences(view, results, metrics)
             assumption = "" if verdict in ("inconclusive", "less_fair") else view.assumption(metrics)
             yield verdict_statement(verdict, claim.format(view.names(metrics)), *details, assumption)
     if metrics := by_verdict["untested"]:
