@@ -22,7 +22,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument(
-        "plan", nargs="*", default=["single=50", "ddp=26", "zero2=12", "zero3=12"], help="MODE=KILLS"
+        "plan", nargs="*", default=["single=12", "ddp=12", "zero2=6", "zero3=6"], help="MODE=KILLS"
     )
     parser.add_argument("--out", type=Path)
     arguments, results = parser.parse_args(), []
