@@ -21,6 +21,8 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 import genfair
 from eval.benchmarks.audit_speed import GROUPS, ROUGE, Pair, run, spliced_pairs, write_predictions
+from genfair.data.outputs import read_answers
+from genfair.data.tables import read_table
 from genfair.files import read_json, write_json
 from genfair.metrics.ngrams import split_punctuation
 from testbed.released_outputs import released_tables
@@ -56,6 +58,8 @@ def difference(audit: Path, theirs: Sequence[float]) -> float:
 def on_released_outputs(data: Path, scratch: Path) -> dict[str, float]:
     largest = {}
     for system, table in released_tables(data).items():
+        # An audit takes reasoning off an output, and the peer must score the same text.
+        table["prediction"] = read_answers(read_table(table), "prediction")
         genfair.audit(table, metric=SHARED).save(scratch / system)
         pairs = list(zip(table.prediction.map(spaced), table.reference.map(spaced), strict=True))
         largest[system] = difference(scratch / system, peer_scores(pairs)[0])

@@ -30,14 +30,15 @@ class Cohort:
         numbers = {name: number for number, name in enumerate(sorted(set(ids)))}
         clusters = np.fromiter(map(numbers.__getitem__, ids), np.intp, len(ids))
         cohort = cls(table, groupings_of(table, settings), column, clusters)
-        cohort._require_writable()
+        cohort._require_whole_names()
         return cohort
 
-    def _require_writable(self) -> None:
-        """JSON can hold half of an emoji, which no file of results could."""
-        read = ["id", self.cluster_column, *(name for spec in self.groupings for name in columns_of(spec))]
+    def _require_whole_names(self) -> None:
+        """Half of an emoji is mended in a text, but in a name that would make another patient or group."""
+        read = [self.cluster_column, *(name for spec in self.groupings for name in columns_of(spec))]
         for column in filter(None, read):
-            texts = self.table.text(column) if self.table.find(column) else []
+            title = self.table.find(column)
+            texts = list(map(str, self.table.frame[title].tolist())) if title else []
             if _HALF_CHARACTER.search("".join(texts)):
                 row = next(row for row, text in enumerate(texts) if _HALF_CHARACTER.search(text))
                 raise InputError(f"{self.table.where(row)}: '{column}' holds half of a character. Remove it.")

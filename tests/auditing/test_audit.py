@@ -188,8 +188,8 @@ def test_gates_set_the_exit_status_after_saving(cli, tmp_path, means, size, flag
     assert bool(json.loads((tmp_path / "out" / "audit.json").read_text())["failed_gates"]) == bool(status)
 
 
-@pytest.mark.parametrize("column", ["id", "patient_id", "sex"])
-def test_a_name_that_could_not_be_saved_is_refused(cli, frame, tmp_path, column):
+@pytest.mark.parametrize("column", ["patient_id", "sex"])
+def test_half_a_character_in_a_patient_or_a_group_is_refused(cli, frame, tmp_path, column):
     records = frame.to_dict("records")
     records[4][column] += "\ud83d"
     (tmp_path / "p.jsonl").write_text("\n".join(map(json.dumps, records)))

@@ -24,7 +24,8 @@ def compare(baseline, treated, **options):
     ],
 )
 def test_verdicts_and_changes_of_worked_examples(a, b, verdict, words):
-    result = compare(BASELINE, rated({"A": a, "B": b}, seed=1))
+    # In 60 patients, a smaller loss than this margin could hide as failures that the sample missed.
+    result = compare(BASELINE, rated({"A": a, "B": b}, seed=1), margin=0.06)
     row = result.to_frame().iloc[0]
     assert (row.verdict, row.worst_group) == (verdict, "B")
     assert (row.mfd_baseline, row.mfd_treated) == pytest.approx((0.3, a - b))
@@ -56,7 +57,7 @@ def test_rows_are_paired_by_id():
 def test_luck_between_seeds_widens_the_interval():
     def verdict(means):
         treated = [rated({"A": 0.8, "B": mean}, seed=seed) for seed, mean in enumerate(means, 3)]
-        result = compare([rated({"A": 0.8, "B": 0.5}, seed=seed) for seed in range(3)], treated)
+        result = compare([rated({"A": 0.8, "B": 0.5}, seed=seed) for seed in range(3)], treated, margin=0.06)
         assert result.to_dict()["seeds"] == {"baseline": 3, "treated": 3}
         assert result.to_frame().mfd_treated[0] == pytest.approx(0.2)
         assert "one seed" not in repr(result)

@@ -93,6 +93,7 @@ def test_another_recipes_folder_is_left_as_it_is(cli, recipe, tmp_path, tiny_mod
 
 def test_a_users_own_files_are_never_replaced(cli, recipe, tmp_path):
     (tmp_path / "model").mkdir()
+    (tmp_path / "model/README.md").write_text("Mine.")
     assert_refused(cli("train", recipe, "--out", tmp_path), "model was not written by genfair train")
     assert_refused(cli("train", recipe, "--out", recipe), "is not a folder that can be written")
 
@@ -115,7 +116,7 @@ def test_a_non_finite_loss_stops_with_the_last_checkpoint_intact(cli, recipe, tm
     def overflow_at_step_4(step, batch):
         steps.append(None)
         if len(steps) == 4:
-            next(step._model.parameters()).data.fill_(torch.inf)
+            next(step._runner._engine.model.parameters()).data.fill_(torch.inf)
         return real(step, batch)
 
     monkeypatch.setattr(Step, "__call__", overflow_at_step_4)

@@ -162,4 +162,4 @@ def test_a_cache_tells_apart_the_labels_by_which_findings_are_rare(tmp_path, tin
 
 def test_patients_in_training_and_test_are_counted_by_the_audits_column(recipe, tmp_path, caplog):
     train(recipe, tmp_path, "ce", "audit.cluster=site", "training.epochs=1")
-    assert "3 test patients and" in caplog.text
+    assert "also holds 3 test patients" in caplog.text

@@ -91,12 +91,11 @@ def test_cider_equals_the_plain_version_with_any_corpus(pairs, corpus):
 
 
 @pytest.mark.parametrize("system", PYCOCOEVALCAP)
-def test_released_outputs_score_as_in_pycocoevalcap(cli, shared_data, tmp_path, system):
-    released_tables(shared_data)[system].to_csv(tmp_path / "outputs.csv", index=False)
-    flags = [f"--metric={name}" for name in (*BLEU, "cider")]
-    assert cli("audit", tmp_path / "outputs.csv", "--by=third", *flags, "--out", tmp_path / "a").status == 0
-    overall = json.loads((tmp_path / "a/audit.json").read_text())["overall"]
-    assert list(overall.values()) == pytest.approx(PYCOCOEVALCAP[system], abs=1e-9)
+def test_released_outputs_score_as_in_pycocoevalcap(shared_data, system):
+    # An audit would first take a reasoning block off one of Qwen's outputs, which the peer scored whole.
+    table, scorer = released_tables(shared_data)[system], Scorer([*BLEU, "cider"], AuditSettings())
+    measures = scorer.measures(scorer.statistics(list(table.prediction), list(table.reference)))
+    assert [each.overall for each in measures.values()] == pytest.approx(PYCOCOEVALCAP[system], abs=1e-9)
 
 
 def test_a_group_has_its_own_corpus_bleu_and_everyones_cider_weights(tmp_path):

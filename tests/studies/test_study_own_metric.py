@@ -17,7 +17,7 @@ def file(study_file, tmp_path, monkeypatch):
     (tmp_path / "own.py").write_text(SOURCE)
     return study_file(
         overrides={"candidates": {"quality": {OWN: 1}}},
-        audit=STUDY["audit"] | {"metric": [OWN, "rougeL"], "lower_is_better": "wrong", "margin": "wrong=0.2"},
+        audit=STUDY["audit"] | {"metric": [OWN, "rougeL"], "lower_is_better": "wrong", "margin": "wrong=0.3"},
         primary=STUDY["primary"] | {"metric": "wrong"},
     )
 
