@@ -65,6 +65,7 @@ def cli(monkeypatch, capsys):
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["genfair", *map(str, arguments)])
+        capsys.readouterr()  # What a fixture's imports printed is not the command's output.
         with pytest.raises(SystemExit) as stop:
             main()
         return Outcome(stop.value.code or 0, *capsys.readouterr())
