@@ -42,9 +42,9 @@ def failed_only_in_full(
     for measures in map(scorer.score, tables):
         gaps = audit_gaps(measures, cohort.groupings, cohort.clusters, inference_of(settings))
         found |= {key(each): each for each in failed_gates(asdict(gaps)["attributes"], measures, settings)}
-    cause = "the gate fails on the full data. Run it without --shareable to see why."
+    cause = "fails on the full data. Run it without --shareable to see why."
     return [
-        each | {"message": f"{metric_name(each['metric'])} by {each['attribute']}: {cause}"}
+        each | {"message": f"{metric_name(each['metric'])} by {each['attribute']}: '{each['gate']}' {cause}"}
         for name, each in found.items()
         if name not in map(key, known)
     ]
