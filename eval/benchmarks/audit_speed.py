@@ -57,6 +57,11 @@ def distinct_pairs(findings: list[str], count: int) -> list[Pair]:
     return [(findings[place // len(findings)], findings[place % len(findings)]) for place in places]
 
 
+def distinct_findings(examples: Path) -> list[str]:
+    with examples.open(encoding="utf-8") as file:
+        return sorted({json.loads(line)["source"] for line in file})
+
+
 def spliced_pairs(findings: list[str], count: int) -> Iterator[Pair]:
     """Each text is half of one report and half of another, so that few repeat and caching them is no help."""
     draw, sentences = random.Random(0), [text.split(". ") for text in findings]
@@ -110,8 +115,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=250_000)
     parser.add_argument("--out", type=Path, default=Path("eval/results/audit_speed.json"))
     arguments = parser.parse_args()
-    with arguments.examples.open(encoding="utf-8") as file:
-        findings = sorted({json.loads(line)["source"] for line in file})
+    findings = distinct_findings(arguments.examples)
     with TemporaryDirectory() as scratch:
         parts = {
             "help": {"seconds": sorted(run("--help")[0] for _ in range(5))[2]},

@@ -20,7 +20,15 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
 import genfair
-from eval.benchmarks.audit_speed import GROUPS, ROUGE, Pair, run, spliced_pairs, write_predictions
+from eval.benchmarks.audit_speed import (
+    GROUPS,
+    ROUGE,
+    Pair,
+    distinct_findings,
+    run,
+    spliced_pairs,
+    write_predictions,
+)
 from genfair.data.outputs import read_answers
 from genfair.data.tables import read_table
 from genfair.files import read_json, write_json
@@ -88,8 +96,7 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, nargs="+", default=[4000, 40_000])
     parser.add_argument("--out", type=Path, default=Path("eval/results/lexical.json"))
     arguments = parser.parse_args()
-    with arguments.examples.open(encoding="utf-8") as file:
-        findings = sorted({json.loads(line)["source"] for line in file})
+    findings = distinct_findings(arguments.examples)
     with TemporaryDirectory() as scratch:
         results = {
             "largest_difference_on_released_outputs": on_released_outputs(arguments.data, Path(scratch)),

@@ -86,7 +86,8 @@ def run_audit(sources: Sequence[Source], request: Request) -> Audit:
         "provenance": software() | scorer.provenance() | made_by,
     }
     if suppression:
-        data["failed_gates"] += failed_only_in_full(whole, [whole.table], settings, data["failed_gates"])
+        if suppression.hides_anything:
+            data["failed_gates"] += failed_only_in_full(whole, [whole.table], settings, data["failed_gates"])
         redact(data, suppression)
     scores = (
         None if suppression else score_table(cohort, {name: each.by_row for name, each in measures.items()})

@@ -1,6 +1,5 @@
 """Who is audited: the rows, their patients and their groups."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genfair.config.audit import AuditSettings
+from genfair.data.cells import encodable
 from genfair.data.groups import Grouping, cluster_ids, columns_of, group_rows
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.fairness import Inference
 from genfair.progress import warn
-
-_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +37,8 @@ class Cohort:
         for column in filter(None, read):
             title = self.table.find(column)
             texts = list(map(str, self.table.frame[title].tolist())) if title else []
-            if _HALF_CHARACTER.search("".join(texts)):
-                row = next(row for row, text in enumerate(texts) if _HALF_CHARACTER.search(text))
+            if encodable(joined := "".join(texts)) != joined:
+                row = next(row for row, text in enumerate(texts) if encodable(text) != text)
                 raise InputError(f"{self.table.where(row)}: '{column}' holds half of a character. Remove it.")
 
     def take(self, rows: NDArray[np.bool_]) -> Self:

@@ -6,14 +6,14 @@ from typing import Any, Unpack
 from genfair.auditing import pairing, warnings
 from genfair.auditing.case_mix import strata_of
 from genfair.auditing.cohort import Cohort, inference_of, require_groups
-from genfair.auditing.gates import failed_gates, failed_only_in_full
+from genfair.auditing.gates import failed_gates_of, failed_only_in_full
 from genfair.auditing.results import Comparison
 from genfair.auditing.scoring import TableScorer, require_scores
 from genfair.auditing.sharing import redact, suppress
 from genfair.auditing.sources import Request, Sources, listed, paths_of, provenance_of
 from genfair.config.audit import AuditSettings
 from genfair.config.options import AuditOptions
-from genfair.fairness import Measure, audit_gaps, compare_systems
+from genfair.fairness import Measure, compare_systems
 from genfair.runs.provenance import software
 from genfair.runs.result import FORMAT
 
@@ -92,7 +92,8 @@ def compare(
         "provenance": software() | scorer.provenance() | made_by,
     }
     if suppression:
-        data["failed_gates"] += failed_only_in_full(*whole, settings, data["failed_gates"])
+        if suppression.hides_anything:
+            data["failed_gates"] += failed_only_in_full(*whole, settings, data["failed_gates"])
         redact(data, suppression)
     return Comparison(data, paths_of([*sources, request.examples, request.settings.reference]))
 
@@ -101,14 +102,11 @@ def _failed_gates(
     runs: dict[str, dict[str, Measure]], cohort: Cohort, settings: AuditSettings
 ) -> list[dict[str, str]]:
     """Each run must pass on its own, since any one of them may be the model that is used."""
-    if not (settings.fail_on or settings.floor):
-        return []
-    failures = []
-    for name, measures in runs.items():
-        gaps = audit_gaps(measures, cohort.groupings, cohort.clusters, inference_of(settings))
-        for failure in failed_gates(asdict(gaps)["attributes"], measures, settings):
-            failures.append(failure | {"message": f"{name}: {failure['message']}"})
-    return failures
+    return [
+        failure | {"message": f"{name}: {failure['message']}"}
+        for name, measures in runs.items()
+        for failure in failed_gates_of(measures, cohort, settings)
+    ]
 
 
 def _run_names(side: str, count: int) -> list[str]:

@@ -31,6 +31,16 @@ def failed_gates(
     ]
 
 
+def failed_gates_of(
+    measures: Mapping[str, Measure], cohort: Cohort, settings: AuditSettings
+) -> list[dict[str, str]]:
+    """The failures of one system that has no audit of its own. Without gates, nothing is computed."""
+    if not (settings.fail_on or settings.floor):
+        return []
+    gaps = audit_gaps(measures, cohort.groupings, cohort.clusters, inference_of(settings))
+    return failed_gates(asdict(gaps)["attributes"], measures, settings)
+
+
 def failed_only_in_full(
     cohort: Cohort, tables: Sequence[Table], settings: AuditSettings, known: Sequence[Mapping[str, str]]
 ) -> list[dict[str, str]]:
@@ -38,10 +48,9 @@ def failed_only_in_full(
     if not (settings.fail_on or settings.floor):
         return []
     key, scorer = itemgetter("gate", "attribute", "metric"), TableScorer(tables[0], settings)
-    found: dict[tuple[str, ...], dict[str, str]] = {}
-    for measures in map(scorer.score, tables):
-        gaps = audit_gaps(measures, cohort.groupings, cohort.clusters, inference_of(settings))
-        found |= {key(each): each for each in failed_gates(asdict(gaps)["attributes"], measures, settings)}
+    found = {
+        key(each): each for table in tables for each in failed_gates_of(scorer.score(table), cohort, settings)
+    }
     cause = "fails on the full data. Run it without --shareable to see why."
     return [
         each | {"message": f"{metric_name(each['metric'])} by {each['attribute']}: '{each['gate']}' {cause}"}

@@ -30,6 +30,10 @@ class Suppression:
     groups: dict[str, int]  # How many groups of each attribute were suppressed.
     withheld: bool  # Whether any row, or any of a row's scores, was left out.
 
+    @property
+    def hides_anything(self) -> bool:
+        return self.withheld or any(self.groups.values())
+
 
 def suppress(cohort: Cohort, tables: Sequence[Table], score_columns: Sequence[str]) -> Suppression:
     """`tables` holds each system's rows, in the cohort's order."""

@@ -55,8 +55,7 @@ def load_predictions(
             raise InputError(f"{lacking[0]} has no references, but the other files do. Give it some too.")
     table = pool_files(tables)
     if references is not None:
-        own_id = id if not id or table.find(id) else id.partition("=")[0]
-        table, matched = align(table, references, own_id)
+        table, matched = align(table, references, _own_id(table, id))
         table = table.with_columns({"reference": matched.text("reference")})
     if known is not None:
         if references is not None:
@@ -66,8 +65,13 @@ def load_predictions(
             matched = _with_reference(matched, reference)
             _check_section(table, matched, reference)
         table = add_columns(table, matched)
-        id = id if not id or table.find(id) else id.partition("=")[0]
+        id = _own_id(table, id)
     return _with_ids(table, id, cluster, need_ids)
+
+
+def _own_id(table: Table, id: str | None) -> str | None:
+    """The predictions' side of `--id OURS=THEIRS`."""
+    return id if not id or table.find(id) else id.partition("=")[0]
 
 
 def _read_reference_file(name: str | None, tables: Sequence[Table | None], id: str | None) -> Table | None:

@@ -20,9 +20,11 @@ def largest_statistics_if_alike(
 
     Only a smaller group that lies away from the long tail counts, since it is there that it looks steady.
     """
+    if tally.measure.needs_pooled_variance:
+        return None
     cells = np.isin(tally.layout.cell_group, kept) & (tally.denominator > 0)
     residual, size = tally.residual[cells], tally.denominator[cells]
-    if tally.measure.needs_pooled_variance or not (spread := np.sqrt(np.mean(residual**2))):
+    if not (spread := np.sqrt(np.mean(residual**2))):
         return None
     standard, clusters = residual / spread, tally.informative[kept].astype(np.intp)
     limit = min(CLUSTERS_BY_KURTOSIS * np.mean(standard**4), len(size) / 2, MOST_DRAWN)

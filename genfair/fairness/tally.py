@@ -11,11 +11,11 @@ from scipy import sparse
 
 from genfair.errors import InputError
 from genfair.fairness.inputs import Bools, Floats, Formula, Groups, Ints, Measure
-from genfair.fairness.rare import tail_variance
+from genfair.fairness.rare import MISSABLE_PATIENTS, tail_variance
 
 ROUNDING = 1e-10
-# The rule of three: n patients can miss a kind with a share of 3 / n, which is two errors of 1.5 / n.
-UNSEEN_PATIENTS = 1.5
+# The share that a sample can miss is taken as two standard errors.
+UNSEEN_PATIENTS = MISSABLE_PATIENTS / 2
 
 
 def number_clusters(clusters: ArrayLike, measures: Iterable[Measure], attributes: Iterable[Groups]) -> Ints:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genfair.fairness import Measure, Scale, audit_gaps, compare_systems
-from genfair.fairness.inputs import Floats
+from genfair.fairness.inputs import Bools, Floats
 from testbed.calibration.cases import Population, Random
 from testbed.calibration.draws import found, settings
 from testbed.calibration.rates import Rates, rate
@@ -27,10 +27,12 @@ class Scores:
     def worst(self) -> float:
         return float(self.pool.max()) if self.scale.lower_is_better else min(0.0, float(self.pool.min()))
 
+    def failures(self, random: Random, loss: Floats) -> Bools:
+        """The patients whose failing makes each one's score worse by `loss` on average."""
+        return random.random(len(loss)) < loss / abs(self.pool.mean() - self.worst)
+
     def draw(self, random: Random, loss: Floats) -> Floats:
-        """A score for each patient, worse by `loss` on average, through failures alone."""
-        fails = random.random(len(loss)) < loss / abs(self.pool.mean() - self.worst)
-        return np.where(fails, self.worst, random.choice(self.pool, len(loss)))
+        return np.where(self.failures(random, loss), self.worst, random.choice(self.pool, len(loss)))
 
 
 def _failing(mean: float, spread: float, share: float) -> Callable[[Random], Floats]:
@@ -95,5 +97,5 @@ def _outcomes(scores: Scores, patients: int, random: Random) -> Iterator[tuple[s
         verdict(alike - lag * small, scores.draw(random, 0 * small) - lag * small) != "inconclusive",
     )
     # The large group catches up, while new failures cost the small one the margin.
-    fails = random.random(len(small)) < scale.margin * small / abs(scores.pool.mean() - scores.worst)
+    fails = scores.failures(random, scale.margin * small)
     yield "fairer", verdict(alike - lag * (1 - small), np.where(fails, scores.worst, alike)) == "fairer"
