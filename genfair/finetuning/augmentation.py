@@ -9,7 +9,7 @@ from random import Random
 from genfair.config.recipe import Recipe
 from genfair.data.tables import Table, table_hash
 from genfair.errors import InputError
-from genfair.models import trains_on_images
+from genfair.models import find_checkpoint, trains_on_images
 from genfair.models.cases import CaseEncoder, inputs_read
 from genfair.models.protocol import Encoded, LoadOptions, Predictor
 from genfair.perturbations import Case, CasePool, Perturbation, SkipError
@@ -40,7 +40,8 @@ class Augmentation:
         self._steps = [(Perturbation.of(step, _ORIGIN), step.probability) for step in recipe.training.augment]
         self._reads: frozenset[str] = frozenset()
         if self._steps:
-            self._reads = inputs_read(recipe.model, trains_on_images(recipe.model, rows))
+            checkpoint = find_checkpoint(recipe.model)
+            self._reads = inputs_read(checkpoint, trains_on_images(checkpoint, rows))
         self.key: list[str] = []
         for perturbation, _ in self._steps:
             if not perturbation.keeps_meaning:

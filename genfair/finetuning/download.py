@@ -5,11 +5,10 @@ from genfair.config.r2gen import R2GenSettings
 from genfair.config.recipe import Recipe
 from genfair.metrics.quality import Quality
 from genfair.metrics.scorer import Scorer
-from genfair.models import load_predictor
-from genfair.models.hub import Checkpoint, quiet_transformers
+from genfair.models import find_checkpoint, load_predictor
+from genfair.models.hub import quiet_transformers
 from genfair.models.image_text.processor import has_processor
 from genfair.models.protocol import LoadOptions
-from genfair.models.r2gen import is_r2gen
 from genfair.models.r2gen.backbone import pretrained_backbone
 from genfair.progress import log
 
@@ -24,10 +23,11 @@ def download(recipe: Recipe) -> None:
             settings = model.r2gen or R2GenSettings()
             log.info("Backbone: %s", settings.backbone or "none needed")
             pretrained_backbone(settings, needs_weights=False).weights_hashes()
-        elif not model.scratch:
+        elif not model.is_new:
             log.info("Model: %s", model.name)
             # The data may not be at hand, so a model that can read images brings all that it needs for them.
-            has_images = not is_r2gen(model) and has_processor(Checkpoint.find(model))
+            checkpoint = find_checkpoint(model)
+            has_images = checkpoint is not None and has_processor(checkpoint)
             load_predictor(model, LoadOptions(device="meta"), has_images).fingerprint()
         ranking, auditing = Quality.of(recipe).scorer, Scorer(audit.text_metrics, audit)
         for scorer, labels in ((ranking, recipe.objective.rarity), (auditing, audit.reads_findings)):

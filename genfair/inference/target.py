@@ -21,7 +21,7 @@ from genfair.inference.examples import Task
 from genfair.inference.loaded import LoadedModel
 from genfair.inference.protocol import Target
 from genfair.metrics.consensus import consensus_identity
-from genfair.models import load_predictor
+from genfair.models import find_checkpoint, load_predictor
 from genfair.models.cases import inputs_read
 from genfair.models.hub import ADAPTER_CONFIG, Repository
 from genfair.models.protocol import ALL_GPUS, LoadOptions, Predictor, TextGenerator
@@ -67,25 +67,25 @@ class EvaluationTarget(Target):
         self.offers_images = wants_images and bool(self.examples.find("images"))
 
     def inputs_read(self) -> frozenset[str]:
-        return inputs_read(self.settings.model, self.offers_images)
+        return inputs_read(find_checkpoint(self.settings.model), self.offers_images)
 
     def start(self, earlier_precision: str | None = None) -> Ranks:
         """Start the ranks, and settle the devices and the precision, which a resumed evaluation keeps."""
-        is_open = "precision" not in self.settings.model_fields_set
-        if is_open and earlier_precision:
+        is_unset = "precision" not in self.settings.model_fields_set
+        if is_unset and earlier_precision:
             self.settings = self.settings.model_copy(update={"precision": earlier_precision})
         self._ranks = ranks = Ranks(self.settings.precision)
         ranks.announce()
         self._device = str(ranks.device)
         if ranks.device.type == "cuda" and not is_r2gen(self.settings.model):
-            self._suit_gpus(ranks, may_halve=is_open and not earlier_precision)
+            self._fit_to_gpus(ranks, may_use_bf16=is_unset and not earlier_precision)
         return ranks
 
-    def _suit_gpus(self, ranks: Ranks, may_halve: bool) -> None:
+    def _fit_to_gpus(self, ranks: Ranks, may_use_bf16: bool) -> None:
         shapes = replace(self.load_options(ranks), device="meta", sharding=None)
         model = load_predictor(self.settings.model, shapes, self.offers_images)
         weights = sum(weight.numel() for weight in model.parameters())
-        if may_halve and weights >= LARGE_MODEL and torch.cuda.is_bf16_supported(including_emulation=False):
+        if may_use_bf16 and weights >= LARGE_MODEL and torch.cuda.is_bf16_supported(including_emulation=False):
             log.info("The model is large, so it runs in bfloat16. Give --precision fp32 for float32.")
             self.settings, ranks.precision = self.settings.model_copy(update={"precision": "bf16"}), "bf16"
         size = weights * (model.weight_bits or {"bf16": 16, "fp32": 32}[ranks.precision]) // 8

@@ -1,9 +1,6 @@
 """Model families behind one protocol."""
 
-import weakref
 from collections.abc import Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from genfair.config.model import ModelSettings
 from genfair.data.tables import Table
@@ -20,7 +17,7 @@ from genfair.models.image_text.repeated_images import RepeatedImages
 from genfair.models.kernels import replace_dropout
 from genfair.models.protocol import ALL_GPUS, LoadOptions, Predictor, TextGenerator
 from genfair.models.r2gen import is_r2gen, load_r2gen
-from genfair.models.scratch import write_new_bart
+from genfair.models.scratch import unwritten_bart, write_new_bart
 from genfair.models.seq2seq.packed import PackedSeq2Seq
 from genfair.models.seq2seq.shared_source import Seq2Seq
 from genfair.models.unpadded import UnpaddedCausal, UnpaddedSeq2Seq
@@ -35,32 +32,36 @@ IMAGE_FAMILIES: Sequence[Family] = (PackedImageText, RepeatedImages)
 _PLAIN_FAMILIES = (Seq2Seq, UnpaddedSeq2Seq, Causal, UnpaddedCausal, RepeatedImages)
 
 
+def find_checkpoint(settings: ModelSettings) -> Checkpoint | None:
+    """The model of transformers that `settings` name, or None if they name an R2Gen. No weight is read."""
+    if settings.is_new:
+        return unwritten_bart(settings) if settings.scratch else None
+    return None if is_r2gen(settings) else Checkpoint.find(settings)
+
+
 def load_model(settings: ModelSettings, load_options: LoadOptions) -> TextGenerator:
     """Load a hub id, a folder, an adapter, an R2Gen or a new BART, in eval mode."""
-    if settings.scratch and settings.is_new:
-        folder = TemporaryDirectory()
-        write_new_bart(settings.scratch, load_options, Path(folder.name))
-        model = load_model(settings.model_copy(update={"name": folder.name}), load_options)
-        weakref.finalize(model, folder.cleanup)  # Its fingerprint is read from the files.
-        return model
-    has_images = trains_on_images(settings, load_options.training_rows)
-    return _load_generator(settings, load_options, has_images)
+    checkpoint = find_checkpoint(settings)
+    has_images = trains_on_images(checkpoint, load_options.training_rows)
+    return _load_generator(settings, checkpoint, load_options, has_images)
 
 
 def load_predictor(settings: ModelSettings, load_options: LoadOptions, has_images: bool) -> Predictor:
     """As `load_model`, but a model that can read images does so if the examples have some."""
-    if settings.is_new or is_r2gen(settings) or not is_image_text(checkpoint := Checkpoint.find(settings)):
-        return load_model(settings, load_options)
+    checkpoint = find_checkpoint(settings)
+    if checkpoint is None or not is_image_text(checkpoint):
+        return _load_generator(settings, checkpoint, load_options, has_images=False)
     if has_images and not RepeatedImages.fits(checkpoint.config):
         return ImageTextPredictor(checkpoint, load_options).eval()
-    return _load_generator(settings, load_options, has_images or not _reads_text_alone(checkpoint))
+    has_images = has_images or not _reads_text_alone(checkpoint)
+    return _load_generator(settings, checkpoint, load_options, has_images)
 
 
-def trains_on_images(settings: ModelSettings, rows: Table | None) -> bool:
+def trains_on_images(checkpoint: Checkpoint | None, rows: Table | None) -> bool:
     """Whether `load_model` gives a model that reads images. With no rows, it goes by the checkpoint."""
-    if is_r2gen(settings):
+    if checkpoint is None:
         return True
-    if settings.scratch or not is_image_text(checkpoint := Checkpoint.find(settings)):
+    if not is_image_text(checkpoint):
         return False
     if not _reads_text_alone(checkpoint):
         return True
@@ -74,14 +75,17 @@ def _reads_text_alone(checkpoint: Checkpoint) -> bool:
     return not checkpoint.settings.vision and any(family.fits(checkpoint.config) for family in FAMILIES)
 
 
-def _load_generator(settings: ModelSettings, load_options: LoadOptions, has_images: bool) -> TextGenerator:
+def _load_generator(
+    settings: ModelSettings, checkpoint: Checkpoint | None, load_options: LoadOptions, has_images: bool
+) -> TextGenerator:
     model: TextGenerator
-    if settings.vision and (is_r2gen(settings) or not has_images):
+    if settings.vision and (checkpoint is None or not has_images):
         raise InputError(f"'vision' is set, but {settings.name} is not an image-text model. Leave it out.")
-    if is_r2gen(settings):
+    if checkpoint is None:
         model = load_r2gen(settings, load_options)
     else:
-        model = _load_pretrained(Checkpoint.find(settings), load_options, has_images)
+        checkpoint = write_new_bart(settings, load_options) if settings.is_new else checkpoint
+        model = _load_pretrained(checkpoint, load_options, has_images)
     replace_dropout(model)
     return model.eval()
 

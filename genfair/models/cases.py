@@ -13,19 +13,18 @@ from genfair.models.hub import Checkpoint
 from genfair.models.image_input import ImageInput
 from genfair.models.image_text import is_image_text
 from genfair.models.protocol import Encoded, LoadOptions, Predictor
-from genfair.models.r2gen import is_r2gen
 from genfair.perturbations import Case
 
 
-def inputs_read(settings: ModelSettings, has_images: bool) -> frozenset[str]:
+def inputs_read(checkpoint: Checkpoint | None, has_images: bool) -> frozenset[str]:
     """Which of `source`, `images` and `prompt` the model is given, from its configuration alone."""
-    if is_r2gen(settings):
+    if checkpoint is None:  # An R2Gen.
         return frozenset({"images"})
-    if not has_images or not is_image_text(checkpoint := Checkpoint.find(settings)):
+    if not has_images or not is_image_text(checkpoint):
         return frozenset({"source", "prompt"})
     if checkpoint.config.model_type == "vision-encoder-decoder":
         return frozenset({"images"})
-    reads_source = SOURCE_SLOT in (settings.prompt or "")
+    reads_source = SOURCE_SLOT in (checkpoint.settings.prompt or "")
     return frozenset({"images", "prompt", "source"} if reads_source else {"images", "prompt"})
 
 

@@ -4,16 +4,18 @@ For short, formulaic texts in their thousands, it trains on a CPU in minutes, wh
 hours.
 """
 
-from pathlib import Path
+import weakref
+from tempfile import TemporaryDirectory
 
 from tokenizers import Tokenizer, decoders, normalizers, pre_tokenizers, processors
 from tokenizers.models import BPE
 from tokenizers.trainers import BpeTrainer
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, PreTrainedTokenizerFast
 
-from genfair.config.model import NEW_BART, ScratchSettings
+from genfair.config.model import NEW_BART, ModelSettings, ScratchSettings
 from genfair.data.columns import required_texts
 from genfair.errors import InputError
+from genfair.models.hub import Checkpoint, Repository
 from genfair.models.protocol import LoadOptions
 
 # In the order of BART's own ids.
@@ -25,8 +27,22 @@ _MIN_COUNT = 10
 _INITIAL_SCALE = 0.05
 
 
-def write_new_bart(settings: ScratchSettings, load_options: LoadOptions, folder: Path) -> None:
-    """Save it in `folder` as any checkpoint is. The same rows and seed give the same files."""
+def unwritten_bart(settings: ModelSettings) -> Checkpoint:
+    """Tells a new BART's architecture, and no more. Its sizes and files wait for the training rows."""
+    return Checkpoint(settings, Repository(settings.name), None, AutoConfig.for_model(NEW_BART))
+
+
+def write_new_bart(settings: ModelSettings, load_options: LoadOptions) -> Checkpoint:
+    """Save it in a temporary folder. The same rows and seed give the same files."""
+    assert settings.scratch is not None
+    folder = TemporaryDirectory()
+    _save(settings.scratch, load_options, folder.name)
+    checkpoint = Checkpoint.find(settings.model_copy(update={"name": folder.name}))
+    weakref.finalize(checkpoint, folder.cleanup)  # The model's fingerprint is read from the files.
+    return checkpoint
+
+
+def _save(settings: ScratchSettings, load_options: LoadOptions, folder: str) -> None:
     if (rows := load_options.training_rows) is None:
         raise InputError(f"'{NEW_BART}' names a model that is yet to be trained. Give a run.")
     tokenizer = _learn_tokenizer([*required_texts(rows, "source"), *rows.text("reference")], settings)

@@ -11,7 +11,7 @@ import genfair
 from genfair.config.loading import parse_overrides
 from genfair.config.model import ModelSettings
 from genfair.files import read_json
-from genfair.models import trains_on_images
+from genfair.models import find_checkpoint, trains_on_images
 from genfair.models.image_text.packed import PackedImageText
 from genfair.models.image_text.prompts import Reader
 from testbed.tiny import read_lines, write_lines
@@ -126,14 +126,14 @@ def test_augmented_images_and_prompts_reach_the_model_and_are_not_kept(tmp_path,
 def test_gemma_trains_on_text_unless_the_rows_have_none_or_the_recipe_has_vision(tmp_path):
     recipe = write_image_text_recipe(tmp_path, image_text_model("gemma3"), vision=None, prompt="summarize")
     rows, base = read_lines(tmp_path / "examples.jsonl"), {"name": str(image_text_model("gemma3"))}
-    assert not trains_on_images(ModelSettings(**base), table_of(rows))
-    assert trains_on_images(ModelSettings(**base, vision={}), table_of(rows))
+    assert not trains_on_images(find_checkpoint(ModelSettings(**base)), table_of(rows))
+    assert trains_on_images(find_checkpoint(ModelSettings(**base, vision={})), table_of(rows))
     write_lines(tmp_path / "examples.jsonl", [{k: row[k] for k in row if k != "source"} for row in rows])
     run = train(recipe, "run", "objective.method=ce")
     assert read_json(run / "run.json")["images_hash"]
     assert len(set(predictions(run))) > 1
     # A model that has learnt from images goes on with them.
-    assert trains_on_images(ModelSettings(name=str(run / "model")), table_of(rows))
+    assert trains_on_images(find_checkpoint(ModelSettings(name=str(run / "model"))), table_of(rows))
 
 
 @pytest.mark.parametrize("architecture", ["idefics3", "qwen3_vl"])

@@ -30,8 +30,6 @@ def is_bare_r2gen(name: str) -> bool:
 
 
 def is_r2gen(settings: ModelSettings) -> bool:
-    if settings.scratch:  # A new BART has no configuration to read yet.
-        return False
     if is_bare_r2gen(settings.name):
         return True
     return Repository(settings.name, settings.revision).json(CONFIG).get("model_type") == MODEL_TYPE
@@ -39,10 +37,9 @@ def is_r2gen(settings: ModelSettings) -> bool:
 
 def load_r2gen(settings: ModelSettings, load_options: LoadOptions) -> R2Gen:
     given = settings.model_dump(exclude_defaults=True)
-    if foreign := [
-        key for key in ("prompt", "chat", "lora", "load_in_4bit", "base", "keep_characters") if key in given
-    ]:
-        raise InputError(f"'{foreign[0]}' does not apply to R2Gen, which reads images alone. Leave it out.")
+    for key in ("prompt", "chat", "lora", "load_in_4bit", "base", "keep_characters"):
+        if key in given:
+            raise InputError(f"'{key}' does not apply to R2Gen, which reads images alone. Leave it out.")
     r2gen = settings.r2gen or R2GenSettings()
     if settings.name == NEW_R2GEN:
         checkpoint = _new_checkpoint(r2gen, load_options)
@@ -99,7 +96,7 @@ def _saved_checkpoint(saved: Repository) -> R2GenCheckpoint:
 
     generation = GenerationSettings.parse(saved.json(GENERATION), f"{saved.name}/{GENERATION}")
     return R2GenCheckpoint(
-        *(sizes, vocabulary, views, image_size, generation, load_into, saved.weights_hashes),
+        sizes, vocabulary, views, image_size, generation, load_into, saved.weights_hashes,
         patch_grid=config.get("patch_grid"),
         findings=findings,
     )
@@ -120,7 +117,7 @@ def _new_checkpoint(settings: R2GenSettings, load_options: LoadOptions) -> R2Gen
     keys = {"layers", "heads", "width", "feed_forward_width", "memory_slots"}
     sizes = LayerSizes(resnet.sizes, **settings.model_dump(include=keys))
     return R2GenCheckpoint(
-        *(sizes, vocabulary, views, settings.image_size, SEARCH, resnet.load_into, resnet.weights_hashes),
+        sizes, vocabulary, views, settings.image_size, SEARCH, resnet.load_into, resnet.weights_hashes,
         patch_grid=settings.patch_grid,
         findings=FindingSettings(_USUAL_THRESHOLD, labeler().version) if settings.predict_findings else None,
     )
