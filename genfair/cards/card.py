@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from genfair.files import content_hash, write_text
 from genfair.models import load_model
 from genfair.models.hub import Repository
 from genfair.models.pretrained import Pretrained
-from genfair.models.protocol import LoadOptions
+from genfair.models.protocol import LoadOptions, TextGenerator
 from genfair.progress import log
 from genfair.report.exports import markdown_text
 from genfair.report.wording import paragraph
@@ -37,45 +39,49 @@ _METHODS = {
 }
 
 
-def write_card(
-    folder: Path,
-    recipe: Recipe,
-    origins: Sequence[str],
-    audit: Callable[[], str],
-    *,
-    adapter_base: str | None = None,
-) -> None:
-    """Write the card of the model in `folder`, unless its README is the user's, or has been edited.
+@dataclass(frozen=True)
+class Card:
+    """The card of a saved model. A run writes it before its audit and after, and describes the model once."""
 
-    Args:
-        folder: the saved model.
-        recipe: how it was trained.
-        origins: the names under which its base model, and then any other part of it, have just been loaded.
-        audit: gives the section on its audit, as Markdown. It is not called for a card that stays.
-        adapter_base: if the folder holds an adapter, where its base is.
-    """
-    if ((path := folder / MODEL_CARD).exists() or path.is_symlink()) and _unedited(path) is None:
-        log.info("%s is not as GenFair wrote it, so it is left as it is.", path)
-        return
-    location = {"name": str(folder), "revision": None, "base": adapter_base, "lora": None}
-    settings = recipe.model.model_copy(update=location | ({} if adapter_base else {"load_in_4bit": False}))
-    limits = recipe.data.max_source_tokens, recipe.data.max_target_tokens
-    model = load_model(settings, LoadOptions(*limits, recipe.training.precision, device="meta"))
-    new = recipe.model.name if recipe.model.is_new else None
-    # A name that has just loaded, and is not on this disk, is on the hub.
-    on_hub = [name for name in origins if name != new and not Path(name).exists()]
-    base = origins[0] if origins[0] in on_hub else None
-    sections = {
-        "Task": _task(model, recipe, base, is_new=origins[0] == new),
-        "Use": _use(model, recipe, folder),
-        "Audit": audit().strip(),
-        "Limits": "\n".join(f"- {sentence}" for sentence in _limits(model, recipe)),
-        "Hyperparameters": _fenced(yaml.safe_dump(public_settings(recipe, {new, *on_hub}), **_YAML), "yaml"),
-    }
-    title = f"{markdown_text(base)}, fine-tuned with GenFair" if base else "A model trained with GenFair"
-    body = "".join(f"\n## {heading}\n\n{text}\n" for heading, text in sections.items())
-    card = ModelCard(f"---\n{_metadata(model, base).to_yaml()}\n---\n\n# {title}\n{body}").content
-    write_text(path, card + _SEAL.format(content_hash(card)))
+    folder: Path
+    recipe: Recipe
+    origins: Sequence[str]
+    """The names under which its base model, and then any other part of it, have just been loaded."""
+    adapter_base: str | None = None
+    """If the folder holds an adapter, where its base is."""
+
+    def write(self, audit: Callable[[], str]) -> None:
+        """`audit` gives that section's Markdown. A README that is the user's, or has been edited, stays."""
+        if ((path := self.folder / MODEL_CARD).exists() or path.is_symlink()) and _unedited(path) is None:
+            log.info("%s is not as GenFair wrote it, so it is left as it is.", path)
+            return
+        before, after = self._around_audit
+        card = ModelCard(before + _section("Audit", audit().strip()) + after).content
+        write_text(path, card + _SEAL.format(content_hash(card)))
+
+    @cached_property
+    def _around_audit(self) -> tuple[str, str]:
+        recipe, origins, model = self.recipe, self.origins, self._load_shapes()
+        new = recipe.model.name if recipe.model.is_new else None
+        # A name that has just loaded, and is not on this disk, is on the hub.
+        on_hub = [name for name in origins if name != new and not Path(name).exists()]
+        base = origins[0] if origins[0] in on_hub else None
+        title = f"{markdown_text(base)}, fine-tuned with GenFair" if base else "A model trained with GenFair"
+        settings = yaml.safe_dump(public_settings(recipe, {new, *on_hub}), **_YAML)
+        return (
+            f"---\n{_metadata(model, base).to_yaml()}\n---\n\n# {title}\n"
+            + _section("Task", _task(model, recipe, base, is_new=origins[0] == new))
+            + _section("Use", _use(model, recipe, self.folder)),
+            _section("Limits", "\n".join(f"- {sentence}" for sentence in _limits(model, recipe)))
+            + _section("Hyperparameters", _fenced(settings, "yaml")),
+        )
+
+    def _load_shapes(self) -> TextGenerator:
+        recipe, base = self.recipe, self.adapter_base
+        location = {"name": str(self.folder), "revision": None, "base": base, "lora": None}
+        settings = recipe.model.model_copy(update=location | ({} if base else {"load_in_4bit": False}))
+        limits = recipe.data.max_source_tokens, recipe.data.max_target_tokens
+        return load_model(settings, LoadOptions(*limits, recipe.training.precision, device="meta"))
 
 
 def write_merged_card(folder: Path, recipe: Recipe, adapter: Repository, base: str) -> None:
@@ -90,7 +96,7 @@ def write_merged_card(folder: Path, recipe: Recipe, adapter: Repository, base: s
             else "Merging can change outputs by rounding"
         )
         audit = f"**This is the audit of the adapter, before it was merged.** {change}.\n\n{audit}"
-    write_card(folder, recipe, [base], lambda: audit)
+    Card(folder, recipe, [base]).write(lambda: audit)
 
 
 def _unedited(path: Path) -> str | None:
@@ -186,6 +192,10 @@ def _limits(model: Any, recipe: Recipe) -> Iterator[str]:
         "A model can repeat what it was trained on. This card holds no training text, but the weights may, "
         "so the terms of the data and of the base model still apply."
     )
+
+
+def _section(heading: str, text: str) -> str:
+    return f"\n## {heading}\n\n{text}\n"
 
 
 def _fenced(text: str, language: str) -> str:

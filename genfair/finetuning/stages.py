@@ -3,10 +3,11 @@
 import gc
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from genfair.cards.card import write_card
+from genfair.cards.card import Card
 from genfair.config.model import NEW_R2GEN, PATH_KEYS
 from genfair.config.r2gen import R2GenSettings
 from genfair.config.recipe import ObjectiveSettings, Recipe
@@ -142,12 +143,15 @@ class Stages:
 
     def write_card(self, audit: Callable[[], str]) -> None:
         """Write the trained model's card. `audit` gives its section on the audit, and runs on one rank."""
+        self.ranks.on_main(lambda: self._card.write(audit))
+
+    @cached_property
+    def _card(self) -> Card:
         settings, base = self._recipe.model, self._adapter_base
         origins = [base or settings.name, settings.name]
         if settings.name == NEW_R2GEN and (backbone := (settings.r2gen or R2GenSettings()).backbone):
             origins.append(backbone)
-        folder, recipe = self.folder.path / MODEL, self.stored_recipe
-        self.ranks.on_main(lambda: write_card(folder, recipe, origins, audit, adapter_base=base))
+        return Card(self.folder.path / MODEL, self.stored_recipe, origins, base)
 
     def _fit(self, name: str, recipe: Recipe, key: Any, artifact: str, validator: Validate | None) -> None:
         """Train the newest model, and save it as `artifact`. `key` is all else that the result depends on."""

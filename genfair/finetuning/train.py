@@ -24,6 +24,7 @@ from genfair.finetuning.inputs import Inputs
 from genfair.finetuning.stages import Stages
 from genfair.inference.stage import audit_predictions
 from genfair.models.hub import quiet_transformers
+from genfair.models.tokenizing import log_truncated
 from genfair.progress import log
 from genfair.runs.cache import StageCache
 from genfair.runs.labeler_versions import about_run
@@ -55,7 +56,7 @@ def train(
     settings, out = load_recipe(recipe, _with_data(overrides or {}, data)), Path(out).expanduser()
     with trained(settings, out, Path(cache).expanduser() if cache else None, data=data) as stages:
         stages.predict("test")
-        warnings = [*stages.inputs.warnings, *about_run(stages.record), *_about_selection(settings)]
+        warnings = [*stages.inputs.warnings, *about_run(stages.record), *_selection_warnings(settings)]
         result = audit_predictions(out, stages.ranks, settings.audit, warnings)
         stages.write_card(lambda: audit_section(out, result, settings.audit))
         return result
@@ -77,7 +78,7 @@ def trained(
         with folder.claimed("run.json", stages.record, _identity) as record:
             _log_start(record)
             stages.inputs.warn_of_overlap()
-            for message in _about_selection(recipe):
+            for message in _selection_warnings(recipe):
                 log.warning("%s", message)
             stages.stored_recipe = Recipe.model_validate(record["recipe"])
             ranks.on_main(lambda: write_text(out / "recipe.yaml", dump_recipe(stages.stored_recipe)))
@@ -118,7 +119,7 @@ def _with_data(overrides: Mapping[str, Any], data: Source | None) -> Mapping[str
     return {**overrides, "data.path": IN_MEMORY if isinstance(data, pd.DataFrame) else os.fspath(data)}
 
 
-def _about_selection(recipe: Recipe) -> Iterator[str]:
+def _selection_warnings(recipe: Recipe) -> Iterator[str]:
     """A short last batch may keep all of its examples. A recipe whose full batches do never selects."""
     objective, training = recipe.objective, recipe.training
     key, size, in_parts = "training.batch_size", training.batch_size, objective.selects_by_micro_batch
@@ -155,7 +156,4 @@ def _log_start(record: dict[str, Any]) -> None:
     log.info("%s, in the %s form. Rows: %s.", record["recipe"]["model"]["name"], record["form"], rows)
     for kind, key in (("sources", "max_source_tokens"), ("references", "max_target_tokens")):
         cut = sum(counts[kind] for counts in record["truncated"].values())
-        if cut and kind == "sources" and record["images_hash"]:
-            log.info("%d rows have more images or text than the model takes, and it sees them cut.", cut)
-        elif cut:
-            log.info("%d %s are longer than data.%s, and the model sees them cut.", cut, kind, key)
+        log_truncated(cut, kind, f"data.{key}", has_images=bool(record["images_hash"]))

@@ -18,8 +18,8 @@ from genfair.models.cases import CaseEncoder
 from genfair.models.characters import count_lost, describe_lost
 from genfair.models.image_input import ImageInput
 from genfair.models.protocol import Encoded, LoadOptions, Predictor, TextGenerator
+from genfair.models.tokenizing import log_truncated
 from genfair.perturbations import Case
-from genfair.progress import log
 
 
 class LoadedModel(Writer[Encoded]):
@@ -48,10 +48,7 @@ class LoadedModel(Writer[Encoded]):
     def encode(self, examples: Table) -> list[Encoded]:
         sources = self._model.encode_sources(examples)
         cut, limit = sum(source.truncated for source in sources), self._model.max_source_tokens
-        if cut and self.reads_images:
-            log.info("%d rows have more images or text than the model takes, and it sees them cut.", cut)
-        elif cut:
-            log.info("%d sources are longer than %d tokens, and the model sees them cut.", cut, limit)
+        log_truncated(cut, "sources", f"{limit} tokens", has_images=self.reads_images)
         return sources
 
     def encode_cases(self, cases: Sequence[Case]) -> list[Encoded]:

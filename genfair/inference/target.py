@@ -85,7 +85,11 @@ class EvaluationTarget(Target):
         shapes = replace(self.load_options(ranks), device="meta", sharding=None)
         model = load_predictor(self.settings.model, shapes, self.offers_images)
         weights = sum(weight.numel() for weight in model.parameters())
-        if may_use_bf16 and weights >= LARGE_MODEL and torch.cuda.is_bf16_supported(including_emulation=False):
+        if (
+            may_use_bf16
+            and weights >= LARGE_MODEL
+            and torch.cuda.is_bf16_supported(including_emulation=False)
+        ):
             log.info("The model is large, so it runs in bfloat16. Give --precision fp32 for float32.")
             self.settings, ranks.precision = self.settings.model_copy(update={"precision": "bf16"}), "bf16"
         size = weights * (model.weight_bits or {"bf16": 16, "fp32": 32}[ranks.precision]) // 8

@@ -7,7 +7,7 @@ from typing import Any
 from genfair.config.model import SOURCE_SLOT
 from genfair.errors import InputError
 from genfair.models.protocol import Encoded
-from genfair.progress import progress
+from genfair.progress import log, progress
 
 # A tokenizer holds offsets and strings for every token of a call, so calls stay small.
 _CHUNK = 1024
@@ -62,6 +62,14 @@ def truncate(tokens: list[int], limit: int, closing: list[int]) -> Encoded:
     """At most `limit` tokens, which end in `closing` if some had to go."""
     too_long = len(tokens) > limit
     return Encoded(tuple(tokens[: limit - len(closing)] + closing if too_long else tokens), too_long)
+
+
+def log_truncated(count: int, kind: str, limit: str, *, has_images: bool) -> None:
+    """Say how many `kind`, which is "sources" or "references", were cut to `limit`."""
+    if count and has_images and kind == "sources":
+        log.info("%d rows have more images or text than the model takes, and it sees them cut.", count)
+    elif count:
+        log.info("%d %s are longer than %s, and the model sees them cut.", count, kind, limit)
 
 
 def as_plain_text(tokenizer: Any, texts: Sequence[str]) -> list[str]:

@@ -96,7 +96,13 @@ def _saved_checkpoint(saved: Repository) -> R2GenCheckpoint:
 
     generation = GenerationSettings.parse(saved.json(GENERATION), f"{saved.name}/{GENERATION}")
     return R2GenCheckpoint(
-        sizes, vocabulary, views, image_size, generation, load_into, saved.weights_hashes,
+        sizes,
+        vocabulary,
+        views,
+        image_size,
+        generation,
+        load_into,
+        saved.weights_hashes,
         patch_grid=config.get("patch_grid"),
         findings=findings,
     )
@@ -117,7 +123,13 @@ def _new_checkpoint(settings: R2GenSettings, load_options: LoadOptions) -> R2Gen
     keys = {"layers", "heads", "width", "feed_forward_width", "memory_slots"}
     sizes = LayerSizes(resnet.sizes, **settings.model_dump(include=keys))
     return R2GenCheckpoint(
-        sizes, vocabulary, views, settings.image_size, SEARCH, resnet.load_into, resnet.weights_hashes,
+        sizes,
+        vocabulary,
+        views,
+        settings.image_size,
+        SEARCH,
+        resnet.load_into,
+        resnet.weights_hashes,
         patch_grid=settings.patch_grid,
         findings=FindingSettings(_USUAL_THRESHOLD, labeler().version) if settings.predict_findings else None,
     )
