@@ -32,6 +32,11 @@ def missing_package(needed_by: str, package: str, *, install: str = "", instead:
     return InputError(f"{needed_by} needs the package {package}. {remedy}.")
 
 
+def first_line(error: BaseException) -> str:
+    """Another library's error as a clause for a message. One that says nothing is named by its type."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest known name, or all of them if none is near."""
     choices = list(known)

@@ -1,3 +1,5 @@
+"""`genfair download`."""
+
 import typer
 
 

@@ -1,3 +1,5 @@
+"""`genfair label`."""
+
 from pathlib import Path
 
 import typer

@@ -1,3 +1,5 @@
+"""`genfair merge`."""
+
 from pathlib import Path
 
 import typer

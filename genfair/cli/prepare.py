@@ -1,3 +1,5 @@
+"""`genfair prepare`."""
+
 from pathlib import Path
 from typing import Any
 

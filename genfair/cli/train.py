@@ -1,3 +1,5 @@
+"""`genfair train`."""
+
 from pathlib import Path
 
 import typer

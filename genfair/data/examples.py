@@ -1,14 +1,13 @@
 """The table of examples that training and evaluation read."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from genfair.config.recipe import DataSettings, FoldSettings, Recipe
 from genfair.data import names
 from genfair.data.columns import checked_texts, identifiers, refuse_footer, required_texts, unique_ids
 from genfair.data.group_share import with_group_share
-from genfair.data.images import image_paths
+from genfair.data.images import image_folder, image_paths
 from genfair.data.splits import assign_fold, assign_splits, read_splits
 from genfair.data.tables import Source, Table, read_table
 from genfair.errors import InputError
@@ -44,8 +43,7 @@ def load_examples(
         # Beside images, the model that is chosen decides which of the two must be filled.
         columns["source"] = (checked_texts if "images" in found else required_texts)(table, found["source"])
     if "images" in found:
-        folder = Path(path).expanduser().parent if isinstance(path, str | Path) else Path()
-        columns["images"] = image_paths(table, found["images"], Path(image_root or folder).expanduser())
+        columns["images"] = image_paths(table, found["images"], image_folder(path, image_root))
     columns["reference"] = required_texts(table, found["reference"])
     columns |= {name: identifiers(table, found[name]) for name in names.PATIENT if name in found}
     if "split" in found:

@@ -15,7 +15,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
 
 from genfair.data.cells import as_text, is_list
-from genfair.data.tables import Table
+from genfair.data.tables import Source, Table
 from genfair.errors import InputError
 from genfair.files import content_hash
 from genfair.progress import progress
@@ -32,6 +32,12 @@ IMAGE_THREADS = ThreadPoolExecutor(thread_name_prefix="images")
 # Without a preamble, a file starts with a tag of group 2 or 8, in either byte order.
 _FIRST_DICOM_TAG = re.compile(rb"[\x02\x08]\x00.\x00|\x00\x08\x00.", re.DOTALL)
 _ENDINGS = {"PNG": b"IEND\xaeB`\x82", "JPEG": b"\xff\xd9"}
+
+
+def image_folder(source: Source, image_root: str | None) -> Path:
+    """Where a table's image paths start: at `image_root`, or else beside its file."""
+    beside = Path(source).expanduser().parent if isinstance(source, str | Path) else Path()
+    return Path(image_root or beside).expanduser()
 
 
 def image_paths(table: Table, column: str, root: Path) -> list[list[str]]:

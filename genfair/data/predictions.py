@@ -156,7 +156,9 @@ def _check_section(predictions: Table, examples: Table, reference: str | None) -
             warn(
                 "The outputs are scored against 'reference' in %s, but are about as long as its '%s'. If the "
                 "model writes that text, such as findings, give --reference %s.",
-                *(examples.name, source, source),
+                examples.name,
+                source,
+                source,
             )
 
 

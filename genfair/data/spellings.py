@@ -20,6 +20,10 @@ SEXES |= dict.fromkeys(("m", "male", "man", "men"), "Male")
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 
 
+def sex_of(text: str) -> str | None:
+    return SEXES.get(text.strip().lower())
+
+
 def means_unknown(text: str) -> bool:
     """`None` is left as a group, since it is a real answer to insurance or smoking."""
     cell = _fold(text)

@@ -73,6 +73,10 @@ class Table:
             raise InputError(f"{self.name} has no column '{column}'. {self._hint(column)} {remedy}".strip())
         return found
 
+    def require_any(self, columns: Sequence[str], remedy: str) -> str:
+        """As `find_any`. If the table has none of them, the error names the first."""
+        return self.find_any(columns) or self.require(columns[0], remedy)
+
     def _hint(self, column: str) -> str:
         # In a file without a header the names are its first row, which may be patient text.
         titles = {names.key(title): title for title in self.frame.columns if names.could_be_name(title)}
@@ -164,6 +168,12 @@ def table_hash(table: Table, columns: tuple[str, ...] | None = None) -> str:
     return content_hash([titles, sorted(map(content_hash, rows))])
 
 
+def with_index_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """A named index, as after set_index("id"), counts as a column."""
+    levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
+    return frame.reset_index(levels) if levels else frame
+
+
 def _from_file(source: str | Path, expected: Sequence[str]) -> Table:
     path = Path(source).expanduser()
     # The message waits until the error has let go of what was read.
@@ -184,9 +194,7 @@ def _from_raw(name: str, raw: RawTable) -> Table:
 def _from_frame(frame: pd.DataFrame) -> Table:
     name = "the DataFrame"
     check_size(name, *frame.shape)
-    # A named index, as after set_index("id"), is a column.
-    levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
-    frame = (frame.reset_index(levels) if levels else frame).reset_index(drop=True).rename(columns=str)
+    frame = with_index_columns(frame).reset_index(drop=True).rename(columns=str)
     if isinstance(frame.columns, pd.MultiIndex) or frame.columns.has_duplicates:
         raise InputError(f"{name} has repeated or nested column names. Give each column one name of its own.")
     return Table(frame, name, pd.DataFrame({"file": name, "row": frame.index, "line": frame.index}))

@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from transformers.integrations.deepspeed import HfDeepSpeedConfig, unset_hf_deepspeed_config
 
 from genfair.config.recipe import Precision
-from genfair.errors import InputError
+from genfair.errors import InputError, missing_package
 from genfair.progress import log
 
 _SET_BY_RECIPE = (
@@ -25,7 +25,7 @@ _SET_BY_RECIPE = (
 
 def prepare_deepspeed() -> None:
     if find_spec("deepspeed") is None:
-        raise InputError("ZeRO needs DeepSpeed. Run `pip install deepspeed`, or launch with DDP.")
+        raise missing_package("ZeRO", "deepspeed", instead="launch with DDP")
     if "LOCAL_RANK" not in os.environ:
         raise InputError("ZeRO needs a launcher. Run `accelerate launch` with a file of launch/.")
     import deepspeed

@@ -11,7 +11,7 @@ from torch.distributed import DistError
 
 from genfair.devices import is_out_of_memory
 from genfair.distributed.ranks import Ranks
-from genfair.errors import InputError
+from genfair.errors import InputError, first_line
 from genfair.files import explaining_full_disk
 from genfair.progress import log
 
@@ -71,7 +71,7 @@ def guarded(out: Path) -> Iterator[Signals]:
     except RuntimeError as error:
         if not isinstance(error, DistError) and not any(sign in str(error) for sign in _LOST_RANK):
             raise
-        cause = str(error).splitlines()[0].partition("] ")[2].partition(". ")[0] or type(error).__name__
+        cause = first_line(error).partition("] ")[2].partition(". ")[0] or type(error).__name__
         raise InputError(f"Another rank has died or does not answer ({cause}). {RERUN}") from None
     finally:
         for number, handler in before.items():

@@ -30,7 +30,9 @@ def training_groups(recipe: Recipe, rows: Table) -> GroupLabels:
         log.warning(
             "%s gives the group '%s' the weight of any other, but it has only %d of the training examples. "
             "To treat them as unknown, leave their cells empty.",
-            *(method, smallest, size),
+            method,
+            smallest,
+            size,
         )
     return {
         id_: sorted(compress(grouping.names, members))

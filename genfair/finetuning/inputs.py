@@ -77,7 +77,9 @@ class Inputs:
         """For training on these ranks. With None, the model has its shapes and no weights."""
         data, training = self.recipe.data, self.recipe.training
         options = LoadOptions(
-            *(data.max_source_tokens, data.max_target_tokens, training.precision),
+            data.max_source_tokens,
+            data.max_target_tokens,
+            training.precision,
             device=str(ranks.device) if ranks else "meta",
             training_rows=self.splits["train"],
             seed=training.seed,

@@ -18,7 +18,7 @@ from genfair.config.loading import flatten
 from genfair.config.recipe import Recipe
 from genfair.data.groups import Grouping, columns_of, group_rows
 from genfair.data.tables import Table
-from genfair.errors import InputError
+from genfair.errors import InputError, first_line, missing_package
 from genfair.fairness.gaps import mfd
 from genfair.files import content_hash, read_json, write_json, write_json_lines
 from genfair.training.keeping import Record
@@ -85,7 +85,7 @@ def known_groupings(rows: Table, by: Sequence[str]) -> list[Grouping]:
 def check_trackers(names: Sequence[str]) -> None:
     for name in names:
         if find_spec(name) is None:
-            raise InputError(f"training.trackers names {name}. Run `pip install {name}`, or leave it out.")
+            raise missing_package("training.trackers", name, instead="leave it out")
 
 
 def _wandb_id(run: Path, first: Record) -> str:
@@ -124,6 +124,6 @@ def _start_tracker(name: str, run: Path, recipe: Recipe, step: int, wandb_id: st
     try:
         tracker.start()
     except Exception as error:  # W&B has many kinds, for logins and the network.
-        cause = str(error).splitlines()[0].rstrip(".")
+        cause = first_line(error)
         raise InputError(f"{name} cannot start: {cause}. Fix that, or set training.trackers=[].") from None
     return tracker

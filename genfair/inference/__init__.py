@@ -1,1 +1,1 @@
-"""Using a saved or released model: decoding, predicting, evaluating and merging."""
+"""Using a saved, released or served model: decoding, predicting, evaluating and merging."""

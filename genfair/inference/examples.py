@@ -12,7 +12,7 @@ from genfair.config.recipe import ColumnSettings, Recipe
 from genfair.data import names
 from genfair.data.columns import checked_texts, required_texts, unique_ids
 from genfair.data.examples import load_examples, recipe_examples, take_sample, take_split
-from genfair.data.images import image_paths
+from genfair.data.images import image_folder, image_paths
 from genfair.data.splits import Leaks, leaks, read_splits
 from genfair.data.tables import Source, Table, concat, table_hash
 from genfair.errors import InputError
@@ -89,8 +89,7 @@ class Task:
         source, images, id_ = find("source", *only_text), find("images", *names.IMAGES), find("id")
         columns: dict[str, Sequence[Any]] = {ROW: range(len(table))}
         if images:
-            beside = Path(self.data).expanduser().parent if isinstance(self.data, str | Path) else Path()
-            columns["images"] = image_paths(table, images, Path(image_root or beside).expanduser())
+            columns["images"] = image_paths(table, images, image_folder(self.data, image_root))
         if source or not images:
             source = source or table.require("source", "Name the model's input with --source or --images.")
             columns["source"] = (checked_texts if images else required_texts)(table, source)

@@ -23,9 +23,9 @@ def open_target(model: Model, task: Task, out: Path) -> Iterator[Target]:
         with explaining_full_disk(out):
             yield ExternalTarget(model if callable(model) else name.strip(), task)
         return
-    if idle := [key for key in ServerOptions.__annotations__ if task.options.get(key) is not None]:
+    if unused := [key for key in ServerOptions.__annotations__ if task.options.get(key) is not None]:
         raise InputError(
-            f"--{idle[0].replace('_', '-')} is for a served model. Give MODEL as the server's URL, such as "
+            f"--{unused[0].replace('_', '-')} is for a served model. Give MODEL as the server's URL, such as "
             "http://localhost:8000/v1, or leave it out."
         )
     from genfair.distributed.faults import guarded

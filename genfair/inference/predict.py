@@ -16,7 +16,7 @@ from genfair.data import names
 from genfair.data.finish_reasons import FAILED, FINISH_REASON, UNANSWERED, Completion
 from genfair.data.formats.reading import JSON, suffix_of
 from genfair.data.images import check_images
-from genfair.data.tables import Source, Table, read_table, table_hash
+from genfair.data.tables import Source, Table, read_table, table_hash, with_index_columns
 from genfair.errors import InputError
 from genfair.inference.examples import ROW, Task
 from genfair.inference.opening import open_target
@@ -78,10 +78,7 @@ def predict(
             if sampling:
                 limit = {"max_tokens": record["generation"].get("max_tokens")}
                 record["generation"] = limit | identity["sampling"]
-            # A named index is a column, as it was when the DataFrame was read.
-            levels = [name for name in result.index.names if name is not None and name not in result.columns]
-            written = result.reset_index(levels) if levels else result
-            ranks.on_main(lambda: file.write(written, record, identity, failed))
+            ranks.on_main(lambda: file.write(with_index_columns(result), record, identity, failed))
             return result
 
 
@@ -92,8 +89,8 @@ def _sampling(options: Mapping[str, Any], file: OutputFile | None) -> SamplingSe
     if "samples" not in values:
         raise InputError(f"--{min(values).replace('_', '-')} is for sampling. Add --samples N.")
     searching = GenerationSettings.model_fields.keys() - {"max_tokens", *FREE_GENERATION_KEYS}
-    if idle := searching & options.keys():
-        raise InputError(f"--{min(idle).replace('_', '-')} does not apply to --samples. Leave it out.")
+    if unused := searching & options.keys():
+        raise InputError(f"--{min(unused).replace('_', '-')} does not apply to --samples. Leave it out.")
     if file and suffix_of(file.path) not in (*JSON, ".parquet"):
         raise InputError(f"{file.path} cannot hold lists of samples. End its name in .jsonl or .parquet.")
     return SamplingSettings.parse(values, "predict")

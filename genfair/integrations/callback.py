@@ -26,7 +26,7 @@ from genfair.data.finish_reasons import FINISH_REASON, LENGTH, STOP
 from genfair.errors import InputError, suggest
 from genfair.fairness.attribute import Attribute
 from genfair.integrations.held_out import read_held_out
-from genfair.integrations.writer import Writer
+from genfair.integrations.writer import TrainerWriter
 from genfair.progress import collect_warnings, log
 
 PREFIX = "eval_audit/"
@@ -103,7 +103,7 @@ class AuditCallback(TrainerCallback):
 
         generation = GenerationSettings(beams=self._settings.beams, max_tokens=self._settings.max_tokens)
         with self._undisturbed() as model, collect_warnings() as warnings:
-            self._writer = Writer(model, _tokenizer_of(trainer, tokenizer), generation)
+            self._writer = TrainerWriter(model, _tokenizer_of(trainer, tokenizer), generation)
             self._prompts = self._writer.encode(
                 self._examples, prompt, chat, self._settings.max_source_tokens
             )

@@ -28,14 +28,14 @@ def read_held_out(examples: Any, source: str | None, reference: str | None) -> T
         raise InputError(
             f"{table.name}: '{found[0]}' or '{found[1]}' could be the input. Choose with source=."
         )
-    reads = table.require(source or table.find_any(_SOURCES) or "source", "Name the input with source=.")
+    reads = table.require_any([source] if source else _SOURCES, "Name the input with source=.")
     if not source and table.find_any(names.IMAGES):
         raise InputError(
             f"{table.name} has images, and the callback gives a model text alone. Use genfair.evaluate on a "
             "checkpoint or, if text is all that the model reads, name its column with source=."
         )
-    writes = table.require(
-        reference or table.find_any(_REFERENCES) or "reference", "Name the text to write with reference=."
+    writes = table.require_any(
+        [reference] if reference else _REFERENCES, "Name the text to write with reference=."
     )
     sources = table.frame[reads].tolist()
     if all(map(is_conversation, sources)):

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
 from typing import Any
 
 import pandas as pd
@@ -19,19 +18,19 @@ from genfair.data.tables import Table, read_table
 from genfair.errors import InputError
 from genfair.integrations.turns import is_conversation
 from genfair.models.causal.repeated_prompt import pad_left
-from genfair.models.generation import end_tokens, generation_config, hit_limit, tidy_generation
+from genfair.models.generation import before_end, end_tokens, generation_config, hit_limit, tidy_generation
 from genfair.models.packing import Rows, flat_tokens
 from genfair.models.protocol import Encoded, Output
 from genfair.models.tokenizing import plain_tokens, special_frame, truncate
 from genfair.progress import collect_warnings, warn
 
 
-class Writer:
+class TrainerWriter:
     """Tokenises prompts as transformers and TRL do for training, and decodes without sampling."""
 
     def __init__(self, model: Any, tokenizer: Any, settings: GenerationSettings) -> None:
         self._tokenizer, self._settings = tokenizer, settings
-        self._encodes: bool = model.config.is_encoder_decoder
+        self._is_seq2seq: bool = model.config.is_encoder_decoder
         self._positions: int | None = getattr(model.config.get_text_config(), "max_position_embeddings", None)
 
     def encode(self, examples: Table, prompt: str | None, chat: bool, limit: int | None) -> list[Encoded]:
@@ -79,7 +78,7 @@ class Writer:
             tokens, mask = self._pad([prompts[row] for row in rows], model.device, config.pad_token_id)
             stops = {"tokenizer": self._tokenizer} if config.stop_strings else {}
             written = model.generate(input_ids=tokens, attention_mask=mask, generation_config=config, **stops)
-            new = written[:, 1 if self._encodes else tokens.shape[1] :].tolist()
+            new = written[:, 1 if self._is_seq2seq else tokens.shape[1] :].tolist()
             outputs |= {row: self._output(each, config) for row, each in zip(rows, new, strict=True)}
         return [outputs[row] for row in range(len(prompts))]
 
@@ -96,7 +95,7 @@ class Writer:
         if not self._positions:
             return given
         writes = self._settings.max_tokens or 0
-        room = self._positions - (0 if self._encodes else writes)
+        room = self._positions - (0 if self._is_seq2seq else writes)
         if writes >= self._positions or (given or 0) > room:
             raise InputError(
                 f"The model has {self._positions} positions, too few for max_tokens and max_source_tokens. "
@@ -115,10 +114,10 @@ class Writer:
             closing = plain_tokens(self._tokenizer, empty.partition(SOURCE_SLOT)[2])
             return self._from_chat([{"role": "user", "content": text}], *extra), closing
         opening, ending = special_frame(self._tokenizer)
-        ending = ending if self._encodes else []  # An end token would tell a decoder that it has finished.
+        ending = ending if self._is_seq2seq else []  # An end token would tell a decoder that it has finished.
         closing = plain_tokens(self._tokenizer, after) + ending
         tokens = opening + plain_tokens(self._tokenizer, text) + ending
-        return tokens, closing if prompt or self._encodes else None
+        return tokens, closing if prompt or self._is_seq2seq else None
 
     def _from_chat(self, turns: list[dict[str, Any]], *extra: Any) -> list[int]:
         return plain_tokens(self._tokenizer, self._render(turns, *extra))
@@ -140,17 +139,16 @@ class Writer:
         if not ends:
             raise InputError("Neither the model nor its tokenizer has an end token. Set eos_token.")
         config.eos_token_id, config.use_cache = sorted(ends), True
-        if config.pad_token_id is None or not self._encodes:
+        if config.pad_token_id is None or not self._is_seq2seq:
             config.pad_token_id = config.eos_token_id[0]
         return config
 
     def _pad(self, prompts: Sequence[Encoded], device: torch.device, padding: int) -> tuple[Tensor, Tensor]:
-        if not self._encodes:
+        if not self._is_seq2seq:
             return pad_left(prompts, device)
         rows = Rows([prompt.size for prompt in prompts], device)
         tokens = rows.pad(flat_tokens([prompt.tokens for prompt in prompts], device))
         return tokens.where(rows.filled, padding), rows.filled.long()
 
     def _output(self, tokens: list[int], config: Any) -> Output:
-        kept = list(takewhile(lambda token: token not in config.eos_token_id, tokens))
-        return Output(self._tokenizer.decode(kept), hit_limit(tokens, config))
+        return Output(self._tokenizer.decode(before_end(tokens, config)), hit_limit(tokens, config))

@@ -1,1 +1,1 @@
-"""Text to per-example numbers: ROUGE, the CheXpert labelers and BERTScore."""
+"""Texts to numbers by row: the built-in metrics, the CheXpert labelers, and a user's own functions."""

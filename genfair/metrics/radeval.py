@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from genfair.config.functions import RADEVAL
-from genfair.errors import InputError, suggest
+from genfair.errors import InputError, missing_package, suggest
 from genfair.fairness import Scale
 from genfair.metrics.metric import UNIT_SCALE, Metric, Statistics, Texts
 
@@ -48,7 +48,7 @@ def radeval_metric(name: str) -> Metric:
     try:
         version = metadata.version("radeval")
     except metadata.PackageNotFoundError:
-        raise InputError(f"The metric '{name}' needs RadEval: pip install 'genfair[radeval]'.") from None
+        raise missing_package(f"The metric '{name}'", "radeval", install="'genfair[radeval]'") from None
     label, scale = _KNOWN[metric]
     return Metric(
         name,

@@ -13,7 +13,7 @@ from transformers import LogitsProcessorList
 
 from genfair.config.recipe import GenerationSettings
 from genfair.devices import is_out_of_memory
-from genfair.errors import InputError
+from genfair.errors import InputError, first_line
 from genfair.models.hub import Checkpoint
 from genfair.models.lockstep import whole_weights
 from genfair.models.packing import flat_tokens
@@ -193,4 +193,4 @@ def _cause(model: "PretrainedGenerator", error: Exception) -> str:
             f"{model.name} leaves no memory to run in. Use the precision bf16, load it in 4 bits, or launch "
             "under ZeRO-3."
         ) from None
-    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+    return first_line(error)

@@ -1,6 +1,7 @@
 """GenFair's decoding settings, to and from transformers' GenerationConfig."""
 
 import copy
+from itertools import takewhile
 from typing import Any
 
 from genfair.config.recipe import GenerationSettings
@@ -48,6 +49,11 @@ def end_tokens(config: Any) -> list[int]:
     """A configuration may state one end token, several or none."""
     stated = config.eos_token_id
     return [token for token in (stated if isinstance(stated, list) else [stated]) if token is not None]
+
+
+def before_end(tokens: list[int], config: Any) -> list[int]:
+    ends = end_tokens(config)
+    return list(takewhile(lambda token: token not in ends, tokens))
 
 
 def hit_limit(tokens: list[int], config: Any, text: str = "") -> bool:

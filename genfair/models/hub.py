@@ -16,7 +16,7 @@ from transformers.utils.hub import cached_file
 
 from genfair.config.model import ModelSettings
 from genfair.devices import is_out_of_memory
-from genfair.errors import InputError, missing_package
+from genfair.errors import InputError, first_line, missing_package
 from genfair.files import file_hash, read_json
 
 _DROPOUT_FIELDS = (
@@ -97,7 +97,7 @@ class Repository:
             raise InputError(f"Cannot load the model {self.name}: {self._explain(error)}") from None
 
     def _explain(self, error: Exception) -> str:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        cause = first_line(error)
         if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
             return (
                 "it is gated. Ask for access on its page at Hugging Face. Once that is granted, run "

@@ -160,9 +160,8 @@ class LoraAdapter:
         return False
 
     def _merge_and_unload(self) -> None:
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # peft says what it unties, and what is merged already.
+        # peft says what it unties, and what is merged already.
+        with warnings.catch_warnings(action="ignore"):
             self._wrapper.merge_and_unload(safe_merge=True)
 
     def _written(self) -> list[Tensor]:

@@ -3,7 +3,7 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -169,12 +169,17 @@ class Pretrained(Predictor):
         tokenizing = [tokenizer.get_vocab(), tokenizer(_PROBE)["input_ids"], tokenizer.chat_template]
         return content_hash([stated, weights, tokenizing])
 
+    def own_attention(self) -> AbstractContextManager[None]:
+        """Within this, `network` can be called as any transformers model is."""
+        return nullcontext()
+
     def _own_generate(self, config: Any, **inputs: Any) -> list[list[int]]:
         """transformers' `generate`."""
         if config.stop_strings:
             inputs["tokenizer"] = self.tokenizer
         generate: Callable[..., Tensor] = self.network.generate
-        return generate(generation_config=config, synced_gpus=is_in_lockstep(), **inputs).tolist()
+        with self.own_attention():
+            return generate(generation_config=config, synced_gpus=is_in_lockstep(), **inputs).tolist()
 
     def _generation_config(self, settings: GenerationSettings) -> Any:
         return generation_config(self.network.generation_config, settings, self.max_target_tokens)
@@ -202,11 +207,6 @@ class PretrainedGenerator(Pretrained, TextGenerator):
     @abstractmethod
     def library_logits(self, source: Encoded, target: Tokens) -> Tensor:
         """[tokens of the target, vocabulary], from `library` on this one row, within `own_attention`."""
-
-    @contextmanager
-    def own_attention(self) -> Iterator[None]:
-        """Within this, `network` can be called as any transformers model is."""
-        yield
 
     @contextmanager
     def as_in_library(self) -> Iterator[None]:

@@ -34,7 +34,7 @@ class StageCache:
         self.path.mkdir(parents=True, exist_ok=True)
 
     @contextmanager
-    def turn(self, name: str, key: str) -> Iterator[None]:
+    def locked(self, name: str, key: str) -> Iterator[None]:
         """If several jobs need one stage, the first makes it, and the rest wait and take it from here."""
         lock = self.path / f".{self._entry(name, key).name}.lock"
         with self._explaining_permissions():
@@ -51,7 +51,7 @@ class StageCache:
                 fcntl.flock(file, fcntl.LOCK_EX)
             yield
 
-    def take(self, name: str, key: str, artifact: Path) -> Stage | None:
+    def restore(self, name: str, key: str, artifact: Path) -> Stage | None:
         """Copy the stage's artifact to this path, and return its record, if the cache has it."""
         entry = self._entry(name, key)
         with self._explaining_permissions():
@@ -61,8 +61,8 @@ class StageCache:
         copy_artifact(entry / artifact.name, artifact, stage, self.link)
         return stage
 
-    def offer(self, name: str, stage: Stage, artifact: Path) -> None:
-        """Add a finished stage, during its turn. An intact entry stays, since others may be reading it."""
+    def store(self, name: str, stage: Stage, artifact: Path) -> None:
+        """Add a finished stage, under its lock. An intact entry stays, since others may be reading it."""
         entry = self._entry(name, stage["key"])
         with self._explaining_permissions():
             if is_intact(entry / _RECORD, entry / artifact.name):

@@ -111,7 +111,7 @@ class RunFolder:
         self._reached.add(name)
         with ExitStack() as held:
             if cache := self._cache:
-                self._ranks.on_main(lambda: held.enter_context(cache.turn(name, key)))
+                self._ranks.on_main(lambda: held.enter_context(cache.locked(name, key)))
             return self._stage(name, key, artifact, work)
 
     def unfinished(self, name: str) -> Path:
@@ -165,20 +165,20 @@ class RunFolder:
             for later in set(_STAGES) - self._reached:
                 remove(self._record(later))
                 remove(self.unfinished(later))
-        if stage := self._cache and self._cache.take(name, key, self.path / artifact):
+        if stage := self._cache and self._cache.restore(name, key, self.path / artifact):
             write_json(record, stage)
             log.info("%s: taken from the cache", name)
         return bool(stage)
 
     def _close(self, name: str, key: str, artifact: str) -> Stage:
-        """Drop what the stage needed to resume, and offer its artifact to the cache."""
+        """Drop what the stage needed to resume, and store its artifact in the cache."""
         remove(self.unfinished(name))
         with suppress(OSError):  # It may be gone, hold other files, or be a link.
             self.unfinished(name).parent.rmdir()
         stage: Stage = read_json(self._record(name))
-        # A stage that an earlier release finished may have another key, whose turn this job does not hold.
+        # A stage that an earlier release finished may have another key, whose lock this job does not hold.
         if self._cache and stage["key"] == key:
-            self._cache.offer(name, stage, self.path / artifact)
+            self._cache.store(name, stage, self.path / artifact)
         return stage
 
     def _lock(self, held: ExitStack) -> None:

@@ -12,7 +12,7 @@ from rouge_score.rouge_scorer import RougeScorer
 
 import genfair
 from genfair.config.recipe import GenerationSettings
-from genfair.integrations.writer import Writer
+from genfair.integrations.writer import TrainerWriter
 from genfair.models.protocol import Output
 from testbed.launching import Forked
 from testbed.trainers import ARGUMENTS, AUDIT, CHAT, HELD_OUT, PROMPT, TRAIN, one_by_one, plain_trainer
@@ -227,7 +227,7 @@ def test_reasoning_that_special_tokens_mark_is_left_out(tiny_model):
     tokenizer.add_tokens(["[THINK]", "[/THINK]", "<odd>"], special_tokens=True)
     model = SimpleNamespace(config=transformers.AutoConfig.from_pretrained(tiny_model("llama")))
     output = Output("[THINK] edema [/THINK] no <odd> acute <unk> disease", False)
-    assert Writer(model, tokenizer, GenerationSettings()).answers([output]) == ["no acute disease"]
+    assert TrainerWriter(model, tokenizer, GenerationSettings()).answers([output]) == ["no acute disease"]
 
 
 BEST = {"metric_for_best_model": "audit/rougeL/sex/mfd"}

@@ -13,6 +13,7 @@ from genfair.data.datasets.base import ExtractionLog, PrepareOptions, Row, one_l
 from genfair.data.datasets.download import Download, csv_rows, damaged, is_file
 from genfair.data.datasets.splitting import split_by_patient
 from genfair.data.regrouping import race_of
+from genfair.data.spellings import sex_of
 from genfair.progress import log
 
 TABLE = "df_chexpert_plus_240401.csv"
@@ -79,7 +80,7 @@ def _attributes(row: dict[str, str]) -> Row:
     # Hispanic is an ethnicity here and a race in MIMIC-IV. It goes first, so that both have the same groups.
     is_hispanic = row["ethnicity"].lower().startswith("hispanic")
     return {
-        "sex": radiology.sex_of(row["sex"]),
+        "sex": sex_of(row["sex"]),
         "age": int(age[1]) if age and int(age[1]) <= MAX_AGE else None,
         "race": "Hispanic" if is_hispanic else race_of(row["race"]),
     }

@@ -89,7 +89,7 @@ def _from_table(path: Path) -> Iterator[tuple[int, frozenset[str]]]:
     """A row holds one term or several, and an article may have several rows."""
     table = read_table(path, expected=[*_IDS, *_TERMS])
     remedy = "A table of MeSH terms needs the columns article_id (the PMC id) and mesh."
-    ids, terms = (table.require(table.find_any(usual) or usual[0], remedy) for usual in (_IDS, _TERMS))
+    ids, terms = table.require_any(_IDS, remedy), table.require_any(_TERMS, remedy)
     tags: dict[int, frozenset[str]] = {}
     for text, cell in zip(identifiers(table, ids), table.text(terms), strict=True):
         if number := _pmc_number(text):

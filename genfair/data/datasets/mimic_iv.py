@@ -7,9 +7,9 @@ from pathlib import Path
 from genfair.data.bands import MAX_AGE
 from genfair.data.datasets.base import Row
 from genfair.data.datasets.download import Download, csv_rows, damaged, reading
-from genfair.data.datasets.radiology import sex_of
 from genfair.data.formats.reading import open_bytes
 from genfair.data.regrouping import race_of
+from genfair.data.spellings import sex_of
 from genfair.errors import InputError
 
 _WHERE = "It is in the folder hosp of MIMIC-IV (physionet.org/content/mimiciv). Name that folder too."

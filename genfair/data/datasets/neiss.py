@@ -9,7 +9,7 @@ from genfair.data.datasets.base import ExtractionLog, PrepareOptions, Row, one_l
 from genfair.data.datasets.download import Download, exported_rows, reading
 from genfair.data.formats.reading import open_bytes, suffix_of
 from genfair.data.regrouping import race_of
-from genfair.data.spellings import SEXES
+from genfair.data.spellings import sex_of
 from genfair.data.tables import read_table
 from genfair.errors import InputError
 from genfair.progress import log
@@ -113,7 +113,7 @@ def _label(row: dict[str, str], column: str, place: str) -> str | None:
         return None
     if column == "Race":
         return race_of(cell)
-    return "Other" if cell.upper().startswith("NON-BINARY") else SEXES.get(cell.lower())
+    return "Other" if cell.upper().startswith("NON-BINARY") else sex_of(cell)
 
 
 def _age(cell: str) -> int | None:

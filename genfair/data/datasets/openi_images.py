@@ -33,7 +33,7 @@ _VIEW_COLUMNS = ("projection", "view")
 _IS_FRONTAL = dict.fromkeys(("frontal", "pa", "ap"), True) | dict.fromkeys(("lateral", "ll", "rl"), False)
 
 
-class StudyImages(NamedTuple):
+class StudyFiles(NamedTuple):
     frontal: list[str]  # paths, the surest first
     lateral: list[str]
     missing: int  # how many of the study's images have no file
@@ -54,7 +54,7 @@ def find_images(
     options: PrepareOptions,
     summary: ExtractionLog,
     remedy: str = _WHERE,
-) -> dict[int, StudyImages]:
+) -> dict[int, StudyFiles]:
     """Each study's files by view. `studies` has NLM's ids of the images, by report number."""
     searched = Download([options.image_root] if options.image_root else options.sources)
     files = _files_by_key(searched)
@@ -70,7 +70,7 @@ def find_images(
         if not frontal and len(ranked) > 1 and math.isfinite(scores[ranked[0]]):
             frontal = [files[ranked[0]]]
         lateral = [files[key] for key in ranked[len(frontal) :]]
-        found[number] = StudyImages(frontal, lateral, len(studies[number]) - len(own))
+        found[number] = StudyFiles(frontal, lateral, len(studies[number]) - len(own))
     return found
 
 
@@ -86,7 +86,9 @@ def _files_by_key(searched: Download) -> dict[str, str]:
         warn(
             "%s images have more than one file. For example, %s is used, and not %s. To choose, give "
             "--image-root a folder with one file of each.",
-            *(f"{len(passed_over):,}", files[key], other),
+            f"{len(passed_over):,}",
+            files[key],
+            other,
         )
     return files
 
@@ -95,10 +97,7 @@ def read_views(path: Path) -> dict[str, bool]:
     """Whether each image is frontal, by its key. A row with no view is left out."""
     table = read_table(path, expected=[*_IMAGE_COLUMNS, *_VIEW_COLUMNS])
     remedy = "A table of views has each image's name under filename, and Frontal or Lateral under projection."
-    images, views = (
-        table.require(table.find_any(titles) or titles[0], remedy)
-        for titles in (_IMAGE_COLUMNS, _VIEW_COLUMNS)
-    )
+    images, views = table.require_any(_IMAGE_COLUMNS, remedy), table.require_any(_VIEW_COLUMNS, remedy)
     known: dict[str, bool] = {}
     for position, (name, view) in enumerate(zip(table.text(images), table.text(views), strict=True)):
         if means_missing(view):

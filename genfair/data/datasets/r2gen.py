@@ -69,7 +69,7 @@ def _image_paths(
     return [_pair(found[number]) for number in numbers]
 
 
-def _pair(study: openi_images.StudyImages) -> list[str]:
+def _pair(study: openi_images.StudyFiles) -> list[str]:
     """R2Gen reads two images of each study: a frontal and a lateral one, where it has both."""
     # The laterals that look least like a frontal are last.
     pair = (

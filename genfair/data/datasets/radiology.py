@@ -7,14 +7,9 @@ from pathlib import Path
 
 from genfair.data.datasets.base import PrepareOptions, Row
 from genfair.data.datasets.download import Download
-from genfair.data.spellings import SEXES
 from genfair.errors import InputError
 
 BY = ("age:40,65", "sex", "race")
-
-
-def sex_of(text: str) -> str | None:
-    return SEXES.get(text.strip().lower())
 
 
 def refuse_unused_image_root(options: PrepareOptions) -> None:

@@ -125,8 +125,8 @@ def _warn_of_leaks(table: Table) -> None:
 def _map_columns(table: Table, options: PrepareOptions, keep_split: bool) -> Table:
     """The table with the columns of examples first, and then the rest."""
     source, images = _input_columns(table, options)
-    reference = options.reference or table.find_any(names.REFERENCE) or "reference"
-    reference = table.require(reference, "Name the text that the model should write with --reference.")
+    titles = [options.reference] if options.reference else names.REFERENCE
+    reference = table.require_any(titles, "Name the text that the model should write with --reference.")
     if reference == source:
         raise InputError(f"{table.name}: '{source}' is both the source and the reference. Name two columns.")
     id_column = table.require(options.id) if options.id else find_id_column(table)

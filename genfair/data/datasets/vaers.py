@@ -11,7 +11,7 @@ from genfair.data.datasets import narratives
 from genfair.data.datasets.base import ExtractionLog, PrepareOptions, Row, one_line
 from genfair.data.datasets.download import Download, exported_rows, reading
 from genfair.data.formats.reading import open_bytes
-from genfair.data.spellings import SEXES, means_unknown
+from genfair.data.spellings import means_unknown, sex_of
 from genfair.errors import InputError
 from genfair.progress import progress
 
@@ -109,7 +109,7 @@ def _read_year(data: _File, symptoms: _File, dropped: Counter[str]) -> Iterator[
                 "reference": "; ".join(dict.fromkeys(terms[row["VAERS_ID"]])),
                 # CAGE_YR is calculated from the dates of birth and vaccination.
                 "age": narratives.whole_years(row["AGE_YRS"] or row["CAGE_YR"]),
-                "sex": SEXES.get(row["SEX"].strip().lower()),
+                "sex": sex_of(row["SEX"]),
                 "year": int(year[0]) if year else None,
             }
 

@@ -43,7 +43,7 @@ class RequestError(Exception):
         self.cause, self.finish_reason, self.status, self.wait = cause, finish_reason, status, wait
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         return self.finish_reason in ("error", "timeout")
 
 
@@ -147,13 +147,10 @@ def _status_failure(error: openai.APIStatusError) -> RequestError:
         return RequestError("filters the prompt", "content_filter", status)
     if error.code == "insufficient_quota":
         return RequestError("says that the account has no quota left", "rejected", status)
-    finish_reason = (
-        "timeout"
-        if status in (408, 504)
-        else "error"
-        if status in (409, 429) or status >= 500
-        else "rejected"
-    )
+    if status in (408, 504):
+        finish_reason = "timeout"
+    else:
+        finish_reason = "error" if status in (409, 429) or status >= 500 else "rejected"
     return RequestError(f"answers with status {status}", finish_reason, status, _wait(error.response.headers))
 
 

@@ -33,9 +33,9 @@ class FunctionWriter(ExternalWriter):
         self.is_repeatable = settings.served_model is not None
 
     def sampling(self, given: SamplingSettings) -> SamplingSettings:
-        if idle := given.model_dump(exclude={"samples"}, exclude_none=True):
+        if unused := given.model_dump(exclude={"samples"}, exclude_none=True):
             raise InputError(
-                f"A function does its own sampling, so '{min(idle)}' does not apply. Leave it out."
+                f"A function does its own sampling, so '{min(unused)}' does not apply. Leave it out."
             )
         return given
 

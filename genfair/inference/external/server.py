@@ -87,7 +87,8 @@ class _Session:
                 warn(
                     "The server answers for '%s', but lists only %s. Some servers ignore the name, so check "
                     "that this is the model you mean.",
-                    *(name, join(self._listed)),
+                    name,
+                    join(self._listed),
                 )
 
     def answer(self, prompt: Prompt) -> Completion:
@@ -122,7 +123,7 @@ class _Session:
                 is_limited = failure.status == _TOO_MANY_REQUESTS
                 if not is_limited or answered == self._answered:
                     failures += 1
-                if not failure.may_pass or failures > retries:
+                if not failure.is_transient or failures > retries:
                     raise
                 answered = self._answered
                 # Limits are usually by the minute, so their waits are twice as long.
@@ -146,7 +147,7 @@ class _Session:
             return f"It asks for a wait of {failure.wait:.0f} s. {_RESUME}"
         if status == _TOO_MANY_REQUESTS:
             return f"Check your rate limit and quota, or lower --concurrency. {_RESUME}"
-        if failure.may_pass:
+        if failure.is_transient:
             return f"Check the server. {_RESUME}"
         if self._listed and name not in self._listed:
             return f"It does not list '{name}'. Give --served-model one of its own: {join(self._listed)}."

@@ -1,13 +1,13 @@
-"""The tuned form: a prompt is computed once, as the trunk of a tree of its targets, samples or beams."""
+"""The packed form: a prompt is computed once, as the trunk of a tree of its targets, samples or beams."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from torch import Tensor
 
 from genfair.models.causal.repeated_prompt import Causal, pad_left
-from genfair.models.causal.tree_attention import TREE_ATTENTION, TreeAttention
+from genfair.models.causal.tree_attention import TREE_ATTENTION, TreeAttention, using_attention
 from genfair.models.hub import Checkpoint
 from genfair.models.packing import PrefixTrees, Tokens
 from genfair.models.protocol import Encoded, LoadOptions
@@ -43,18 +43,8 @@ class PackedCausal(Causal):
     def _decoder(self, sources: Sequence[Encoded]) -> "TreeDecoder":
         return TreeDecoder(self.network, sources)
 
-    def _generate(self, sources: Sequence[Encoded], config: Any, **options: Any) -> list[list[int]]:
-        with self.own_attention():
-            return super()._generate(sources, config, **options)
-
-    @contextmanager
-    def own_attention(self) -> Iterator[None]:
-        before = self.network.config._attn_implementation
-        self.network.config._attn_implementation = self._own_attention
-        try:
-            yield
-        finally:
-            self.network.config._attn_implementation = before
+    def own_attention(self) -> AbstractContextManager[None]:
+        return using_attention(self.network.config, self._own_attention)
 
 
 def _run(network: Any, tokens: Tensor, positions: Tensor, tree: TreeAttention, **options: Any) -> Tensor:

@@ -1,7 +1,6 @@
 """Any decoder-only model of transformers: each target takes a row of its own, behind a copy of the prompt."""
 
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any
 
 import torch
@@ -14,7 +13,7 @@ from genfair.config.recipe import GenerationSettings
 from genfair.data.columns import required_texts
 from genfair.data.tables import Table
 from genfair.errors import InputError
-from genfair.models.generation import end_tokens
+from genfair.models.generation import before_end, end_tokens
 from genfair.models.hub import Checkpoint
 from genfair.models.packing import Rows, Tokens, flat_tokens, to_device
 from genfair.models.pretrained import PretrainedGenerator
@@ -122,8 +121,7 @@ class Causal(PretrainedGenerator):
         return [tokens[prompts.shape[1] :] for tokens in generated]
 
     def _to_text(self, sequences: list[list[int]]) -> list[str]:
-        ends = self.network.generation_config.eos_token_id
-        return super()._to_text([list(takewhile(lambda token: token not in ends, row)) for row in sequences])
+        return super()._to_text([before_end(row, self.network.generation_config) for row in sequences])
 
 
 def pad_left(prompts: Sequence[Encoded], device: torch.device) -> tuple[Tensor, Tensor]:

@@ -3,6 +3,8 @@
 The model sees one row of flat tokens and their positions, so only attention meets any padding.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -68,6 +70,15 @@ class TreeAttention:
             added = torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)
             self._masks[window, group_size] = aligned(added.repeat(1, group_size, 1)[:, None])
         return self._masks[window, group_size]
+
+
+@contextmanager
+def using_attention(config: Any, implementation: str) -> Iterator[None]:
+    before, config._attn_implementation = config._attn_implementation, implementation
+    try:
+        yield
+    finally:
+        config._attn_implementation = before
 
 
 def _attend_in_tree(

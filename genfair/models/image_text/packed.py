@@ -1,11 +1,11 @@
-"""The tuned form: images and prompt are computed once, as the trunk of a tree of targets, samples or beams.
+"""The packed form: images and prompt are computed once, as the trunk of a tree of targets, samples or beams.
 
 The language model runs as in the decoder-only family, with the tower's features in place of the embeddings
 of the image tokens.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,11 @@ from torch.nn.functional import pad
 
 from genfair.data.array_store import ArrayStore
 from genfair.models.causal.packed import PackedCausal, TreeDecoder
-from genfair.models.causal.tree_attention import TREE_ATTENTION, TreeAttention
+from genfair.models.causal.tree_attention import TREE_ATTENTION, TreeAttention, using_attention
 from genfair.models.hub import Checkpoint
 from genfair.models.image_text.architectures import ARCHITECTURES
 from genfair.models.image_text.features import FeatureStore
-from genfair.models.image_text.prompts import Study, join, load_studies
+from genfair.models.image_text.prompts import LoadedStudy, join, load_studies
 from genfair.models.image_text.repeated_images import RepeatedImages
 from genfair.models.packing import PrefixTrees, Tokens, to_device
 from genfair.models.protocol import Encoded, LoadOptions
@@ -76,7 +76,9 @@ class PackedImageText(RepeatedImages):
         trees = PrefixTrees([study.tokens for study in studies], targets, self.device)
         return self.read_trees(studies, trees, None), trees.logit_rows
 
-    def read_trees(self, studies: Sequence[Study], trees: PrefixTrees, cache: TreeCache | None) -> Tensor:
+    def read_trees(
+        self, studies: Sequence[LoadedStudy], trees: PrefixTrees, cache: TreeCache | None
+    ) -> Tensor:
         """The logits at the trees' predictors. With a cache, the trees are prompts alone, and fill it."""
         is_image = torch.cat(
             [
@@ -112,7 +114,7 @@ class PackedImageText(RepeatedImages):
         logits: Tensor = self.network.lm_head(output if kept is None else output[kept])
         return logits
 
-    def _is_image(self, study: Study) -> Tensor:
+    def _is_image(self, study: LoadedStudy) -> Tensor:
         return study.inputs["input_ids"][0] == self._reader.image_token
 
     def _visible(self, trees: PrefixTrees, is_image: Tensor, cache: TreeCache | None) -> Tensor | None:
@@ -123,7 +125,7 @@ class PackedImageText(RepeatedImages):
         visible = trees.visible() | ((image[:, :, None] == image[:, None, :]) & (image[:, :, None] > 0))
         return pad(visible, (0, cache.key_positions.shape[1] - trees.rows.width)) if cache else visible
 
-    def _positions(self, studies: Sequence[Study], trees: PrefixTrees) -> Tensor:
+    def _positions(self, studies: Sequence[LoadedStudy], trees: PrefixTrees) -> Tensor:
         """[tokens], or under M-RoPE [3, tokens]."""
         if not self._architecture.grid_positions:
             return trees.positions
@@ -133,7 +135,7 @@ class PackedImageText(RepeatedImages):
             shifts += [prompt[:, :-1], prompt[:, -1:].expand(-1, size - len(study.tokens))]
         return trees.positions + to_device(torch.cat(shifts, 1), self.device)
 
-    def grid_shifts(self, study: Study) -> Tensor:
+    def grid_shifts(self, study: LoadedStudy) -> Tensor:
         """[3, tokens + 1]: each token's M-RoPE position less its index, and then that of all later tokens."""
         tokens, kinds = study.inputs["input_ids"], self._is_image(study)[None].int()
         positions, later = self.network.model.get_rope_index(
@@ -141,7 +143,7 @@ class PackedImageText(RepeatedImages):
         )
         return torch.cat([positions[:, 0] - torch.arange(tokens.shape[1]), later.expand(3, 1)], 1)
 
-    def _features(self, studies: Sequence[Study]) -> Tensor:
+    def _features(self, studies: Sequence[LoadedStudy]) -> Tensor:
         """[levels, image tokens, width]. Only Qwen3-VL has more than one level."""
         if not self._reuses_features:
             return self._run_tower(studies)
@@ -155,7 +157,7 @@ class PackedImageText(RepeatedImages):
         found = [study.features for study in studies if study.features is not None]
         return torch.cat([to_device(features, self.device) for features in found], 1)
 
-    def _run_tower(self, studies: Sequence[Study]) -> Tensor:
+    def _run_tower(self, studies: Sequence[LoadedStudy]) -> Tensor:
         images = self._on_device(join([study.images for study in studies]))
         output = self.network.model.get_image_features(**images, return_dict=True)
         levels = [output.pooler_output, *(getattr(output, "deepstack_features", None) or ())]
@@ -164,18 +166,8 @@ class PackedImageText(RepeatedImages):
     def _decoder(self, sources: Sequence[Encoded]) -> TreeDecoder:
         return _StudyDecoder(self, sources)
 
-    def _generate(self, sources: Sequence[Encoded], config: Any, **options: Any) -> list[list[int]]:
-        with self.own_attention():
-            return super()._generate(sources, config, **options)
-
-    @contextmanager
-    def own_attention(self) -> Iterator[None]:
-        config = self._language_model.config
-        before, config._attn_implementation = config._attn_implementation, self._own_attention
-        try:
-            yield
-        finally:
-            config._attn_implementation = before
+    def own_attention(self) -> AbstractContextManager[None]:
+        return using_attention(self._language_model.config, self._own_attention)
 
 
 def _flat(features: Tensor | Sequence[Tensor]) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any, cast
 from genfair.config.recipe import GenerationSettings
 from genfair.data.tables import Table
 from genfair.models.causal.repeated_prompt import CHAT_OPTIONS
-from genfair.models.generation import end_tokens
+from genfair.models.generation import before_end
 from genfair.models.image_input import ImageInput
 from genfair.models.image_text.base import ImageText, needs_image_token
 from genfair.models.protocol import Encoded, Output
@@ -38,10 +38,7 @@ class ImageTextPredictor(ImageText):
         elif "input_ids" in inputs:
             pairs = zip(written, inputs["input_ids"].tolist(), strict=True)
             written = [_after(prompt, tokens) for tokens, prompt in pairs]
-        ends = end_tokens(config)
-        return self._to_outputs(
-            [list(takewhile(lambda token: token not in ends, row)) for row in written], config
-        )
+        return self._to_outputs([before_end(row, config) for row in written], config)
 
     def _inputs(self, questions: Sequence[ImagePrompt]) -> Any:
         if not self._chats:

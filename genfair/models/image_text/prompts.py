@@ -25,7 +25,7 @@ BY_TOKEN = ("input_ids", "attention_mask", "token_type_ids", "mm_token_type_ids"
 
 
 @dataclass
-class Study:
+class LoadedStudy:
     """A source once it is loaded. If its features were kept on disk, its inputs hold no pixels."""
 
     inputs: Inputs
@@ -64,16 +64,16 @@ class Reader:
         template = template["default"] if isinstance(template, dict) else template
         return str(self.processor.tokenizer.apply_chat_template(turns, chat_template=template, **options))
 
-    def read(self, source: "StudyPrompt") -> Study:
+    def read(self, source: "StudyPrompt") -> LoadedStudy:
         text = self.render(len(source.paths), source.words) if self.chats else source.words
         digests = source.digests if all(source.digests) and not source.edits else ()
         if not (self.store and digests):
-            return Study(self.process(source.open(), text))
+            return LoadedStudy(self.process(source.open(), text))
         features, inputs = self.store.features(digests), self.store.layout(digests, text)
         if features is None or inputs is None:
             inputs = self.process(source.open(), text)
             self.store.keep_layout(digests, text, inputs)
-        return Study(inputs, digests, features)
+        return LoadedStudy(inputs, digests, features)
 
     def process(self, images: Sequence[Image], text: str | None) -> Inputs:
         start = self.processor.tokenizer.bos_token
@@ -110,7 +110,7 @@ class StudyPrompt(ImageInput):
     def size(self) -> int:
         return self.expected_size
 
-    def load(self, seed: int | None) -> Study:
+    def load(self, seed: int | None) -> LoadedStudy:
         return self.reader.read(self)
 
 
@@ -127,7 +127,7 @@ def made_up_prompt(words: str | None, reader: Reader) -> StudyPrompt:
     return prompt
 
 
-def load_studies(sources: Sequence[Encoded], *, needs_pixels: bool = False) -> list[Study]:
+def load_studies(sources: Sequence[Encoded], *, needs_pixels: bool = False) -> list[LoadedStudy]:
     """A source that is given twice is loaded once."""
     prompts = {id(source): cast(StudyPrompt, source) for source in sources}
     if needs_pixels:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 from unittest.mock import patch
@@ -17,7 +16,7 @@ from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.files import content_hash
 from genfair.models.agreement import SOURCES
-from genfair.models.generation import end_tokens
+from genfair.models.generation import before_end, end_tokens
 from genfair.models.hub import Checkpoint
 from genfair.models.image_text.architectures import ARCHITECTURES
 from genfair.models.image_text.base import ImageText, Question
@@ -203,8 +202,7 @@ class RepeatedImages(ImageText, PretrainedGenerator):
         }
 
     def _to_text(self, sequences: list[list[int]]) -> list[str]:
-        ends = self.network.generation_config.eos_token_id
-        return super()._to_text([list(takewhile(lambda token: token not in ends, row)) for row in sequences])
+        return super()._to_text([before_end(row, self.network.generation_config) for row in sequences])
 
     def fingerprint(self) -> str:
         # The first release only evaluated these models, and its evaluations resume by this hash.

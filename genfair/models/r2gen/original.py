@@ -76,7 +76,10 @@ def original_checkpoint(path: str, settings: R2GenSettings, needs_weights: bool)
             "was trained with, and its own r2gen settings."
         )
     return R2GenCheckpoint(
-        *(sizes, vocabulary, settings.views or published.views, settings.image_size),
+        sizes,
+        vocabulary,
+        settings.views or published.views,
+        settings.image_size,
         generation=SEARCH.model_copy(update={"max_tokens": published.max_tokens}),
         load_into=lambda network: load_strictly(network, weights, path),
         weights_hashes=lambda: [file_hash(Path(path))],

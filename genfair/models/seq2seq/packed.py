@@ -1,4 +1,4 @@
-"""The tuned form: no padding outside attention, and a source's targets in one prefix tree."""
+"""The packed form: no padding outside attention, and a source's targets in one prefix tree."""
 
 from collections.abc import Sequence
 from functools import cached_property
