@@ -22,5 +22,5 @@ def merge(
     """
     from genfair.inference.merge import merge
 
-    merge(adapter, out, revision, base, precision)
+    merge(adapter, out.expanduser(), revision, base, precision)
     typer.echo(f"Wrote the merged model to {out}.")

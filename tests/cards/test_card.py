@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from unittest.mock import patch
 
 import pytest
 import transformers
@@ -12,6 +13,7 @@ import genfair
 from genfair.cards.hyperparameters import public_settings
 from genfair.config.loading import flatten, load_recipe
 from genfair.finetuning.train import trained
+from genfair.models import load_model
 from testbed.conformance import ARCHITECTURES
 from testbed.tiny import made_up_image, made_up_reports, read_lines, save_network
 from testbed.tiny_image_text import image_text_model, write_image_text_recipe
@@ -237,6 +239,16 @@ def test_a_card_follows_the_model_until_it_is_edited(finished, run, monkeypatch)
         (run / "model/README.md").write_text(edited)
         genfair.train(run / "recipe.yaml", run)
         assert card_of(run) == edited
+
+
+def test_a_run_whose_audit_fails_leaves_a_card_and_one_that_ends_describes_its_model_once(finished, tmp_path):
+    recipe, cache = finished / "recipe.yaml", finished.parent / "cache"
+    with patch("genfair.inference.stage.run_audit", side_effect=MemoryError), pytest.raises(MemoryError):
+        genfair.train(recipe, tmp_path / "failed", cache=cache)
+    assert "This card has no audit" in card_of(tmp_path / "failed")
+    with patch("genfair.cards.card.load_model", wraps=load_model) as load:
+        genfair.train(recipe, tmp_path / "whole", cache=cache)
+    assert (load.call_count, card_of(tmp_path / "whole")) == (1, card_of(finished))
 
 
 def test_a_merged_model_has_its_own_snippet_and_the_adapters_audit(cli, run, monkeypatch):

@@ -1,5 +1,6 @@
 import csv
 import json
+from datetime import datetime, time
 
 import numpy as np
 import openpyxl
@@ -55,6 +56,16 @@ def test_a_workbook_has_no_live_formula_and_keeps_its_numbers(tmp_path):
     write_table(pd.DataFrame({"id": ["=1+1"], "score": [np.float32(-0.5)]}), tmp_path / "a.xlsx")
     cells = openpyxl.load_workbook(tmp_path / "a.xlsx").active[2]
     assert [(cell.value, cell.data_type) for cell in cells] == [("=1+1", "s"), (-0.5, "n")]
+
+
+def test_a_workbook_keeps_dates_as_dates_unless_that_would_change_them(tmp_path):
+    kept = [datetime(2024, 2, 29), pd.Timestamp("2180-07-23 14:05:59"), time(8, 30)]
+    changed = [datetime(1899, 12, 31), datetime(2024, 1, 1, microsecond=7), pd.Timestamp("2024", tz="UTC")]
+    frame = pd.DataFrame({"id": range(7), "seen": [*kept, *changed, pd.NaT]})
+    write_table(frame, tmp_path / "a.xlsx")
+    cells = [cell.value for cell in openpyxl.load_workbook(tmp_path / "a.xlsx").active["B"][1:]]
+    assert cells == [*kept, *map(str, changed), None]
+    assert read_table(tmp_path / "a.xlsx").text("seen") == read_table(frame).text("seen")
 
 
 def test_json_has_null_for_every_kind_of_missing(tmp_path):

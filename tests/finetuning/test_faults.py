@@ -3,7 +3,9 @@
 import os
 import re
 import resource
+import shutil
 import signal
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -39,7 +41,7 @@ def train(cli, whole, tmp_path):
 def before_call(monkeypatch):
     """Run an action once, before the given call of a method."""
 
-    def patch(owner, name, number, action):
+    def install(owner, name, number, action):
         real, calls = getattr(owner, name), []
 
         def counted(*arguments, **options):
@@ -50,7 +52,7 @@ def before_call(monkeypatch):
 
         monkeypatch.setattr(owner, name, counted)
 
-    return patch
+    return install
 
 
 def send(*numbers):
@@ -115,6 +117,19 @@ def test_only_two_checkpoints_and_their_best_models_are_kept(train, before_call,
     assert {path.name for path in set(folder.iterdir()) - set(steps)} == needed != set()
 
 
+@pytest.fixture(scope="module")
+def crashed(whole):
+    """The same run, stopped before its last step."""
+    take_step = Loop._take_step
+
+    def crash_at_the_sixth(loop, step, batch):
+        return crash() if step == 6 else take_step(loop, step, batch)
+
+    with patch.object(Loop, "_take_step", crash_at_the_sixth), pytest.raises(KeyboardInterrupt):
+        genfair.train(whole / "recipe.yaml", whole.with_name("crashed"))
+    return whole.with_name("crashed")
+
+
 def flip_a_bit(path):
     content = bytearray(path.read_bytes())
     content[-9] ^= 1
@@ -136,10 +151,9 @@ def change_a_loss(path):
     ],
 )
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(
-    train, before_call, whole, tmp_path, files, damage, way_on
+    train, crashed, whole, tmp_path, files, damage, way_on
 ):
-    before_call(Loop, "_take_step", 9, crash)
-    train()
+    shutil.copytree(crashed, tmp_path, dirs_exist_ok=True)
     for path in (tmp_path / "checkpoints" / "train").glob(files):
         damage(path)
     assert f"is damaged, so the run {way_on}" in train().err

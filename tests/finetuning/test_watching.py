@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -91,6 +93,12 @@ def test_a_tracker_that_is_not_installed_stops_the_run_at_once(recipe, tmp_path,
     monkeypatch.setattr(metrics_log, "find_spec", lambda name: None)
     with pytest.raises(genfair.InputError, match="pip install wandb"):
         genfair.train(recipe, tmp_path / "run", overrides={"training.trackers": ["wandb"]})
+
+
+def test_a_tracker_that_fails_without_a_message_is_still_one_clear_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(metrics_log.TensorBoardTracker, "start", Mock(side_effect=TimeoutError))
+    with pytest.raises(genfair.InputError, match="tensorboard cannot start: TimeoutError"):
+        metrics_log._start_tracker("tensorboard", tmp_path, None, 1, "")
 
 
 @pytest.mark.parametrize(

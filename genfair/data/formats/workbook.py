@@ -4,6 +4,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Sequence
+from datetime import datetime, time
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -93,9 +94,16 @@ def _value(cell: Any) -> Any:
     return value
 
 
+def is_excel_date(value: Any) -> bool:
+    """Whether a cell holds this date or time unchanged. Excel knows no zones, and starts in 1900."""
+    is_in_range = isinstance(value, time) or (isinstance(value, datetime) and value.year > 1900)
+    return is_in_range and value.tzinfo is None and not value.microsecond
+
+
 def write_workbook(name: str, path: Path, rows: Iterable[Sequence[Any]]) -> None:
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet()
+    sheet.sheet_format.defaultColWidth = 20  # In a narrower column, a date with its time shows as ####.
     try:
         for number, row in enumerate(rows, 1):
             too_long = any(isinstance(value, str) and len(value) > EXCEL_MAX_CHARACTERS for value in row)

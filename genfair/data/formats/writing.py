@@ -35,9 +35,9 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
             if suffix == ".parquet":
                 _write_parquet(frame, scratch)
             elif suffix == ".xlsx":
-                from genfair.data.formats.workbook import write_workbook
+                from genfair.data.formats.workbook import is_excel_date, write_workbook
 
-                write_workbook(str(path), scratch, _flat_rows(frame))
+                write_workbook(str(path), scratch, _flat_rows(frame, keep=is_excel_date))
             elif suffix in DELIMITED:
                 _write_delimited(frame, scratch)
             else:
@@ -64,12 +64,16 @@ def _json_value(value: Any) -> Any:
     return [_json_value(item) for item in value] if is_list(value) else as_text(value) or None
 
 
-def _flat_rows(frame: pd.DataFrame, text: Callable[[str], str] = str) -> Iterator[Sequence[Any]]:
-    """The header and the rows, with `text` applied to every text."""
+def _flat_rows(
+    frame: pd.DataFrame, text: Callable[[str], str] = str, keep: Callable[[Any], bool] | None = None
+) -> Iterator[Sequence[Any]]:
+    """The header and the rows, with `text` applied to every text. What `keep` accepts stays as it is."""
 
     def flatten(value: Any) -> Any:
         if isinstance(value, str):
             return text(value)
+        if keep and keep(value):
+            return value
         # Lists become text, as do numbers of more than a spreadsheet's 15 digits.
         cell = _json_value(value)
         is_text = isinstance(cell, str | list | dict) or (isinstance(cell, int) and abs(cell) >= 1e15)
