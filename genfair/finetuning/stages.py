@@ -10,7 +10,7 @@ from typing import Any
 from genfair.cards.card import Card
 from genfair.config.model import NEW_R2GEN, PATH_KEYS
 from genfair.config.r2gen import R2GenSettings
-from genfair.config.recipe import ObjectiveSettings, Recipe
+from genfair.config.recipe import FREE_GENERATION_KEYS, ObjectiveSettings, Recipe
 from genfair.data.images import IMAGE_HASHES
 from genfair.data.tables import table_hash
 from genfair.distributed.faults import Signals
@@ -20,7 +20,7 @@ from genfair.finetuning.augmentation import Augmentation
 from genfair.finetuning.inputs import Inputs
 from genfair.finetuning.metrics_log import MetricsLog
 from genfair.inference.decoding import Decoding
-from genfair.inference.stage import STAGES, predict_stage
+from genfair.inference.stage import STAGES, write_predictions
 from genfair.metrics.consensus import consensus_identity
 from genfair.models import load_model
 from genfair.models.protocol import TextGenerator
@@ -130,15 +130,24 @@ class Stages:
 
     def predict(self, split: str) -> Path:
         """Predict the test or the validation split, and return the file."""
-        rows, sources = self.inputs.splits[split], self._encoded[split].sources
-        path, generation = self.folder.path / STAGES[split][1], self._recipe.generation
-        key = self._model_key
+        (stage, file), rows, ranks = STAGES[split], self.inputs.splits[split], self.ranks
+        path, generation = self.folder.path / file, self._recipe.generation
+
+        def work(unfinished: Path) -> dict[str, Any]:
+            decoding = self._decoding()
+            decoding.model.merge_for_decoding()
+            outputs = decoding.complete(self._encoded[split].sources, unfinished)
+            ranks.on_main(lambda: write_predictions(rows, outputs, path))
+            return {"model_hash": ranks.on_main(decoding.model.fingerprint)}
+
+        model_key = self._model_key
         if generation.consensus:
-            key = [key, consensus_identity(self.inputs.quality)]
-        model_hash = predict_stage(self.folder, self._decoding, key, rows, sources, generation, split)
+            model_key = [model_key, consensus_identity(self.inputs.quality)]
+        key = [model_key, table_hash(rows), generation.model_dump(exclude=FREE_GENERATION_KEYS)]
+        model_hash = self.folder.stage(stage, key, file, work)["model_hash"]
         stored, overlap = self.stored_recipe, self.inputs.overlap if split == "test" else None
         provenance = describe_predictions(stored.model.name, model_hash, stored, stored.generation, overlap)
-        self.ranks.on_main(lambda: write_record(path, provenance))
+        ranks.on_main(lambda: write_record(path, provenance))
         return path
 
     def write_card(self, audit: Callable[[], str]) -> None:

@@ -1,25 +1,20 @@
 """The last stages of both `train` and `evaluate`: the predictions, and their audit."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from genfair.auditing.audit import check_auditable, run_audit
 from genfair.auditing.results import Audit
 from genfair.auditing.sources import Request
 from genfair.config.audit import AuditSettings
-from genfair.config.recipe import FREE_GENERATION_KEYS, GenerationSettings
 from genfair.data.finish_reasons import FINISH_REASON, Completion
 from genfair.data.images import IMAGE_HASHES
 from genfair.data.predictions import load_predictions
-from genfair.data.tables import Table, table_hash, write_table
+from genfair.data.tables import Table, write_table
 from genfair.errors import InputError
 from genfair.runs.processes import Processes
-from genfair.runs.run_folder import PREDICTIONS, RunFolder
-
-if TYPE_CHECKING:  # These import torch, which the evaluation of a served model does without.
-    from genfair.inference.decoding import Decoding
-    from genfair.models.protocol import Encoded
+from genfair.runs.run_folder import PREDICTIONS
 
 # For each split that a run may predict: the stage, and its file.
 STAGES = {"test": ("predict", PREDICTIONS), "validation": ("predict_validation", "validation.jsonl")}
@@ -35,30 +30,6 @@ def check_predictable(examples: Table, settings: AuditSettings) -> None:
         trial = examples.with_columns({"prediction": examples.text("reference")}).frame
         examples = load_predictions([trial], id=settings.id, examples=settings.examples)
     check_auditable(examples, settings)
-
-
-def predict_stage(
-    folder: RunFolder,
-    start: Callable[[], "Decoding[Any]"],
-    model_key: Any,
-    examples: Table,
-    sources: Mapping[str, "Encoded"],
-    settings: GenerationSettings,
-    split: str = "test",
-) -> str:
-    """Write `examples` with a prediction in place of each source, and return the model's hash."""
-    stage, file = STAGES[split]
-
-    def work(unfinished: Path) -> dict[str, Any]:
-        decoding = start()
-        model, ranks = decoding.model, decoding.ranks
-        model.merge_for_decoding()
-        outputs = decoding.complete(sources, unfinished)
-        ranks.on_main(lambda: write_predictions(examples, outputs, folder.path / file))
-        return {"model_hash": ranks.on_main(model.fingerprint)}
-
-    inputs = [model_key, table_hash(examples), settings.model_dump(exclude=FREE_GENERATION_KEYS)]
-    return str(folder.stage(stage, inputs, file, work)["model_hash"])
 
 
 def write_predictions(examples: Table, outputs: Sequence[Completion], file: Path) -> None:
