@@ -68,7 +68,6 @@ nav:
   - Results:
       - docs/findings.md
       - docs/further-findings.md
-      - docs/calibration.md
       - docs/performance.md
   - Reference:
       - docs/audit.md

@@ -70,8 +70,8 @@ def test_the_audit_of_three_rows_prints_what_the_readme_shows(tmp_path, monkeypa
         assert " ".join(passage.split()) in printed
 
 
-def documented_commands():
-    for page in PAGES:
+def documented_commands(pages=PAGES):
+    for page in pages:
         for block in blocks(page, ("", "sh", "bash", "console")):
             yield from re.findall(
                 r"(?:^|^\$ |bin/|-m )genfair ([a-z]+ .+)", block.replace("\\\n", " "), re.MULTILINE
@@ -86,6 +86,17 @@ def test_documented_commands_parse(line):
     if name in ("train", "download"):
         recipe = given["recipe"] if "/" in given["recipe"] else "openi/t5-small"
         load_recipe(recipe, parse_overrides(given["overrides"] or []))
+
+
+@pytest.mark.parametrize("name", ["your-own-data.md", "your-own-metric.md"])
+def test_a_tutorials_models_differ_and_share_their_warm_up(name):
+    page = ROOT / "docs" / name
+    values = yaml.safe_load(*blocks(page, ("yaml",)))
+    commands = [shlex.split(line) for line in documented_commands([page]) if "--cache" in line]
+    recipes = [load_recipe(values, parse_overrides([w for w in words if "=" in w])) for words in commands]
+    assert len({recipe.model_dump_json() for recipe in recipes}) == len(recipes) > 1
+    warm_ups = [recipe.warmup_alone.training.in_effect for recipe in recipes]
+    assert warm_ups == warm_ups[:1] * len(recipes)
 
 
 def test_the_recipe_page_has_every_key_with_its_default():
