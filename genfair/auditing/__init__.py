@@ -1,1 +1,1 @@
-"""Audits and comparisons: scores by group, verdicts, gates, disclosure control, and their views."""
+"""Audits, comparisons and leaderboards, with their gates, their disclosure control and their views."""

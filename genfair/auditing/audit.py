@@ -71,7 +71,7 @@ def run_audit(sources: Sequence[Source], request: Request) -> Audit:
     gaps = audit_gaps(measures, cohort.groupings, cohort.clusters, inference, strata)
     data: dict[str, Any] = {"format": FORMAT, **asdict(gaps)}
     cohort.annotate(data["attributes"])
-    data |= discover(cohort, measures, tools, strata)
+    data |= discover(cohort, measures, tools, strata, shareable=settings.shareable)
     if unanswered_rows(whole.table).any():
         withhold_verdicts(data["attributes"])
     errors = None
@@ -99,11 +99,10 @@ def run_audit(sources: Sequence[Source], request: Request) -> Audit:
     }
     if suppression:
         if suppression.hides_anything or settings.discover:
-            data["failed_gates"] += failed_only_in_full(whole, [whole.table], settings, data["failed_gates"])
+            data["failed_gates"] += failed_only_in_full(whole, [whole.table], tools, data["failed_gates"])
         redact(data, suppression)
-    scores = (
-        None if suppression else score_table(cohort, {name: each.by_row for name, each in measures.items()})
-    )
+    by_row = {name: measure.by_row for name, measure in measures.items()}
+    scores = None if suppression else score_table(cohort, by_row)
     return Audit(data, paths_of([*sources, request.examples, settings.reference]), scores)
 
 

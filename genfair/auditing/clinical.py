@@ -3,11 +3,9 @@
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from genfair.auditing.cohort import Cohort
 from genfair.fairness import Groups, Inference, Measure, group_rates, macro_scores
-from genfair.fairness.inputs import Bools
+from genfair.fairness.inputs import Bools, everyone_of
 from genfair.metrics.chexpert import FIVE, IS_FINDING, OBSERVATIONS
 
 _ERRORS = ("missed", "invented")
@@ -50,8 +48,7 @@ def clinical_errors(found: Bools, stated: Bools, cohort: Cohort, inference: Infe
             }
         return entries
 
-    everyone = Groups(("all",), np.full((len(found), 1), True))
     return {
-        "overall": by_group(everyone)["all"],
+        "overall": by_group(everyone_of(len(found)))["all"],
         "attributes": {name: by_group(groups) for name, groups in cohort.groupings.items()},
     }

@@ -20,8 +20,6 @@ from genfair.data.finish_reasons import unanswered_rows
 from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.fairness import Measure, compare_systems, compare_unpaired
-from genfair.metrics import clinical
-from genfair.metrics.chexpert import IS_FINDING
 from genfair.metrics.tools import Tools
 from genfair.runs.provenance import software
 from genfair.runs.result import FORMAT
@@ -89,16 +87,17 @@ def compare(
 
     messages = [*from_reading, *_about_runs([before, after], made_by)]
     if isinstance(shown, TwoSamples):
-        data |= {"sides": shown.sizes(settings.shareable), "dropped": None, "missed_findings": None}
+        data |= {"sides": shown.sizes(settings.shareable), "dropped": None}
         if settings.shareable:
             count_sides_apart(data)
         if shown.shared_patients:
             messages.append(warnings.about_shared_patients(shown.shared_patients, settings))
     else:
-        data |= {"sides": None, "dropped": shown.dropped, "missed_findings": _missed_findings(before, after)}
+        data |= {"sides": None, "dropped": shown.dropped}
         if shown.dropped and shown.dropped["rows"]:
             messages.append(warnings.about_dropped(shown.dropped["rows"], settings))
     data |= {
+        "missed_findings": _missed_findings(before, after, unpaired=unpaired),
         "seeds": {side: len(each) for side, each in given.items()},
         "constant_output": scorer.constant_output,
         "failed_gates": list(after.failed_gates()),
@@ -111,9 +110,7 @@ def compare(
     if suppression:
         if suppression.hides_anything:
             full = in_full[1]
-            data["failed_gates"] += failed_only_in_full(
-                full.cohort, full.tables, settings, data["failed_gates"]
-            )
+            data["failed_gates"] += failed_only_in_full(full.cohort, full.tables, tools, data["failed_gates"])
         redact(data, suppression)
     return Comparison(data, paths_of([*sources, request.examples, settings.reference]))
 
@@ -126,16 +123,15 @@ class _Side:
     sample: Sample
     scorer: TableScorer
     measures: list[dict[str, Measure]]
-    missed_findings: list[int]  # Empty without a CheXpert metric.
+    finding_counts: list[dict[str, int]]  # Empty without a CheXpert metric.
 
     @classmethod
     def score(cls, name: str, sample: Sample, scorer: TableScorer) -> "_Side":
         side = cls(name, sample, scorer, [], [])
         for table in sample.tables:
             side.measures.append(scorer.score(table))
-            if scorer.in_family(clinical.FAMILY):  # Now, while the labeler's reading of this run is kept.
-                found, stated = map(scorer.tools.observations, (table.text("prediction"), scorer.references))
-                side.missed_findings.append(int((stated & ~found)[:, IS_FINDING].sum()))
+            if scorer.metrics and (counts := scorer.count_findings(table.text("prediction"))):
+                side.finding_counts.append(counts)
         return side
 
     def runs(self) -> Iterator[tuple[str, Table, dict[str, Measure]]]:
@@ -157,11 +153,15 @@ def _by_side(sample: Sample | TwoSamples, first_treated: int) -> list[Sample]:
     ]
 
 
-def _missed_findings(baseline: _Side, treated: _Side) -> dict[str, Any] | None:
-    if not baseline.missed_findings:
+def _missed_findings(baseline: _Side, treated: _Side, *, unpaired: bool) -> dict[str, Any] | None:
+    if not baseline.finding_counts:
         return None
-    stated = baseline.scorer.tools.observations(baseline.scorer.references)[:, IS_FINDING].sum()
-    return {"stated": int(stated), "baseline": baseline.missed_findings, "treated": treated.missed_findings}
+    counts: dict[str, Any] = {"stated": treated.finding_counts[0]["stated"]}
+    if unpaired:
+        counts["baseline_stated"] = baseline.finding_counts[0]["stated"]
+    return counts | {
+        side.name: [run["missed"] for run in side.finding_counts] for side in (baseline, treated)
+    }
 
 
 def _about_runs(sides: Sequence[_Side], made_by: dict[str, Any]) -> Iterator[str]:

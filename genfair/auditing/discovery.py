@@ -21,13 +21,13 @@ _ALWAYS_SHOWN = ("rule", "conditions", "metric", "within_margin", "verdict")
 
 
 def discover(
-    cohort: Cohort, measures: Mapping[str, Measure], tools: Tools, strata: Ints | None = None
+    cohort: Cohort, measures: Mapping[str, Measure], tools: Tools, strata: Ints | None, *, shareable: bool
 ) -> dict[str, Any]:
     """The fields `discovery` and `discovered` of audit.json."""
     settings = tools.settings
     if not settings.discover:
         return {"discovery": None, "discovered": []}
-    fewest = max(settings.min_group, SMALLEST_CELL) if settings.shareable else settings.min_group
+    fewest = max(settings.min_group, SMALLEST_CELL) if shareable else settings.min_group
     inference = replace(inference_of(settings), min_group=fewest)
     # Of the six defaults, two stand for the rest. Each further rule would cost the others power.
     metrics = list(measures) if settings.metric or settings.score else lead_metrics(measures)
@@ -36,7 +36,7 @@ def discover(
     held_out, published, entries = hold_out(cohort.clusters, settings.seed), cohort, []
     for subgroup, rule in discover_subgroups(searched, features, cohort.clusters, inference, strata):
         entries.append(entry := asdict(subgroup))
-        if settings.shareable:
+        if shareable:
             with_rule = _with_cells(published, rule.rows, held_out)
             rows = [np.full(len(held_out), True), *(measure.scored for measure in searched.values())]
             if all(can_publish(with_rule, each) for each in np.unique(rows, axis=0)):

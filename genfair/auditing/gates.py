@@ -16,13 +16,14 @@ from genfair.data.tables import Table
 from genfair.fairness import Measure, audit_gaps
 from genfair.fairness.inputs import Bools
 from genfair.metrics.labels import metric_name
+from genfair.metrics.tools import Tools
 
 
 def failed_gates(
     attributes: Mapping[str, Any],
     measures: Mapping[str, Measure],
     settings: AuditSettings,
-    unanswered: Bools | None = None,
+    unanswered: Bools,
 ) -> list[dict[str, str]]:
     """Every failure in the `attributes` of an audit. `unanswered` marks the rows that got no answer."""
     return [
@@ -56,32 +57,32 @@ def failed_by_subgroups(
 
 
 def failed_gates_of(
-    measures: Mapping[str, Measure], cohort: Cohort, settings: AuditSettings, outputs: Table | None = None
+    measures: Mapping[str, Measure], cohort: Cohort, settings: AuditSettings, outputs: Table
 ) -> list[dict[str, str]]:
     """The failures of one system that has no audit of its own. Without gates, nothing is computed."""
     if not (settings.fail_on or settings.floor):
         return []
     gaps = audit_gaps(measures, cohort.groupings, cohort.clusters, inference_of(settings))
-    attributes, unanswered = asdict(gaps)["attributes"], None if outputs is None else unanswered_rows(outputs)
-    if unanswered is not None and unanswered.any():
+    attributes, unanswered = asdict(gaps)["attributes"], unanswered_rows(outputs)
+    if unanswered.any():
         withhold_verdicts(attributes)
     return failed_gates(attributes, measures, settings, unanswered)
 
 
 def failed_only_in_full(
-    cohort: Cohort, tables: Sequence[Table], settings: AuditSettings, known: Sequence[Mapping[str, str]]
+    cohort: Cohort, tables: Sequence[Table], tools: Tools, known: Sequence[Mapping[str, str]]
 ) -> list[dict[str, str]]:
     """The failures that `--shareable` would hide by leaving rows out. They name no figure or group."""
+    settings = tools.settings
     if not (settings.fail_on or settings.floor):
         return []
     key, found = itemgetter("gate", "attribute", "metric"), dict[object, dict[str, str]]()
-    scorer = TableScorer(tables[0], settings.model_copy(update={"shareable": False}))
+    scorer = TableScorer(tables[0], settings, tools)
     for table in tables:
         measures = scorer.score(table)
-        subgroups = failed_by_subgroups(discover(cohort, measures, scorer.tools)["discovered"], settings)
-        found |= {
-            key(each): each for each in (*failed_gates_of(measures, cohort, settings, table), *subgroups)
-        }
+        subgroups = discover(cohort, measures, tools, None, shareable=False)["discovered"]
+        failures = failed_gates_of(measures, cohort, settings, table)
+        found |= {key(each): each for each in (*failures, *failed_by_subgroups(subgroups, settings))}
     cause = "fails on the full data. Run it without --shareable to see why."
     return [
         each | {"message": f"{metric_name(each['metric'])} by {each['attribute']}: '{each['gate']}' {cause}"}
@@ -95,7 +96,7 @@ def _failures(
     metric: str,
     measure: Measure,
     settings: AuditSettings,
-    unanswered: Bools | None,
+    unanswered: Bools,
 ) -> Iterator[tuple[str, str]]:
     result, scale = attribute["metrics"][metric], measure.scale
     if "gap" in settings.fail_on and result["verdict"] == "gap":
@@ -114,7 +115,7 @@ def _failures(
         if not scores or None in scores.values():
             yield "floor", f"too little data to check the floor of {floor:g}"
             return
-        if unanswered is not None and not _score_worst(measure, unanswered):
+        if not _score_worst(measure, unanswered):
             yield "floor", f"rows with no answer may flatter it, so the floor of {floor:g} cannot be checked"
             return
         for spot in result["blind_spots"]:

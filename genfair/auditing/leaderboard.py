@@ -67,19 +67,21 @@ def leaderboard(
     ]
 
     scorer = TableScorer(cohort.table, settings, tools)
-    strata, own = (
-        strata_of(cohort.table, tools),
-        {name: scorer.score(table) for name, table in tables.items()},
-    )
+    strata, own, findings = strata_of(cohort.table, tools), {}, {}
+    for name, table in tables.items():
+        own[name] = scorer.score(table)
+        findings[name] = scorer.count_findings(table.text("prediction")) if scorer.metrics else None
     measures = _on_common_rows(own)
-    if constant := _constant_output(scorer, next(iter(measures.values()))):
-        measures[CONSTANT] = constant
+    if scorer.metrics:
+        outputs = _constant_outputs(scorer)
+        if constant := _on_same_rows(scorer.score_texts(outputs), next(iter(measures.values()))):
+            measures[CONSTANT], findings[CONSTANT] = constant, scorer.count_findings(outputs)
     ranked = rank_systems(
         measures, cohort.groupings, cohort.clusters, inference_of(settings), strata, unanswered
     )
     entries = {name: asdict(each) for name, each in ranked.items()}
     for name, entry in entries.items():
-        entry["is_constant"] = name == CONSTANT
+        entry |= {"findings": findings[name], "is_constant": name == CONSTANT}
         cohort.annotate(entry["attributes"])
         if name in unanswered:
             withhold_verdicts(entry["attributes"])
@@ -115,7 +117,7 @@ def leaderboard(
     if suppression:
         for name, table in zip(systems, whole.tables, strict=True) if suppression.hides_anything else ():
             known = [each for each in data["failed_gates"] if each["system"] == name]
-            hidden = failed_only_in_full(whole.cohort, [table], settings, known)
+            hidden = failed_only_in_full(whole.cohort, [table], tools, known)
             data["failed_gates"] += [_of_system(name, failure) for failure in hidden]
         redact(data, suppression)
     return Leaderboard(data, paths_of([*sources, request.examples, settings.reference]))
@@ -152,15 +154,17 @@ def _on_common_rows(systems: Systems) -> Systems:
     return common
 
 
-def _constant_output(scorer: TableScorer, others: Mapping[str, Measure]) -> dict[str, Measure]:
-    """The metrics of one reference as every output, where it has a score on all rows that `others` have."""
-    if not scorer.metrics:
-        return {}
+def _constant_outputs(scorer: TableScorer) -> list[str]:
+    """The reference that scores best as everyone's output, once for each row."""
     kinds = lead_metrics(scorer.in_family(rouge.FAMILY)) or ["rougeL"]
-    text = best_constant_texts(scorer.references, kinds)[kinds[0]]
+    return [best_constant_texts(scorer.references, kinds)[kinds[0]]] * len(scorer.references)
+
+
+def _on_same_rows(own: Mapping[str, Measure], others: Mapping[str, Measure]) -> dict[str, Measure]:
+    """The metrics on which `own` has a score in all the rows that `others` have, on those rows alone."""
     return {
         metric: measure.only(others[metric].scored)
-        for metric, measure in scorer.score_texts([text] * len(scorer.references)).items()
+        for metric, measure in own.items()
         if measure.scored[others[metric].scored].all()
     }
 

@@ -77,14 +77,14 @@ def redact(data: dict[str, Any], suppression: Suppression) -> None:
                 result["unshared"] = None
     for key in {"worst_cases", "dropped", "missed_findings"} & data.keys():
         data[key] = None
+    for system in data.get("systems", {}).values():
+        system["findings"] = None
     if clinical := data.get("clinical"):
         groups = [entry for each in clinical["attributes"].values() for entry in each.values()]
         for entry in (clinical["overall"], *groups):
             entry |= {"any_finding": None, "observations": None}
-    data["settings"], data["provenance"] = (
-        _without_paths(data["settings"]),
-        _without_paths(data["provenance"]),
-    )
+    for key in ("settings", "provenance"):
+        data[key] = _without_paths(data[key])
     if suppression.withheld:
         data["warnings"].append(
             f"Rows that subtraction could have traced to fewer than {SMALLEST_CELL} patients are left out of "

@@ -211,9 +211,8 @@ def _about_outputs(table: Table, scorer: TableScorer) -> Iterator[str]:
     settings, outputs = scorer.settings, table.text("prediction")
     answers = compress(outputs, ~unanswered_rows(table))
     if empty := sum(not text.strip() for text in answers):
-        score = (
-            "are scored as they are" if any(each.source for each in scorer.metrics.values()) else "score 0"
-        )
+        has_own_metric = any(each.source for each in scorer.metrics.values())
+        score = "are scored as they are" if has_own_metric else "score 0"
         yield f"Some outputs have no word or are empty, and {score} ({_of(empty, table, settings)})."
     if scorer.in_family(rouge.FAMILY) and (lost := int(rouge.untokenisable(outputs).sum())):
         yield _untokenisable(lost, "outputs", table, settings)

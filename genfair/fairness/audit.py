@@ -11,15 +11,15 @@ from genfair.fairness.attribute import Attribute
 from genfair.fairness.blind_spots import blind_spots, scored_rows
 from genfair.fairness.bootstrap import Replicates, resample
 from genfair.fairness.case_mix import common_support, number_strata, standardise
+from genfair.fairness.distances import paired_distances
 from genfair.fairness.gaps import estimate_gaps, patients_needed
 from genfair.fairness.inputs import Groups, Inference, Ints, Measure
 from genfair.fairness.multiplicity import holm
-from genfair.fairness.pairing import paired_distances
 from genfair.fairness.results import AttributeAudit, GapAudit, GroupAudit, MetricAudit, SubsetGaps, number
 from genfair.fairness.scores import score_intervals
 from genfair.fairness.tally import Layout, Tally, number_clusters
 
-Resampled = Mapping[Tally, Replicates]
+ReplicatesByTally = Mapping[Tally, Replicates]
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def _group_sums(
 
 
 def _audit_metric(
-    sums: _GroupSums, attribute: Attribute, resampled: Resampled, clusters: int, inference: Inference
+    sums: _GroupSums, attribute: Attribute, resampled: ReplicatesByTally, clusters: int, inference: Inference
 ) -> MetricAudit:
     """Everything that does not depend on the rest of the table."""
     tally, kept, scale = sums.tally, sums.kept, sums.tally.measure.scale
@@ -172,7 +172,7 @@ def _distances(tally: Tally, kept: Ints) -> tuple[float | None, float | None]:
 
 
 def _audit_subset(
-    subset: _Subset | None, attribute: Attribute, resampled: Resampled, inference: Inference
+    subset: _Subset | None, attribute: Attribute, resampled: ReplicatesByTally, inference: Inference
 ) -> SubsetGaps | None:
     if subset is None:
         return None
@@ -185,7 +185,10 @@ def _audit_subset(
 
 
 def _audit_groups(
-    attribute: Attribute, sums_by_metric: Mapping[str, _GroupSums], resampled: Resampled, inference: Inference
+    attribute: Attribute,
+    sums_by_metric: Mapping[str, _GroupSums],
+    resampled: ReplicatesByTally,
+    inference: Inference,
 ) -> dict[str, GroupAudit]:
     tallies = {metric: sums.tally for metric, sums in sums_by_metric.items()}
     scored = {metric: scored_rows(tally) for metric, tally in tallies.items()}

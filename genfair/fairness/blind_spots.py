@@ -56,10 +56,8 @@ def plainly_worse(tally: Tally, kept: Ints, attribute: Attribute, alpha: float) 
     by_patient = np.average(tally.variance[kept] * effective, weights=effective)
     critical = float(t_critical(np.array(tally.dof[kept].sum()), alpha, max(len(others), 1)))
     for name, own, index in others:
-        score, variance = (
-            float(own.scores[index]),
-            max(own.variance[index], by_patient / own.effective[index]),
-        )
+        score = float(own.scores[index])
+        variance = max(own.variance[index], by_patient / own.effective[index])
         shortfall, reach = scale.sign * (tally.scores[worst] - score), critical * float(np.sqrt(variance))
         if shortfall > max(scale.margin, critical * np.sqrt(variance + tally.variance[worst])):
             yield BlindSpot("worse", name, score, [score - reach, score + reach])
@@ -75,9 +73,8 @@ def _plainly_lost(
         """With its variance, by group."""
         weights = np.repeat([-1 / len(baseline), 1 / len(treated)], [len(baseline), len(treated)])
         influence = weights @ np.array([tally.influence for tally in tallies])
-        return weights @ np.array([tally.scores for tally in tallies]), tallies[0].layout.by_group(
-            influence**2
-        )
+        variance = tallies[0].layout.by_group(influence**2)
+        return weights @ np.array([tally.scores for tally in tallies]), variance
 
     scale, effective = runs[0].measure.scale, runs[0].effective[kept]
     by_patient = np.average(change(runs)[1][kept] * effective, weights=effective)

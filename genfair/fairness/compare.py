@@ -33,7 +33,7 @@ from genfair.fairness.results import (
 from genfair.fairness.tally import Tally, number_clusters
 from genfair.fairness.unpaired import UnpairedAttribute, UnpairedSides
 
-Laid = TypeVar("Laid", bound=Attribute)
+AnyAttribute = TypeVar("AnyAttribute", bound=Attribute)
 
 
 def compare_systems(
@@ -73,14 +73,14 @@ def compare_unpaired(
     codes = number_clusters(clusters, chain(*stacked.values()), attributes.values())
     is_treated = np.arange(len(codes)) >= len(baseline[0][metrics[0]].numerator)
 
-    def lay(groups: Groups) -> UnpairedAttribute:
+    def attribute_of(groups: Groups) -> UnpairedAttribute:
         return UnpairedAttribute(groups, codes, inference.min_group, is_treated)
 
     def sides(metric: str, attribute: UnpairedAttribute) -> Sides:
         tallies = [Tally.of(measure, attribute.by_side.layout) for measure in stacked[metric]]
         return UnpairedSides(tallies, (len(baseline), len(treated)), attribute)
 
-    comparison = _compare(metrics, attributes, codes, inference, strata, lay, sides)
+    comparison = _compare(metrics, attributes, codes, inference, strata, attribute_of, sides)
     return correct_together({"": comparison}, inference.alpha)[""]
 
 
@@ -119,14 +119,14 @@ def compare_uncorrected(
     codes = number_clusters(clusters, (each for run in runs for each in run.values()), attributes.values())
     measures = {metric: on_common_rows([run[metric] for run in runs]) for metric in metrics}
 
-    def lay(groups: Groups) -> Attribute:
+    def attribute_of(groups: Groups) -> Attribute:
         return Attribute(groups, codes, inference.min_group)
 
     def sides(metric: str, attribute: Attribute) -> Sides:
         tallies = [Tally.of(measure, attribute.layout) for measure in measures[metric]]
         return PairedSides(tallies[: len(baseline)], tallies[len(baseline) :], attribute)
 
-    return _compare(metrics, attributes, codes, inference, strata, lay, sides)
+    return _compare(metrics, attributes, codes, inference, strata, attribute_of, sides)
 
 
 def on_common_rows(measures: list[Measure]) -> list[Measure]:
@@ -151,17 +151,17 @@ def _compare(
     clusters: Ints,
     inference: Inference,
     strata: ArrayLike | None,
-    lay: Callable[[Groups], Laid],
-    sides: Callable[[str, Laid], Sides],
+    attribute_of: Callable[[Groups], AnyAttribute],
+    sides: Callable[[str, AnyAttribute], Sides],
 ) -> SystemComparison:
-    """What paired and unpaired comparisons share. They differ in how they `lay` groups and form `sides`."""
+    """What paired and unpaired comparisons share. They differ in `attribute_of` and `sides`."""
     stratum = None if strata is None else number_strata(strata, len(clusters))
-    everyone, overall, comparisons = lay(everyone_of(len(clusters))), {}, {}
+    everyone, overall, comparisons = attribute_of(everyone_of(len(clusters))), {}, {}
     for metric in metrics:
         whole = sides(metric, everyone)
         overall[metric] = _group_changes(whole, whole.comparable(1), inference.alpha)[0]
     for name, groups in attributes.items():
-        each = lay(groups)
+        each = attribute_of(groups)
         results = {
             metric: _compare_metric(sides(metric, each), each, stratum, inference) for metric in metrics
         }

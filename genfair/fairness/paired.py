@@ -1,6 +1,7 @@
 """Two systems on the same patients."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -65,11 +66,10 @@ class PairedScores(ComparedScores):
         most_discrete = max((tally.measure for tally in tallies), key=lambda measure: measure.modal_share)
         levels = self.of_level.diagonal()
         self.unseen = unseen_difference(levels, effective, [tally.measure for tally in tallies])
-        of_change, of_level = (
-            tail_variance(each, tallies[0].layout.cell_group, kept, effective) for each in (change, level)
-        )
-        np.fill_diagonal(self.of_change, np.max([self.of_change.diagonal(), self.unseen, of_change], axis=0))
-        floor = variance_floor(levels, effective, most_discrete, of_level)
+        tail = partial(tail_variance, group=tallies[0].layout.cell_group, kept=kept, effective=effective)
+        changes = np.max([self.of_change.diagonal(), self.unseen, tail(change)], axis=0)
+        np.fill_diagonal(self.of_change, changes)
+        floor = variance_floor(levels, effective, most_discrete, partial(tail, level))
         np.fill_diagonal(self.of_level, np.maximum(levels, floor))
 
     def _from_patients(self, weights: Floats, baseline: float, treated: float) -> tuple[Floats, Floats]:

@@ -23,10 +23,8 @@ def tail_variance(influence: Floats, group: Ints, kept: Ints, effective: Floats)
     squares = np.concatenate([[0], np.cumsum(np.sort(deviations) ** 2)])
     count = len(deviations) * MISSABLE_PATIENTS / np.maximum(effective, ORDINARY_GROUP)
     places = np.arange(len(squares))
-    low, high = (
-        np.interp(count, places, squares),
-        squares[-1] - np.interp(places[-1] - count, places, squares),
-    )
+    low = np.interp(count, places, squares)
+    high = squares[-1] - np.interp(places[-1] - count, places, squares)
     tail = np.maximum(low, high)
     return np.asarray(
         np.maximum(tail - ORDINARY_TAIL * (squares[-1] - tail), 0) / effective.sum() / effective

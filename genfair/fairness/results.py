@@ -64,7 +64,7 @@ class MetricAudit:
     p_holm: float | None
     verdict: Verdict
     within_margin: bool
-    detectable_gap: float | None  # Found 80% of the time between the least precise pair, before Holm.
+    detectable_gap: float | None  # What the least precise pair would show 80% of the time, before Holm.
     patients_needed: int | None  # In all, to bring every interval to half the margin. None if it is there.
     resamples_needed: int | None  # Set only where the resamples are too few for `gap` to pass Holm.
     left_out: list[str]  # Groups that are too small, or have too little of this metric.

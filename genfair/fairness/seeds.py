@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from genfair.fairness.distances import paired_distances
 from genfair.fairness.gaps import mfd
 from genfair.fairness.inputs import Groups, Measure
-from genfair.fairness.pairing import paired_distances
 
 
 def mean_over_seeds(runs: Sequence[Mapping[str, Measure]]) -> dict[str, Measure]:

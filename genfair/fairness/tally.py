@@ -1,9 +1,9 @@
 """Rows summed by cluster and group, and the scores and jackknife variances that follow from the sums."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -90,6 +90,7 @@ class Tally:
     numerator: Floats
     denominator: Floats
     max_dof: Floats | float = np.inf
+    _floors: dict[tuple[int, ...], Floats] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, measure: Measure, layout: Layout) -> Self:
@@ -147,8 +148,11 @@ class Tally:
         return self.layout.by_group(self.influence**2)
 
     def floor(self, kept: Ints) -> Floats:
-        tail = tail_variance(self.influence, self.layout.cell_group, kept, self.effective[kept])
-        return variance_floor(self.variance[kept], self.effective[kept], self.measure, tail)
+        """The least variance to believe of each kept group. Gaps, intervals and sample sizes all ask."""
+        if (key := tuple(kept.tolist())) not in self._floors:
+            tail = partial(tail_variance, self.influence, self.layout.cell_group, kept, self.effective[kept])
+            self._floors[key] = variance_floor(self.variance[kept], self.effective[kept], self.measure, tail)
+        return self._floors[key]
 
     def steps(self, kept: Ints) -> Floats:
         """How far one more patient could move each kept group's score: a row for down, and one for up."""
@@ -193,13 +197,16 @@ def unseen_difference(variance: Floats, effective: Floats, measures: Sequence[Me
     return unseen_variance(span if is_steady else min(move, span), effective)
 
 
-def variance_floor(variance: Floats, effective: Floats, measure: Measure, tail: Floats) -> Floats:
+def variance_floor(
+    variance: Floats, effective: Floats, measure: Measure, tail: Callable[[], Floats]
+) -> Floats:
     """The least variance to believe of each group, which is usually that of the `tail` it could miss.
 
     For a discrete or heavy-tailed measure it is what the group would have if its patients varied as those of
-    all groups do. A constant group gets that too, and no less than the rule of three allows.
+    all groups do. A constant group gets that too, and no less than the rule of three allows. `tail` sorts
+    all patients, so it is called only where it is used.
     """
     pooled = np.average(variance * effective, weights=effective) / effective
     constant = (variance == 0) | measure.nearly_constant
     unseen = np.maximum(pooled, unseen_variance(measure.span, effective))
-    return np.where(constant, unseen, pooled if measure.needs_pooled_variance else tail)
+    return np.where(constant, unseen, pooled if measure.needs_pooled_variance else tail())

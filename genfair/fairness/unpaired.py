@@ -6,6 +6,7 @@ the case mix, and a patient with rows on both sides links them as one in two gro
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -119,7 +120,7 @@ class UnpairedScores(ComparedScores):
         self._dof = np.mean([tally.dof[parts] for tally in sides.tallies], axis=0)
         self._covariance = layout.covariance(influence, influence)[np.ix_(parts, parts)]
         own = self._covariance.diagonal().copy()
-        tail = tail_variance(influence, layout.cell_group, parts, effective)
+        tail = partial(tail_variance, influence, layout.cell_group, parts, effective)
         self._floor = variance_floor(own, effective, max(measures, key=lambda each: each.modal_share), tail)
         # A group that is small on one side is also taken to vary at least as it does on both together.
         by_patient = np.average((own * effective).reshape(2, -1), axis=0, weights=effective.reshape(2, -1))

@@ -42,9 +42,8 @@ def read_pairs(
         column = table.require(decision, f"{priority.origin} names it under 'decision'.")
         values = decisions_in_column(table, column, priority.positive)[:, None]
     else:
-        values = np.array([decision_in_text(text, priority.positive) for text in table.text("prediction")])[
-            :, None
-        ]
+        decisions = [decision_in_text(text, priority.positive) for text in table.text("prediction")]
+        values = np.array(decisions)[:, None]
     return values[places[::2]], values[places[1::2]]
 
 

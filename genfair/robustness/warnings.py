@@ -72,7 +72,10 @@ def _about_test(test: StressTest) -> Iterator[str]:
         yield "Pairs that lack a value on one side are left out of {}, and may hide failures."
     dropped = test.entry["left_out"]["dropped"]
     if dropped > MOST_DROPPED * (dropped + len(test.pairs)):
-        yield f"The labeler dropped over {MOST_DROPPED:.0%} of the variants in {{}}: the milder remain."
+        yield (
+            f"The labeler dropped over {MOST_DROPPED:.0%} of the variants in {{}}, so the "
+            "test may speak only for the milder changes."
+        )
 
 
 def _count_empty(outputs: PairedOutputs) -> int:

@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 import genfair
 from genfair.auditing.leaderboard_result import Leaderboard
 from genfair.cli import app
+from genfair.metrics import tools
 from tests.views.made_up import REPORTS, flat, rated, reports, saved
 
 SYSTEMS = {"good": reports(old_errors=0.1, seed=1), "uneven": reports(old_errors=0.9, seed=2)}
@@ -32,6 +33,44 @@ def test_the_constant_output_is_a_row_with_the_figures_of_the_best_single_text(b
     assert constant["is_constant"]
     best = max(each.to_dict()["overall"]["rougeL"] for each in audits)
     assert constant["overall"]["rougeL"] == pytest.approx(best)
+
+
+def test_each_systems_missed_findings_are_counted_and_told(capsys):
+    frame = reports(20).assign(reference="Mild cardiomegaly.")
+    outputs = {
+        "blind": "Small left pleural effusion.",
+        "better": ["Normal."] * 30 + ["Mild cardiomegaly."] * 10,
+    }
+    systems = {name: frame.assign(prediction=texts) for name, texts in outputs.items()}
+    result = genfair.leaderboard(systems, metric="chexpert_f1")
+    assert {name: each["findings"] for name, each in result.to_dict()["systems"].items()} == {
+        "blind": {"stated": 40, "missed": 40, "invented": 40},
+        "better": {"stated": 40, "missed": 30, "invented": 0},
+        "constant output": {"stated": 40, "missed": 0, "invented": 0},
+    }
+    result.show()
+    told = (
+        "misses about 8 in 10 findings. Of the 40 in the references, 'better' misses 30; 'blind' misses 40."
+    )
+    assert told in flat(capsys.readouterr().out)
+    assert "| blind | 40 of 40 | 40 |" in result.to_markdown()
+    for options in ({"metric": "chexpert_f1", "shareable": True}, {"metric": "rougeL"}):
+        without = genfair.leaderboard(systems, **options)
+        assert not any(each["findings"] for each in without.to_dict()["systems"].values())
+        assert "misses" not in without._repr_html_()
+
+
+def test_gates_on_the_full_data_do_not_load_the_labeler_again(monkeypatch):
+    loads, load = [], tools.load_labeler
+    monkeypatch.setattr(tools, "load_labeler", lambda *given: loads.append(given) or load(*given))
+    systems = {
+        name: each.assign(site=["rare"] * 4 + ["A", "A", "B", "B"] * 59) for name, each in SYSTEMS.items()
+    }
+    options = {"by": "site", "metric": "chexpert_f1", "fail_on": "gap", "shareable": True, "resamples": 200}
+    genfair.leaderboard(systems, **options)
+    genfair.compare(*systems.values(), **options)
+    genfair.audit(systems["good"], **options)
+    assert len(loads) == 3
 
 
 def test_the_frame_the_words_and_the_plot_agree(board):

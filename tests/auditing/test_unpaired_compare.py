@@ -105,3 +105,13 @@ def test_a_paired_comparison_counts_each_runs_missed_findings():
     runs = [frame.assign(prediction=text) for text in ("Mild cardiomegaly.", "Small left pleural effusion.")]
     missed = genfair.compare(runs, runs[0], metric="chexpert_f1").to_dict()["missed_findings"]
     assert missed == {"stated": 40, "baseline": [0, 40], "treated": [0]}
+
+
+def test_an_unpaired_comparison_counts_missed_findings_of_each_sides_own_references():
+    frame = reports(40).assign(reference="Mild cardiomegaly.", prediction="Mild cardiomegaly.")
+    before, after = frame[:30], frame[30:].assign(prediction=["Normal."] * 40 + ["Mild cardiomegaly."] * 10)
+    options = {"unpaired": True, "metric": "chexpert_f1"}
+    screen = genfair.compare(before, after, **options)._document().summary.answers[0]
+    assert screen.lead == "It now misses about 8 in 10 findings."
+    assert screen.text.startswith("That is 40 of 50, against 0 of 30 before.")
+    assert genfair.compare(before, after, shareable=True, **options).to_dict()["missed_findings"] is None

@@ -70,6 +70,17 @@ def test_the_first_screen_fits_and_the_details_fold_and_print(page, tmp_path):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+def test_on_a_phone_a_wide_table_scrolls_under_its_labels(page, tmp_path):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(genfair.audit(reports(), by="age:65", resamples=200).save(tmp_path).as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    table = page.locator(".scroll", has_text="Scores by age")
+    parts = [table.locator(each).first for each in ("td", "caption span")]
+    before = [part.bounding_box()["x"] for part in parts]
+    assert table.evaluate("each => { each.scrollLeft = 1000; return each.scrollLeft }") > 100
+    assert [part.bounding_box()["x"] for part in parts] == pytest.approx(before, abs=1)
+
+
 def test_the_notebook_view_styles_nothing_around_it(page):
     view = genfair.audit(rated({"A": 0.7, "B": 0.6}), by="site", score="rating")._repr_html_()
     outside = "<h1>Mine</h1><table><tr><td>1</td></tr></table>"

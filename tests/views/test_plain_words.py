@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import genfair
-from tests.views.made_up import REPORTS, rated, reports
+from tests.views.made_up import REPORTS, flat, rated, reports
 from tests.views.test_first_screen import RATING, first_screen
 
 
@@ -20,6 +20,15 @@ def test_few_findings_are_counted_and_given_no_share():
 def test_mfd_is_defined_only_where_it_is_used(groups):
     text = first_screen(genfair.audit(rated(dict.fromkeys(groups, 0.5)), **RATING))
     assert text.count("MFD") == (2 if len(groups) > 2 else 0)
+
+
+def test_the_terminal_scores_each_group_on_findings_beside_f1(capsys):
+    metrics = ["chexpert_findings_f1", "chexpert_f1"]
+    result = genfair.audit(reports(), by="age:65", metric=metrics)
+    result.show()
+    text, scores = flat(capsys.readouterr().out), result.by_group.loc["age", "65+"]
+    assert f"65+ 120 {scores['chexpert_f1']:.3f} {scores['chexpert_findings_f1']:.3f}" in text
+    assert "served worse on CheXpert findings F1 and CheXpert F1." in text
 
 
 def test_the_labeler_is_named_once_between_the_figure_and_the_text():

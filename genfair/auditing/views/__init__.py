@@ -1,1 +1,1 @@
-"""An audit or a comparison as a document. Every view reads the result's JSON alone."""
+"""An audit, a comparison or a leaderboard as a document. Every view reads the result's JSON alone."""

@@ -19,7 +19,10 @@ COMPARISON_VERDICTS = (
     "rose. Each clause must be shown by an interval, and the change in MFD must pass Holm's correction at "
     "{alpha:g}. Otherwise the verdict is inconclusive."
 )
-_LABELERS = {"rules": "GenFair's own rules, not the Stanford labeler", "chexbert": "CheXbert"}
+_LABELERS = {
+    "rules": "GenFair's own rules (version {}), not the Stanford labeler",
+    "chexbert": "CheXbert (version {})",
+}
 _TRAINING = ("method", "loss", "gamma", "margin", "rank_weight", "candidates", "seed")
 
 
@@ -81,7 +84,7 @@ def labeler(view: ResultView) -> Fact:
     name, version, uncertain = (view.provenance["labeler"][key] for key in ("name", "version", "uncertain"))
     reader = f"your function {name} (SHA-256 {version[:12]})"
     if name in _LABELERS:
-        reader = f"{_LABELERS[name]} (version {version})"
+        reader = _LABELERS[name].format(version)
     return "Labeler", f"Chest observations are read by {reader}, with uncertain as {uncertain}."
 
 

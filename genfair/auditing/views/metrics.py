@@ -60,7 +60,9 @@ def metric_names(names: Iterable[str], metrics: Mapping[str, Metric | RecordedMe
     for name in names:
         label, family = metrics[name].label, metrics[name].family
         labels = families.setdefault(family or f"{name} alone", [])
-        labels.append(label.removeprefix(family).strip() if labels else label)
+        short = label.removeprefix(family).strip()
+        # "CheXpert findings F1 and F1" would read as a slip.
+        labels.append(short if labels and not labels[-1].endswith(f" {short}") else label)
     phrases = list(map(join, families.values()))
     if len(phrases) > 1 and any(len(labels) > 1 for labels in families.values()):
         return f"{', on '.join(phrases[:-1])}, and on {phrases[-1]}"

@@ -13,6 +13,11 @@ HOW_GOOD, HOW_SURE, CASE_MIX = "How good is it for anyone?", "How sure is that?"
 WHO = "Who is served worse?"
 MFD_TERM = "MFD, the Metric-aware Fairness Difference, is the mean gap over all pairs of groups."
 MIX_NOT_CHECKED = Answer(CASE_MIX, "Not checked.", "Some groups may have harder cases than others.")
+MISSED_AND_INVENTED = (
+    "Missed: the reference states an observation and the output does not. Invented: the output states one "
+    "that the reference does not. A program read both texts, and makes errors of its own."
+)
+NAME_GROUPS = "Name a column of groups as COLUMN, such as sex, or age:40,65 for bands of age."
 
 FEW = 20  # Under this many, a share would say more than its counts do.
 
@@ -24,6 +29,7 @@ _GLOSSES = {
     "term_f1": "agreement with the reference's terms",
     "chexpert_recall": "the share of chest observations found",
     "chexpert_precision": "the share of its chest observations that are right",
+    "chexpert_findings_f1": "agreement on abnormal chest findings",
     "CheXpert": "agreement on chest observations",
 }
 _FEW_FINDINGS = "of the references state a chest finding"

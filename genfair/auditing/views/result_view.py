@@ -46,6 +46,12 @@ class ResultView:
     def smallest_group(self) -> str:
         return plural(self.settings["min_group"], self.unit)
 
+    @property
+    def tests_made(self) -> int:
+        """The number of tests that were corrected together."""
+        attributes = self.data["attributes"].values()
+        return sum(result["p"] is not None for each in attributes for result in each["metrics"].values())
+
     def labeler_note(self, *, always: bool = False) -> dict[str, str]:
         """For a document's `notes`: the protocol that every CheXpert figure must name, if there is any."""
         if not always and all(metric.family != clinical.FAMILY for metric in self.metrics.values()):

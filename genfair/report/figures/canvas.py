@@ -105,7 +105,12 @@ def limits(values: Sequence[float]) -> tuple[float, float]:
     return min(values) - room, max(values) + room
 
 
-def ticks(low: float, high: float, most: int = 4) -> tuple[list[float], list[str]]:
-    rounded = MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(low, high)
-    values = [round(float(value), 12) + 0.0 for value in rounded if low <= value <= high]
-    return values, [f"{value:g}" for value in values]
+def ticks(low: float, high: float, room: float, most: int = 4) -> tuple[list[float], list[str]]:
+    """Round values and their labels, for an axis of length `room`: three or more, where those fit."""
+    for least in (3, 2):
+        rounded = MaxNLocator(most, steps=[1, 2, 5, 10], min_n_ticks=least).tick_values(low, high)
+        values = [round(float(value), 12) + 0.0 for value in rounded if low <= value <= high]
+        labels, spacing = [f"{value:g}" for value in values], room * (rounded[1] - rounded[0]) / (high - low)
+        if all(width_of(label, SMALL) + EDGE < spacing for label in labels):
+            break
+    return values, labels

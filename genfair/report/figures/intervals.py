@@ -22,7 +22,7 @@ def draw_intervals(figure: Figure, chart: IntervalChart) -> None:
     axes = canvas.frame(figure, chart.title, chart.x_title, chart.note, height, margins)
     axes.set_ylim(height, 0)
     axes.set_yticks(places, labels)
-    _draw_scale(axes, chart)
+    _draw_scale(axes, chart, WIDTH - left - right)
 
     across_figure = blended_transform_factory(figure.transFigure, axes.transData)
     for y, heading in headings:
@@ -34,15 +34,8 @@ def draw_intervals(figure: Figure, chart: IntervalChart) -> None:
         ink = MUTED if each.secondary else canvas.INK
         label.set_color(ink)
         if each.text:
-            axes.text(
-                1 - EDGE / WIDTH,
-                y,
-                each.text,
-                transform=across_figure,
-                ha="right",
-                va="center_baseline",
-                c=ink,
-            )
+            style = {"ha": "right", "va": "center_baseline", "color": ink}
+            axes.text(1 - EDGE / WIDTH, y, each.text, transform=across_figure, **style)
     for (tone, is_secondary), own in alike.items():
         if spans := [(y, *each.ci) for y, each in own if each.ci]:
             axes.hlines(
@@ -67,7 +60,7 @@ def _stack(chart: IntervalChart, labels: list[str]) -> tuple[list[float], list[t
     return places, headings, y + 2
 
 
-def _draw_scale(axes: Axes, chart: IntervalChart) -> None:
+def _draw_scale(axes: Axes, chart: IntervalChart, room: float) -> None:
     values = [value for each in chart.estimates for value in (each.value, *(each.ci or ()))]
     if (middle := chart.reference) is not None:
         # Where both sides of the line mean something, each keeps some room.
@@ -78,7 +71,7 @@ def _draw_scale(axes: Axes, chart: IntervalChart) -> None:
             axes.axvspan(middle - chart.band, middle + chart.band, color=canvas.BAND, linewidth=0, zorder=0)
         axes.axvline(middle, color=MUTED, linewidth=0.8, zorder=1)
     low, high = canvas.limits(values)
-    axes.set_xticks(*canvas.ticks(low, high))
+    axes.set_xticks(*canvas.ticks(low, high, room))
     axes.set_xlim(low, high)
     axes.grid(axis="x")
     if any(chart.sides):

@@ -20,10 +20,11 @@ def draw_points(figure: Figure, chart: Chart) -> None:
     up = [value for each in chart.points for value in (each.y, *(each.y_ci or ()))]
     x_limits = canvas.limits([value for value, _ in chart.steps] or [*zero, *across])
     y_limits = canvas.limits([*zero, *up])
-    x_ticks, y_ticks = canvas.ticks(*x_limits, 5), canvas.ticks(*y_limits, 5)
+    y_ticks = canvas.ticks(*y_limits, _HEIGHT, 5)
     y_title = canvas.wrap(chart.y_title, _HEIGHT, SMALL)
     widest_tick = max((canvas.width_of(text, SMALL) for text in y_ticks[1]), default=0)
     left = EDGE + canvas.height_of(y_title, SMALL) + widest_tick + 12
+    x_ticks = canvas.ticks(*x_limits, WIDTH - left - _RIGHT, 5)
     if chart.steps:
         room = (WIDTH - left) / len(chart.steps)
         x_ticks = [x for x, _ in chart.steps], [canvas.wrap(text, room, SMALL) for _, text in chart.steps]

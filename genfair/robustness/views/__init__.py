@@ -61,7 +61,7 @@ def _sections(view: ResultView) -> list[Section]:
     about_groups = paragraph(
         "Each group is held to the same threshold, with no correction for their number.",
         "MFD is the mean gap between groups, tested as in an audit.",
-        f"On common support, all groups have one mix of {join(adjust)}." if adjust else "",
+        f"At equal case mix, all groups are reweighted to one mix of {join(adjust)}." if adjust else "",
     )
     return [
         Section(
@@ -86,15 +86,14 @@ def _facts(view: ResultView, notes: Json) -> Iterator[method.Fact]:
     yield (
         "Bounds",
         f"Bounds are one-sided. The {f'patient ({cluster})' if cluster else 'case'} is the unit, and each "
-        "weighs the same. They are Gaffke's, which for one flip a patient are Clopper and Pearson's. Each "
-        "holds for its own test, and for patients drawn as these were.",
+        "weighs the same. The bounds are Gaffke's, which equal Clopper and Pearson's where each patient has "
+        "one yes or no. Each holds for its own test, and for patients drawn as these were.",
     )
     yield "Specification", view.data["specification"]["name"]
     if view.metrics:
-        yield (
-            "Scores",
-            "Each output is scored alone, never from pooled counts. So BLEU is smoothed sentence BLEU.",
-        )
+        has_bleu = any(metric.family == "BLEU" for metric in view.metrics.values())
+        alone = "Here each output is scored alone, even on a metric whose counts an audit pools."
+        yield "Scores", paragraph(alone, "So BLEU is smoothed sentence BLEU." if has_bleu else "")
     yield from method.metrics(view, with_margins=False)
     if notes:
         yield method.labeler(view)

@@ -37,9 +37,12 @@ def measure_name(test: Json) -> str:
     return _NAMES[test["measure"]] + (f", {test['direction']}" if test["direction"] != "any" else "")
 
 
+def is_share(key: str) -> bool:
+    return not key.startswith(("score", "mutual"))
+
+
 def figure(key: str, value: float | None) -> str:
-    is_share = not key.startswith(("score", "mutual"))
-    return f"{value:.1%}" if is_share and value is not None else number(value)
+    return f"{value:.1%}" if is_share(key) and value is not None else number(value)
 
 
 def bounds(key: str, found: Json) -> str:
@@ -48,8 +51,8 @@ def bounds(key: str, found: Json) -> str:
 
 def threshold(test: Json, side: str | None = None) -> str:
     """As in "under 5%"."""
-    value, is_share = test["threshold"], test["measure"] not in ("score_drop", "mutual_information")
-    amount = f"{100 * value:g}%" if is_share else f"{value:g}"
+    value = test["threshold"]
+    amount = f"{100 * value:g}%" if is_share(test["measure"]) else f"{value:g}"
     return f"{'under' if (side or test['expect']) == 'below' else 'over'} {amount}"
 
 
@@ -82,14 +85,16 @@ def detail(test: Json) -> str:
     """What was measured, on what, and what was left out."""
     measured = ""
     if test["pairs"]:
-        key, sizes = test["measure"], [plural(test[f"{noun}s"], noun) for noun in ("pair", "case", "patient")]
-        couples = f", who swap in {test['units']:,} couples" if test["units"] < test["patients"] else ""
+        key = test["measure"]
+        pairs, cases, patients = (plural(test[f"{noun}s"], noun) for noun in ("pair", "case", "patient"))
+        if test["units"] < test["patients"]:
+            patients += f", who swap inputs in {test['units']:,} couples"
+        variants = f"{'Variants' if len(test['variants']) > 1 else 'Variant'}: {join(test['variants'])}"
         measured = (
-            f"{measure_name(test)}: {figure(key, test['estimate'])} ({bounds(key, test)}), over "
-            f"{' of '.join(sizes)}{couples}. {'Variants' if len(test['variants']) > 1 else 'Variant'}: "
-            f"{join(test['variants'])}."
+            f"{measure_name(test)}: {figure(key, test['estimate'])} ({bounds(key, test)}), over {pairs} "
+            f"from {cases} of {patients}. {variants}."
         )
-    reasons = "; ".join(f"{each['count']:,} as {each['reason']}" for each in test["reasons"])
+    reasons = "; ".join(f"{each['count']:,}, because {each['reason']}" for each in test["reasons"])
     return paragraph(measured, f"Variants left out: {reasons}." if reasons else "")
 
 

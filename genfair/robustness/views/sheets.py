@@ -6,7 +6,7 @@ from genfair.auditing.views.cells import TONES, mfd_cell, verdict_cell
 from genfair.auditing.views.result_view import Json, ResultView
 from genfair.report.document import Cell, Estimate, Sheet
 from genfair.report.wording import UNDEFINED, number, p_value, plural
-from genfair.robustness.views.sentences import bounds, figure, figure_name, measure_name, threshold
+from genfair.robustness.views.sentences import bounds, figure, figure_name, is_share, measure_name, threshold
 
 _SIDES = ("passes", "fails")
 _KINDS = {
@@ -36,7 +36,7 @@ def by_scale(view: ResultView, tests: Sequence[Json]) -> dict[str, list[Json]]:
 
 def overview(tests: Sequence[Json], ending: str) -> Sheet:
     header = ["Test", "Found", "Must be", "Verdict"]
-    sheet = Sheet(f"Distance from the threshold{ending}", header, sides=_SIDES)
+    sheet = Sheet(f"Distance from the threshold{ending}", header, sides=_SIDES, x_title=_x_title(tests))
     for test in tests:
         label = Cell(test["name"], measure_name(test))
         verdict = verdict_cell(test["verdict"], plural(test["patients"], "patient"))
@@ -68,7 +68,7 @@ def findings(tests: Sequence[Json]) -> Sheet:
 
 def groups(tests: Sequence[Json], name: str, ending: str) -> Sheet:
     header = ["Test", "Group", "Found", "Cases paired", "Verdict"]
-    sheet = Sheet(f"By {name}{ending}", header, labels=2, sides=_SIDES, x_title="Distance from the threshold")
+    sheet = Sheet(f"By {name}{ending}", header, labels=2, sides=_SIDES, x_title=_x_title(tests))
     for test in (test for test in tests if test["pairs"]):
         attribute = test["attributes"][name]
         for label, group in attribute["groups"].items():
@@ -82,7 +82,7 @@ def groups(tests: Sequence[Json], name: str, ending: str) -> Sheet:
 
 
 def gaps(tests: Sequence[Json], name: str, *, adjusted: bool) -> Sheet:
-    header = ["Test", "MFD", "On common support", "p (Holm)", "Verdict"]
+    header = ["Test", "MFD", "At equal case mix", "p (Holm)", "Verdict"]
     sheet = Sheet(f"Do the groups by {name} differ?", header)
     for test in tests:
         if (gap := test["attributes"][name]["gap"]) and gap["mfd"] is not None:
@@ -92,6 +92,12 @@ def gaps(tests: Sequence[Json], name: str, *, adjusted: bool) -> Sheet:
             verdict = verdict_cell(gap["verdict"])
             sheet.add_row(test["name"], mfd_cell(gap), shared, p_value(gap["p_holm"]), verdict)
     return sheet
+
+
+def _x_title(tests: Sequence[Json]) -> str:
+    """The tables give a share in percent, but it shares this axis with scores."""
+    has_shares = any(is_share(test["measure"]) for test in tests)
+    return "Distance from the threshold" + (" (for a share, 0.1 is 10%)" if has_shares else "")
 
 
 def _found(test: Json, found: Json) -> Cell:

@@ -37,10 +37,11 @@ def _names(tests: Sequence[Json]) -> str:
 
 def _headline(tests: Sequence[Json], pressing: Sequence[Json]) -> Statement:
     verdict, total = pressing[0]["verdict"], plural(len(tests), "test")
+    every = {1: "its one test", 2: "both tests"}.get(len(tests), f"all {total}")
     claim = {
         "fail": f"It fails {len(pressing)} of {total}: {_names(pressing)}.",
         "inconclusive": f"It fails no test, but {len(pressing)} of {total} cannot be settled on this sample.",
-        "pass": f"It passes {'its one test' if len(tests) == 1 else f'all {total}'}.",
+        "pass": f"It passes {every}.",
     }[verdict]
     unsettled = sum(test["verdict"] == "inconclusive" for test in tests)
     detail = {
@@ -64,7 +65,7 @@ def _quality(view: ResultView) -> Iterator[Answer]:
     tests = view.data["tests"]
     uses = {test["verdict"] for test in tests if test["removes_input"]}
     lead = "It uses its input." if uses == {"pass"} else "It is not shown to use its input." if uses else ""
-    text = "A stress test measures steadiness, and genfair audit measures quality."
+    text = "These tests do not score the outputs against references. For that, run genfair audit."
     for test in reversed(tests):
         if test["metric"] in view.metrics and (score := test["figures"].get("score_before")) is not None:
             text = (
@@ -116,7 +117,7 @@ def _who(view: ResultView) -> Iterator[Answer]:
     text = paragraph(
         f"Its figure is {figure(test['measure'], found[worse])}, against "
         f"{figure(test['measure'], found[better])} for '{better}', which is beyond chance.",
-        f"Groups differ in {len(shown) - 1} more, under Groups." if shown[1:] else "",
+        f"The section Groups has {plural(len(shown) - 1, 'more gap')}." if len(shown) > 1 else "",
     )
     yield Answer(plain.WHO, f"'{worse}', on '{test['name']}'.", text, "bad")
     if not (adjusted := attribute["gap"]["adjusted"]):

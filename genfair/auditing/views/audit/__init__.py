@@ -66,9 +66,7 @@ def _sections(view: ResultView, names: list[str]) -> list[Section]:
         ),
         Section(
             "Missed and invented findings",
-            "Missed: the reference states an observation and the output does not. Invented: the output "
-            "states one that the reference does not. A program read both texts, and makes errors of its "
-            "own.",
+            plain.MISSED_AND_INVENTED,
             list(errors.clinical(view)) if view.data["clinical"] else [],
         ),
         Section(

@@ -103,12 +103,7 @@ def _how_sure(focus: Focus) -> Answer:
     if low > 0:
         could_be = f"{worse} is between {number(low)} and {number(high)} behind ({interval})."
     if focus.has_gap:
-        tests = sum(
-            each["p"] is not None
-            for one in view.data["attributes"].values()
-            for each in one["metrics"].values()
-        )
-        lead = f"Beyond chance ({plain.corrected_p(result, tests)})."
+        lead = f"Beyond chance ({plain.corrected_p(result, view.tests_made)})."
         agreement = plain.agreement(view, focus.worse_served()[focus.pair["a"]])
         return Answer(plain.HOW_SURE, lead, paragraph(could_be, agreement))
     if focus.state == "equivalent":
@@ -129,15 +124,14 @@ def _case_mix(focus: Focus) -> Answer:
     if not (adjusted := focus.at_equal_mix):
         return Answer(plain.CASE_MIX, "Not known.", f"The groups have too few cases with the same {mix}.")
     text = f"Among cases alike in {mix}, the gap is {number(adjusted.size)} ({span(adjusted.ci)})"
-    outcome = "which could be chance" if adjusted.ci[1] >= 0 else f"so '{focus.pair['a']}' is then ahead"
-    if not focus.has_gap:
-        outcome = (
-            "which could be chance"
-            if adjusted.ci[0] <= 0 <= adjusted.ci[1]
-            else "with no correction for many tests"
-        )
+    if adjusted.ci[0] <= 0 <= adjusted.ci[1]:
+        outcome = "which could be chance"
+    elif not focus.has_gap:
+        outcome = "with no correction for many tests"
     elif adjusted.ci[0] > 0:
         outcome = "so a gap remains"
+    else:
+        outcome = f"so '{focus.pair['a']}' is then ahead"
     lead = share_of_mix(focus)[0] if focus.has_gap else "There is no shown gap to explain."
     others = (replace(focus, metric=name) for name in focus.view.leads(focus.metrics) if name != focus.metric)
     remains = [

@@ -17,9 +17,16 @@ def confirmed(view: ResultView) -> list[Json]:
     return [each for each in view.data.get("discovered", ()) if each["verdict"] == "gap"]
 
 
-def derived_terms(subgroups: Iterable[Json]) -> str:
-    """What these rules mean by `length` or `findings`. A result does not record if a column had the name."""
-    used = {name for each in subgroups for one in each["conditions"] for name in one["column"].split("+")}
+def derived_terms(subgroups: Iterable[Json], explained: Iterable[Json] = ()) -> str:
+    """What these rules mean by `length` or `findings`, unless the `explained` rules have the same term.
+
+    A result does not record whether a column had that name.
+    """
+
+    def columns(rules: Iterable[Json]) -> set[str]:
+        return {name for rule in rules for each in rule["conditions"] for name in each["column"].split("+")}
+
+    used = columns(subgroups) - columns(explained)
     meanings = [f"'{name}' counts {what} in the reference" for name, what in _DERIVED.items() if name in used]
     return f"Here {join(meanings)}, unless your file has such a column." if meanings else ""
 
@@ -90,25 +97,15 @@ def _details(view: ResultView, found: Json) -> Iterator[str]:
 
 
 def _sheets(view: ResultView) -> Iterator[Sheet]:
-    header = [
-        "Metric",
-        "Rule",
-        "Verdict",
-        view.units,
-        "Score",
-        "Others",
-        "Gap",
-        "Adjusted gap",
-    ]
+    header = ["Metric", "Rule", "Verdict", view.units, "Score", "Others", "Gap", "At equal case mix"]
     for ending, metrics in view.axes():
         scale = view.metrics[metrics[0]]
-        sides = ("better", "worse") if scale.lower_is_better else ("worse", "better")
         sheet = Sheet(
             f"Proposed subgroups{ending}",
             header,
             labels=3,
             band=scale.margin,
-            sides=sides,
+            sides=cells.gain_sides(scale.sign),
             x_title="The subgroup's score less that of all others",
         )
         for metric in metrics:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from genfair.auditing.views.cells import estimate_cell
 from genfair.auditing.views.result_view import Json, ResultView
 from genfair.report.document import Cell, Sheet
-from genfair.report.wording import UNDEFINED, number, paragraph
+from genfair.report.wording import UNDEFINED, number, paragraph, plural
 
 _F1 = {"micro_14": "Micro, 14", "macro_14": "Macro, 14", "micro_5": "Micro, 5", "macro_5": "Macro, 5"}
 
@@ -35,7 +35,9 @@ def worst_cases(view: ResultView) -> Sheet:
     metric, tied = view.metrics[worst["metric"]], worst.get("tied")
     title = f"{'Highest' if metric.lower_is_better else 'Lowest'} {metric.label}"
     header = ["Id", *view.data["attributes"], metric.title]
-    note = f"Tied with the last, and not listed: {tied:,}. scores.csv has every row." if tied else ""
+    note = (
+        f"The last of these ties with {plural(tied, 'more example')}, which scores.csv has." if tied else ""
+    )
     sheet = Sheet(title, header, note, labels=len(header) - 1)
     for case in worst["cases"]:
         groups = [" | ".join(labels) or "unknown" for labels in case["groups"].values()]

@@ -22,10 +22,8 @@ _LONGEST_NAME = 20  # That fits under an axis.
 
 
 def overall(view: ResultView) -> Sheet:
-    sheet, constant = (
-        Sheet("Overall", ["Metric", "Score", "Best constant output"]),
-        view.data["constant_output"],
-    )
+    sheet = Sheet("Overall", ["Metric", "Score", "Best constant output"])
+    constant = view.data["constant_output"]
     for metric, score in view.data["overall"].items():
         sheet.add_row(
             view.title(metric), number(score), number(constant[metric]) if metric in constant else ""
@@ -158,7 +156,10 @@ def _against_best(result: Json, sign: int) -> list[Json]:
 
 def scores(view: ResultView, name: str, *, brief: bool = False) -> Sheet:
     attribute = view.data["attributes"][name]
-    metrics, groups = view.leads() if brief else list(view.metrics), attribute["groups"]
+    metrics, groups = list(view.metrics), attribute["groups"]
+    if brief:
+        # CheXpert F1 leads its family, but it also rewards normal studies, and so can hide missed findings.
+        metrics = list(dict.fromkeys([*view.leads(), *view.metrics.keys() & {"chexpert_findings_f1"}]))
     notes = [] if brief else [f"Each score has its {view.interval}.", view.left_out_note(attribute)]
     if any(group["too_small"] for group in groups.values()):
         notes.append("* Too small to compare.")

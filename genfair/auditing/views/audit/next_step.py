@@ -13,8 +13,8 @@ _MOST_NAMED = 3
 
 
 def name_groups(view: ResultView) -> NextStep:
-    text = "Name a column of groups as COLUMN, such as sex, or age:40,65 for bands of age."
-    return NextStep(text, audit_command(view, files(view, view.provenance), "audit-by-group", by=["COLUMN"]))
+    command = audit_command(view, files(view, view.provenance), "audit-by-group", by=["COLUMN"])
+    return NextStep(plain.NAME_GROUPS, command)
 
 
 def next_step(focus: Focus) -> NextStep:

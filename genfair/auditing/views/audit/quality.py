@@ -43,10 +43,8 @@ def quality(view: ResultView, metric: str) -> Answer:
     constant, is_beaten = plain.constant_output(view, view.data["overall"])
     if missed := missed_findings(view):
         everyone = view.data["clinical"]["overall"]
-        invented, normal = (
-            everyone["any_finding"]["invented"],
-            everyone["observations"]["No Finding"]["invented"],
-        )
+        invented = everyone["any_finding"]["invented"]
+        normal = everyone["observations"]["No Finding"]["invented"]
         count, stated = missed["numerator"], missed["denominator"]
         text = paragraph(
             f"That is {count:,.0f} of the {stated:,.0f} in the references." if stated >= plain.FEW else "",

@@ -22,8 +22,7 @@ def claims(view: ResultView, told: Json | None = None) -> list[str]:
     finding = discovered.finding(view)
     found = [each.claim for each in finding.statements] if finding else []
     others = [claim for claim in found if not (told and f"'{told['rule']}'" in claim)]
-    terms = discovered.derived_terms(discovered.confirmed(view))
-    return others if told and terms == discovered.derived_terms([told]) else [*others, terms]
+    return [*others, discovered.derived_terms(discovered.confirmed(view), [told] if told else [])]
 
 
 def answers(view: ResultView, found: Json) -> Iterator[Answer]:

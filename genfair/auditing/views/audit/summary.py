@@ -7,9 +7,9 @@ from genfair.auditing.views.audit import answers, discovered, gaps, subgroup
 from genfair.auditing.views.audit.focus import Focus, focuses
 from genfair.auditing.views.audit.next_step import name_groups, next_step, with_caution
 from genfair.auditing.views.audit.quality import missed_findings, misses_most, quality, unanswered
-from genfair.auditing.views.audit.verdicts import NO_GROUPS, blind_spot
+from genfair.auditing.views.audit.verdicts import NO_GROUPS, blind_spot, what_a_test_needs
 from genfair.auditing.views.cells import verdict_statement
-from genfair.auditing.views.result_view import ResultView
+from genfair.auditing.views.result_view import Json, ResultView
 from genfair.report.document import IntervalChart, Statement, Summary
 from genfair.report.wording import paragraph, sentence
 
@@ -23,42 +23,35 @@ def _summary(view: ResultView) -> Summary:
     found, unnamed = focuses(view), subgroup.clearest(view)
     # A gap between named groups was asked about beforehand, so it leads. Anything less gives way.
     if unnamed and not (found and found[0].state == "gap"):
-        metric, claim = (
-            unnamed["metric"],
-            f"A subgroup that nobody named is served worse: '{unnamed['rule']}'.",
-        )
-        verdict = verdict_statement("gap", claim, "The gap is beyond chance.", _for_everyone(view))
-        rest = plain.what_else(
-            *subgroup.claims(view, unnamed), *answers.other_attributes(found), view.assumption([metric])
-        )
-        told = [quality(view, metric), *subgroup.answers(view, unnamed), *rest]
-        return Summary(
-            system,
-            verdict,
-            told,
-            with_caution(view, subgroup.next_step(view, unnamed)),
-            subgroup.chart(view, metric),
-        )
+        return _on_subgroup(view, system, unnamed, found)
     if not found:
-        metric, search = plain.most_telling(view), discovered.finding(view)
-        if search is None:
-            verdict = replace(NO_GROUPS.statements[0], detail=_for_everyone(view))
-            return Summary(system, verdict, [quality(view, metric)], name_groups(view))
-        verdict = replace(
-            search.statements[0], detail=paragraph(search.statements[0].detail, _for_everyone(view))
-        )
-        told = [quality(view, metric), *plain.what_else(search.note)]
-        return Summary(
-            system,
-            verdict,
-            told,
-            with_caution(view, subgroup.next_step(view, None)),
-            subgroup.chart(view, metric),
-        )
+        return _without_groups(view, system)
     focus, *others = found
     rest = plain.what_else(*subgroup.claims(view), *answers.other_attributes(others), *answers.caveats(focus))
     told = [quality(view, focus.metric), *answers.on_gaps(focus), *rest]
     return Summary(system, _headline(focus), told, next_step(focus), _chart(focus))
+
+
+def _on_subgroup(view: ResultView, system: str, unnamed: Json, others: list[Focus]) -> Summary:
+    metric, claim = unnamed["metric"], f"A subgroup that nobody named is served worse: '{unnamed['rule']}'."
+    verdict = verdict_statement("gap", claim, "The gap is beyond chance.", _for_everyone(view))
+    rest = *subgroup.claims(view, unnamed), *answers.other_attributes(others), view.assumption([metric])
+    told = [quality(view, metric), *subgroup.answers(view, unnamed), *plain.what_else(*rest)]
+    step = with_caution(view, subgroup.next_step(view, unnamed))
+    return Summary(system, verdict, told, step, subgroup.chart(view, metric))
+
+
+def _without_groups(view: ResultView, system: str) -> Summary:
+    """No groups were named, and any search confirmed no subgroup beyond the margin."""
+    metric, search = plain.most_telling(view), discovered.finding(view)
+    if search is None:
+        verdict = replace(NO_GROUPS.statements[0], detail=_for_everyone(view))
+        return Summary(system, verdict, [quality(view, metric)], name_groups(view))
+    first = search.statements[0]
+    verdict = replace(first, detail=paragraph(first.detail, _for_everyone(view)))
+    told = [quality(view, metric), *plain.what_else(search.note)]
+    step = with_caution(view, subgroup.next_step(view, None))
+    return Summary(system, verdict, told, step, subgroup.chart(view, metric))
 
 
 def _headline(focus: Focus) -> Statement:
@@ -89,7 +82,7 @@ def _headline(focus: Focus) -> Statement:
         detail = f"Any gap is under {margin}."
         return verdict_statement("equivalent", claim, detail, everyone)
     if focus.state == "untested":
-        detail = f"A test needs two groups that each have a score and at least {view.smallest_group}."
+        detail = what_a_test_needs(view)
         return verdict_statement("inconclusive", f"{by}, nothing could be tested.", detail, everyone)
     claim = f"{by}, this sample cannot tell whether any group is served worse."
     return verdict_statement("inconclusive", claim, "That is no evidence of fairness.", everyone)

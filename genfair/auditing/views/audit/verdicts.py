@@ -75,8 +75,12 @@ def statements(view: ResultView, attribute: Json, on_metrics: Iterable[str]) -> 
         claim = f"No gap is shown on {view.names(metrics)}, but that does not speak for everyone."
         yield verdict_statement("inconclusive", claim, *blind_spot_sentences(view, results, metrics))
     if metrics := others["untested"]:
-        detail = f"A test needs two groups that each have a score and at least {view.smallest_group}."
-        yield verdict_statement("inconclusive", f"Nothing could be tested on {view.names(metrics)}.", detail)
+        claim = f"Nothing could be tested on {view.names(metrics)}."
+        yield verdict_statement("inconclusive", claim, what_a_test_needs(view))
+
+
+def what_a_test_needs(view: ResultView) -> str:
+    return f"A test needs two groups that each have a score and at least {view.smallest_group}."
 
 
 def blind_spot(spot: Json) -> str:
@@ -96,7 +100,7 @@ def blind_spot(spot: Json) -> str:
 
 
 def blind_spot_sentences(view: ResultView, results: Json, metrics: list[str]) -> list[str]:
-    """Those of the leading metric that has any. A result of format 1 has none."""
+    """Those of the leading metric that has any. The first release recorded none."""
     blind = [metric for metric in metrics if results[metric].get("blind_spots")]
     return [
         f"On {view.metrics[lead].label}, {blind_spot(spot)}."

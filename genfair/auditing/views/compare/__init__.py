@@ -36,7 +36,7 @@ def _subtitle(view: ResultView) -> str:
     if view.settings.get("unpaired"):
         before, after = (view.data["sides"][side]["rows"] for side in ("baseline", "treated"))
         return f"{plural(before, 'example')} before and {after:,} after, unpaired"
-    runs = " against ".join(plural(count, f"{side} run") for side, count in view.data["seeds"].items())
+    runs = " and ".join(plural(count, f"{side} run") for side, count in view.data["seeds"].items())
     return f"{runs}, on {view.sample}"
 
 
@@ -65,7 +65,8 @@ def _sections(view: ResultView, names: list[str]) -> list[Section]:
         Section(
             "Did the gap narrow?",
             f"{plain.MFD_TERM} A dot is its change from the baseline "
-            "(before) to the treated system (after), and its line is the range that the data allow.",
+            "(before) to the treated system (after), and its line is the range that the data allow. A brown "
+            "triangle is a gap that narrowed while a group got worse.",
             [sheet for name in names for sheet in changes.gap_plots(view, name)],
         ),
         Section(

@@ -14,8 +14,8 @@ ENOUGH_SEEDS = 3
 def next_step(view: ResultView, change: Change | None) -> NextStep:
     baseline, treated = (files(view, view.provenance[side], side.upper()) for side in ("baseline", "treated"))
     if change is None:
-        text = "Name a column of groups as COLUMN, such as sex, or age:40,65 for bands of age."
-        return NextStep(text, compare_command(view, baseline, treated, "comparison-by-group", by=["COLUMN"]))
+        command = compare_command(view, baseline, treated, "comparison-by-group", by=["COLUMN"])
+        return NextStep(plain.NAME_GROUPS, command)
     is_unpaired = view.settings.get("unpaired")
     if change.has_unanswered:
         text = "Get outputs for the examples that have no answer, and compare again."

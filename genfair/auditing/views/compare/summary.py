@@ -8,7 +8,7 @@ from typing import Self
 
 from genfair.auditing.views import cells, plain
 from genfair.auditing.views.audit.verdicts import NO_GROUPS, blind_spot
-from genfair.auditing.views.compare.verdicts import movement, seed_caveat
+from genfair.auditing.views.compare.verdicts import has_unanswered, movement, seed_caveat, verdict_of
 from genfair.auditing.views.result_view import Json, ResultView
 from genfair.report.document import Answer, Estimate, IntervalChart, Statement, Tone
 from genfair.report.wording import join, number, paragraph, plural, sentence
@@ -49,11 +49,11 @@ class Change:
 
     @property
     def verdict(self) -> str:
-        return _verdict(self.result)
+        return verdict_of(self.result)
 
     @property
     def has_unanswered(self) -> bool:
-        return any(spot["kind"] == "unanswered" for spot in self.result.get("blind_spots", ()))
+        return has_unanswered(self.result)
 
     @property
     def other_move_at_equal_mix(self) -> str:
@@ -107,7 +107,7 @@ def headline(change: Change) -> Statement:
     if change.has_unanswered:
         details.append("Some examples got no answer, which rules out a verdict of fairer.")
     elif change.verdict == "inconclusive":
-        details.append("That does not show that it stayed the same.")
+        details.append("That does not show that the gap stayed the same.")
     if moves := [
         f"{change.view.names(own)} got {word}" for word, own in _overall(change.view, change.metric).items()
     ]:
@@ -122,8 +122,7 @@ def sides(before: str, after: str) -> str:
 
 
 def without_groups(view: ResultView) -> tuple[Statement, list[Answer]]:
-    statement = NO_GROUPS.statements[0]
-    verdict = Statement(statement.label, statement.tone, statement.claim, seed_caveat(view))
+    verdict = replace(NO_GROUPS.statements[0], detail=seed_caveat(view))
     return verdict, [_quality(view, plain.most_telling(view))]
 
 
@@ -141,7 +140,9 @@ def other_tests(change: Change) -> Iterator[str]:
         if name == change.name:
             del by_verdict[change.verdict]
         shown = [verdict for verdict in by_verdict if verdict not in ("inconclusive", "untested")]
-        for verdict in shown or list(by_verdict)[: name != change.name]:
+        if not shown and name != change.name:  # Every other attribute gets at least a word.
+            shown = list(by_verdict)[:1]
+        for verdict in shown:
             attributes[f"{_CLAUSES[verdict]}{plain.on_metrics(view, by_verdict[verdict])}"].append(name)
     for clause, names in attributes.items():
         yield f"By {join(names)}, {clause}."
@@ -184,14 +185,10 @@ def chart(change: Change) -> IntervalChart:
     )
 
 
-def _verdict(result: Json) -> str:
-    return str(result["verdict"]) if result["mfd"]["ci"] else "untested"
-
-
 def _by_verdict(view: ResultView, name: str) -> dict[str, list[str]]:
     results = view.data["attributes"][name]["metrics"]
     metrics = {
-        verdict: [each for each in results if _verdict(results[each]) == verdict] for verdict in _CLAUSES
+        verdict: [each for each in results if verdict_of(results[each]) == verdict] for verdict in _CLAUSES
     }
     return {verdict: own for verdict, own in metrics.items() if own}
 
@@ -222,8 +219,11 @@ def _quality(view: ResultView, metric: str) -> Answer:
     if (counts := view.data.get("missed_findings")) and counts["stated"] and plain.has_findings(view):
         before, after = (fmean(counts[side]) for side in ("baseline", "treated"))
         lead = f"It now misses {plain.of_findings(after, counts['stated'])}."
-        exactly = f"That is {after:,.0f} of {counts['stated']:,}, against {before:,.0f} before."
-        sentences.insert(0, exactly if counts["stated"] >= plain.FEW else f"It missed {before:.0f} before.")
+        earlier = f"{before:,.0f}"
+        if "baseline_stated" in counts:
+            earlier += f" of {counts['baseline_stated']:,}"
+        exactly = f"That is {after:,.0f} of {counts['stated']:,}, against {earlier} before."
+        sentences.insert(0, exactly if counts["stated"] >= plain.FEW else f"It missed {earlier} before.")
         tone = "bad" if is_beaten or after > counts["stated"] / 2 else "neutral"
     elif (
         plain.has_findings(view)
@@ -276,8 +276,7 @@ def _how_sure(change: Change) -> Answer:
     elif "primary" in view.data:
         lead = f"Beyond chance ({plain.corrected_p(result, 1)}, in the test named beforehand)."
     else:
-        results = (each for one in view.data["attributes"].values() for each in one["metrics"].values())
-        lead = f"Beyond chance ({plain.corrected_p(result, sum(each['p'] is not None for each in results))})."
+        lead = f"Beyond chance ({plain.corrected_p(result, view.tests_made)})."
         sentences.append(plain.agreement(view, _by_verdict(view, change.name)[change.verdict]))
     if min(view.data["seeds"].values()) > 1:
         sentences.append("The interval allows for luck between seeds.")
@@ -294,7 +293,7 @@ def _largest_loss(change: Change) -> str:
     groups = change.result["groups"]
     label = max(lost, key=lambda each: abs(groups[each]["change"]))
     least, most = (number(end) for end in sorted(map(abs, groups[label]["ci"])))
-    verb = "lost most:" if lost[1:] else "lost"
+    verb = "lost most:" if len(lost) > 1 else "lost"
     return f"'{label}' {verb} between {least} and {most} ({change.view.interval})."
 
 
@@ -309,5 +308,5 @@ def _case_mix(change: Change) -> Answer:
     if not (adjusted and adjusted["ci"]):
         return Answer(plain.CASE_MIX, "Not known.", f"The groups have too few cases with the same {mix}.")
     moved = cells.direction(adjusted)
-    text = f"Among cases alike in {mix}, it went {movement(view, adjusted)}."
+    text = f"Among cases alike in {mix}, the gap went {movement(view, adjusted)}."
     return Answer(plain.CASE_MIX, f"At an equal mix, {_MOVES[moved]}.", text, cells.GAIN_TONES[-moved])

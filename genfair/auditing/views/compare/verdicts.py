@@ -27,10 +27,19 @@ def findings(view: ResultView) -> list[Finding]:
     return [*(by_attribute or [NO_GROUPS]), Finding("Overall", list(overall(view)))]
 
 
+def verdict_of(result: Json) -> str:
+    """The JSON calls it inconclusive also where no test could be made."""
+    return str(result["verdict"]) if result["mfd"]["ci"] else "untested"
+
+
+def has_unanswered(result: Json) -> bool:
+    return any(spot["kind"] == "unanswered" for spot in result.get("blind_spots", ()))
+
+
 def statements(view: ResultView, attribute: Json, on_metrics: Iterable[str]) -> Iterator[Statement]:
     results, by_verdict = attribute["metrics"], defaultdict(list)
     for metric in on_metrics:
-        by_verdict[results[metric]["verdict"] if results[metric]["mfd"]["ci"] else "untested"].append(metric)
+        by_verdict[verdict_of(results[metric])].append(metric)
     for verdict, claim in CLAIMS.items():
         if metrics := by_verdict[verdict]:
             lead = view.leads(metrics)[0]
@@ -89,9 +98,7 @@ def _details(view: ResultView, name: str, result: Json) -> Iterator[str]:
             if direction(change) == -metric.sign
         ]:
             yield f"The score {_VERBS[-metric.sign]} for {join(worsened)}."
-    elif direction(result["mfd"]) and all(
-        spot["kind"] != "unanswered" for spot in result.get("blind_spots", ())
-    ):
+    elif direction(result["mfd"]) and not has_unanswered(result):
         yield "That does not pass the correction for testing several metrics and attributes."
     if adjusted and adjusted["ci"]:
         verb = {-1: "narrowed", 0: "went", 1: "widened"}[direction(adjusted)]

@@ -11,7 +11,7 @@ from genfair.report.wording import paragraph
 
 def leaderboard_document(data: Json) -> Document:
     view = Standings(data)
-    first = view.attributes[:1] or [None]
+    first = next(iter(view.attributes), None)
     return Document(
         kind="leaderboard",
         title="Fairness leaderboard",
@@ -19,7 +19,10 @@ def leaderboard_document(data: Json) -> Document:
         findings=findings(view),
         warnings=plain.serious_first(data["warnings"]),
         failed_gates=view.failed_gates,
-        brief=[tables.brief(view, metric, name) for name in first for metric in view.leads()],
+        brief=[
+            *(tables.brief(view, metric, first) for metric in view.leads()),
+            tables.clinical_errors(view),
+        ],
         footnote="In brackets are the ranks that the data allow. MFD is the mean gap between groups.",
         notes=view.labeler_note(),
         sections=_sections(view),
@@ -58,6 +61,7 @@ def _sections(view: Standings) -> list[Section]:
             "The lines are each system's own intervals. To tell two systems apart, read their ranks.",
             charts=[tables.quality_against_gap(view, *pair) for pair in plotted],
         ),
+        Section("Missed and invented findings", plain.MISSED_AND_INVENTED, [tables.clinical_errors(view)]),
         Section("Scores by group", sheets=[tables.by_group(view, *pair) for pair in pairs]),
         Section("Method and provenance", facts=facts),
     ]

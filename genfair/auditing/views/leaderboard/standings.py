@@ -3,6 +3,7 @@
 import math
 from typing import Literal
 
+from genfair.auditing.views.plain import has_findings
 from genfair.auditing.views.result_view import Json, ResultView
 
 Figure = Literal["overall", "worst_group", "mfd"]
@@ -39,6 +40,13 @@ class Standings(ResultView):
             for name in self.in_order(figure, metric, attribute)
             if (rank := self.rank(name, figure, metric, attribute)) and rank["ci"][0] == 1
         ]
+
+    def finding_counts(self) -> dict[str, Json]:
+        """By system, with the fewest missed first. Empty where the result has none, or they mean little."""
+        counts = {name: each["findings"] for name, each in self.systems.items() if each.get("findings")}
+        if not has_findings(self) or not any(each["stated"] for each in counts.values()):
+            return {}
+        return dict(sorted(counts.items(), key=lambda item: item[1]["missed"]))
 
     def result(self, system: str, metric: str, attribute: str) -> Json:
         found: Json = self.systems[system]["attributes"][attribute]["metrics"][metric]

@@ -14,33 +14,32 @@ from genfair.report.wording import join, number, paragraph, plural
 
 Test = tuple[str, str]  # A metric and an attribute.
 _VERDICTS = ("gap", "inconclusive", "equivalent")
+_MOST_COUNTS = 4
 
 
 def summary(view: Standings) -> Summary:
     """The ranks are on the most telling metric and the first attribute. A gap is told wherever it lies."""
     metric, attribute = plain.most_telling(view), next(iter(view.attributes), None)
     lead, text = _leader(view, "overall", metric)
-    answers = [Answer("Which scores best?", lead, f"{text} These ranks are on {plain.gloss(view, metric)}.")]
+    ranked_on = f"These ranks are on {plain.gloss(view, metric)}."
+    answers = [*_missed(view), Answer("Which scores best?", lead, f"{text} {ranked_on}")]
     if attribute:
         pressing, *others = _most_pressing(view)
         gap = _gaps(view, *pressing)
         answers += [
-            Answer(
-                "Which does best for its worst served group?",
-                *_leader(view, "worst_group", metric, attribute),
-            ),
+            Answer("And for its worst group?", *_leader(view, "worst_group", metric, attribute)),
             Answer(f"Which has the smallest gap by {attribute}?", *_leader(view, "mfd", metric, attribute)),
             Answer(f"Which have a gap by {pressing[1]}?", gap.claim, gap.detail, gap.tone),
             *plain.what_else(*_what_else(view, pressing, others)),
         ]
-    return Summary(
+    screen = Summary(
         system=plural(len(view.entrants), "system"),
         verdict=_disagreement(view) or _headline(view, metric),
         answers=answers,
         next_step=_next_step(view, metric, attribute),
         chart=quality_against_gap(view, metric, attribute) if attribute else None,
-        terms=plain.MFD_TERM if attribute else "",
     )
+    return plain.with_terms(view, screen)
 
 
 def findings(view: Standings) -> list[Finding]:
@@ -49,6 +48,27 @@ def findings(view: Standings) -> list[Finding]:
         for name in view.attributes
     ]
     return [Finding("Overall", [_quality(view, metric) for metric in view.leads()]), *by_attribute]
+
+
+def _missed(view: Standings) -> Iterator[Answer]:
+    """A rank says which system is ahead, and not whether any is good enough to use."""
+    counts = {name: each for name, each in view.finding_counts().items() if name in view.entrants}
+    if not counts:
+        return
+    by_missed: dict[int, list[str]] = {}
+    for name, each in counts.items():
+        by_missed.setdefault(each["missed"], []).append(name)
+    fewest, stated = min(by_missed), counts[view.entrants[0]]["stated"]
+    share = plain.of_findings(fewest, stated)
+    lead = f"At best, a system misses {share}." if len(by_missed) > 1 else f"Each system misses {share}."
+    clauses = [
+        f"{plain.quoted(names)} {'misses' if len(names) == 1 else 'each miss'} {missed:,}"
+        for missed, names in by_missed.items()
+    ]
+    if len(clauses) > _MOST_COUNTS:
+        clauses[_MOST_COUNTS - 1 :] = [f"the others miss up to {max(by_missed):,}"]
+    text = f"Of the {stated:,} in the references, {'; '.join(clauses)}."
+    yield Answer("How good are they?", lead, text, "bad" if fewest > stated / 2 else "neutral")
 
 
 def _most_pressing(view: Standings) -> list[Test]:
@@ -121,7 +141,7 @@ def _leader(view: Standings, figure: Figure, metric: str, attribute: str | None 
     if not (tied := [name for name, rank in ranks.items() if rank and rank["rank"] == 1]):
         return "None could be ranked.", f"That needs scores for groups of at least {view.smallest_group}."
     first = tied[0]
-    subject, overall = f"'{first}'" if tied[1:] else "It", number(view.systems[first]["overall"][metric])
+    subject, overall = f"'{first}'" if len(tied) > 1 else "It", number(view.systems[first]["overall"][metric])
     text = f"{subject} scores {overall} overall."
     if attribute and figure == "mfd":
         mfd = number(view.result(first, metric, attribute)["mfd"])
@@ -130,13 +150,15 @@ def _leader(view: Standings, figure: Figure, metric: str, attribute: str | None 
         worst = view.result(first, metric, attribute)["worst_group"]
         text = f"{subject} scores {number(view.worst_score(first, metric, attribute))} for '{worst}'."
     rivals = [name for name in view.could_lead(figure, metric, attribute) if name not in tied]
+    is_beaten = figure == "mfd" and first not in view.could_lead("overall", metric)
     unranked = [name for name in view.entrants if ranks[name] is None]
     text = paragraph(
         text,
         f"{plain.quoted(rivals)} could be as good." if rivals else "",
         f"{plain.quoted(unranked)} could not be ranked." if unranked else "",
+        "A small gap can mean that everyone is served badly." if is_beaten else "",
     )
-    if tied[1:]:
+    if len(tied) > 1:
         return f"{plain.quoted(tied)} tie.", text
     return f"'{first}', in this sample." if rivals else f"'{first}'.", text
 
@@ -157,6 +179,8 @@ def _gaps(view: Standings, metric: str, attribute: str) -> Statement:
     if gap:
         verb = "has" if len(gap) == 1 else "have"
         claim = f"{plain.quoted(gap)} {verb} a gap on {label}."
+        if len(gap) == len(results) > 1:
+            claim = f"Every system has a gap on {label}."
         worse = _worse_served({name: results[name] for name in gap}, view.metrics[metric].sign)
         return verdict_statement("gap", claim, worse, details, view.assumption([metric]))
     if open_:

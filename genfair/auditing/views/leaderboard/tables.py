@@ -45,6 +45,14 @@ def brief(view: Standings, metric: str, attribute: str | None) -> Sheet:
     return sheet
 
 
+def clinical_errors(view: Standings) -> Sheet:
+    note = "These are counts in this sample, with no test of their differences. No Finding is not counted."
+    sheet = Sheet("CheXpert findings missed and invented", ["System", "Missed", "Invented"], note)
+    for name, counts in view.finding_counts().items():
+        sheet.add_row(name, f"{counts['missed']:,} of {counts['stated']:,}", f"{counts['invented']:,}")
+    return sheet
+
+
 def by_group(view: Standings, metric: str, attribute: str) -> Sheet:
     sizes = view.systems[view.entrants[0]]["attributes"][attribute]["groups"]
     header = ["System", *(f"{label} ({group['clusters']:,})" for label, group in sizes.items())]
