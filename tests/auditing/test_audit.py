@@ -268,4 +268,4 @@ def test_worst_cases_count_the_ties_that_are_not_listed():
     assert by_site(frame).to_dict()["worst_cases"]["tied"] == 0
     result = by_site(frame.assign(rating=frame.rating.mask(frame.index < 25, 0)))
     assert result.to_dict()["worst_cases"]["tied"] == 15
-    assert "not listed: 15" in result._repr_html_()
+    assert "ties with 15 more examples" in result._repr_html_()
