@@ -44,6 +44,7 @@ def headline_figures(frame, text):
     figures = [one for column in frame.values() for one in column if isinstance(one, float)]
     written = {form.format(abs(one)) for one in figures for form in ("{:.3f}", "{:.4f}")}
     written |= {f"{100 * abs(one):.1f}" for one in figures}
+    text = re.sub(r"<style>.*?</style>", "", text, flags=re.DOTALL)  # A width of 10.5em is no result.
     return written & set(re.findall(r"(?<=[\s>+-])\d+\.\d+", text))
 
 

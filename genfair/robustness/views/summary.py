@@ -65,7 +65,7 @@ def _quality(view: ResultView) -> Iterator[Answer]:
     tests = view.data["tests"]
     uses = {test["verdict"] for test in tests if test["removes_input"]}
     lead = "It uses its input." if uses == {"pass"} else "It is not shown to use its input." if uses else ""
-    text = "These tests do not score the outputs against references. For that, run genfair audit."
+    text = "No output was scored against a reference here. For that, run genfair audit."
     for test in reversed(tests):
         if test["metric"] in view.metrics and (score := test["figures"].get("score_before")) is not None:
             text = (

@@ -270,7 +270,7 @@ def _how_sure(change: Change) -> Answer:
     view, result = change.view, change.result
     sentences = [f"The mean gap (MFD) went {movement(view, result['mfd'])}."]
     if change.verdict == "inconclusive":
-        lead = "Not sure either way."
+        lead = "Not sure whether the gap changed."
         if cells.direction(result["mfd"]) and not change.has_unanswered:
             sentences.append("That does not pass the correction for many tests.")
     elif "primary" in view.data:

@@ -68,6 +68,8 @@ def _missed(view: Standings) -> Iterator[Answer]:
     if len(clauses) > _MOST_COUNTS:
         clauses[_MOST_COUNTS - 1 :] = [f"the others miss up to {max(by_missed):,}"]
     text = f"Of the {stated:,} in the references, {'; '.join(clauses)}."
+    if invented := counts[best := by_missed[fewest][0]]["invented"]:  # Stating everything would miss nothing.
+        text += f" '{best}' also invents {invented:,}."
     yield Answer("How good are they?", lead, text, "bad" if fewest > stated / 2 else "neutral")
 
 
