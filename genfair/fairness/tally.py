@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Self
 
@@ -90,7 +90,6 @@ class Tally:
     numerator: Floats
     denominator: Floats
     max_dof: Floats | float = np.inf
-    _floors: dict[tuple[int, ...], Floats] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, measure: Measure, layout: Layout) -> Self:
@@ -148,11 +147,9 @@ class Tally:
         return self.layout.by_group(self.influence**2)
 
     def floor(self, kept: Ints) -> Floats:
-        """The least variance to believe of each kept group. Gaps, intervals and sample sizes all ask."""
-        if (key := tuple(kept.tolist())) not in self._floors:
-            tail = partial(tail_variance, self.influence, self.layout.cell_group, kept, self.effective[kept])
-            self._floors[key] = variance_floor(self.variance[kept], self.effective[kept], self.measure, tail)
-        return self._floors[key]
+        """The least variance to believe of each kept group."""
+        tail = partial(tail_variance, self.influence, self.layout.cell_group, kept, self.effective[kept])
+        return variance_floor(self.variance[kept], self.effective[kept], self.measure, tail)
 
     def steps(self, kept: Ints) -> Floats:
         """How far one more patient could move each kept group's score: a row for down, and one for up."""

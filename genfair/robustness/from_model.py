@@ -14,7 +14,7 @@ from genfair.config.evaluation import EvaluationSettings
 from genfair.config.stress import StressSettings
 from genfair.data import names
 from genfair.data.columns import checked_texts, refuse_footer
-from genfair.data.images import IMAGE_HASHES, check_images, image_paths, images_of
+from genfair.data.images import IMAGE_HASHES, check_images, image_folder, image_paths, images_of
 from genfair.data.tables import Source, Table, read_table, table_hash
 from genfair.errors import InputError
 from genfair.files import content_hash
@@ -175,8 +175,7 @@ class ModelUnderTest:
         if "source" in self._reads and (title := find("source")):
             columns["source"] = [text if text.strip() else "" for text in checked_texts(table, title)]
         if "images" in self._reads and (title := find("images", *names.IMAGES)):
-            beside = Path(source).expanduser().parent if isinstance(source, str | Path) else Path()
-            root = Path(options.get("image_root") or beside).expanduser()
+            root = image_folder(source, options.get("image_root"))
             columns["images"] = paths = list(map(tuple, image_paths(table, title, root)))
             self._hash_images(table.with_columns({"images": paths}).take(list(map(bool, paths))))
         inputs = " or ".join(f"'{name}'" for name in ("source", "images") if name in self._reads)

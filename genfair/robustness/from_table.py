@@ -71,4 +71,4 @@ def _check_priority(priority: CheckedPriority, original: str) -> None:
 
 
 def _column(table: Table, named: str | None, usual: Sequence[str], remedy: str) -> str:
-    return table.require(named or table.find_any(usual) or usual[0], remedy)
+    return table.require_any([named] if named else usual, remedy)
