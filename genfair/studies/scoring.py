@@ -18,7 +18,7 @@ from genfair.data.tables import Table, concat, read_table, write_table
 from genfair.files import file_hash, read_json
 from genfair.finetuning.metrics_log import known_groupings
 from genfair.metrics import clinical
-from genfair.metrics.chexpert import OBSERVATIONS
+from genfair.metrics.chexpert import IS_FINDING, OBSERVATIONS
 from genfair.metrics.registry import BUILT_IN
 from genfair.progress import log
 from genfair.studies.folder import Record, StudyFolder
@@ -32,6 +32,16 @@ def read_scores(folder: StudyFolder, *jobs: Job) -> Table:
     """The stored scores of jobs on different folds, pooled, in the order of the sample's rows."""
     examples = folder.sample.cohort.table.take(folder.sample.rows(*(job.fold for job in jobs)))
     return rows_by_id(concat([read_table(folder.scores_file(job)) for job in jobs]), examples.text("id"))
+
+
+def count_missed_findings(folder: StudyFolder, *jobs: Job) -> tuple[int, int] | None:
+    """The findings that the references state, and those that the outputs miss. None if none were labelled."""
+    scores = read_scores(folder, *jobs)
+    if not all(column in scores.frame for column in OBSERVED):
+        return None
+    findings = set(np.array(OBSERVATIONS)[IS_FINDING])
+    found, stated = ([findings.intersection(cell.split("|")) for cell in scores.text(c)] for c in OBSERVED)
+    return sum(map(len, stated)), sum(len(own - seen) for seen, own in zip(found, stated, strict=True))
 
 
 def refresh_scores(folder: StudyFolder, jobs: Iterable[Job]) -> None:

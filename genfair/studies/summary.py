@@ -16,6 +16,7 @@ from genfair.runs.result import FORMAT
 from genfair.studies.analysis import Analysis, Runs
 from genfair.studies.folder import Record, StudyFolder
 from genfair.studies.plan import Arm, Job, StudyPlan
+from genfair.studies.scoring import count_missed_findings
 
 
 def summarise(folder: StudyFolder, finished: Sequence[Job]) -> dict[str, Any]:
@@ -66,7 +67,20 @@ def _primary(folder: StudyFolder, records: Mapping[Job, Record], analysis: Analy
         for side, arm in (("baseline", plan.baseline), ("treated", plan.treated))
     }
     messages = list(_warnings(folder, records, analysis, [plan.baseline, plan.treated]))
-    return {"by_fold": by_fold, "made_by": made_by, "warnings": messages}
+    missed = _missed_findings(folder, runs)
+    return {"by_fold": by_fold, "made_by": made_by, "missed_findings": missed, "warnings": messages}
+
+
+def _missed_findings(folder: StudyFolder, runs: Runs) -> dict[str, Any] | None:
+    """As in compare.json, with a count for each seed."""
+    result: dict[str, Any] = {"stated": 0, "baseline": [], "treated": []}
+    for side, arm in (("baseline", folder.plan.baseline), ("treated", folder.plan.treated)):
+        for seed in runs.seeds:
+            if not (counts := count_missed_findings(folder, *(Job(arm, fold, seed) for fold in runs.folds))):
+                return None
+            result["stated"], missed = counts
+            result[side].append(missed)
+    return result
 
 
 def _arm(plan: StudyPlan, arm: Arm, records: Mapping[Job, Record], analysis: Analysis) -> dict[str, Any]:

@@ -1,6 +1,9 @@
 """A study's page and tables."""
 
+import json
 import re
+
+import pandas as pd
 
 import genfair
 from genfair.studies.result import Study
@@ -19,7 +22,7 @@ def test_the_tables_give_each_set_of_runs_its_baseline_and_say_who_was_selected(
     rows = table(markdown, "CheXpert F1 by age: each arm")
     assert [row[0] for row in rows[:4]] == [
         *("ce (baseline)", "selective", "ce (fold 0, seed 0) (baseline)"),
-        r"by\_age (exploratory, saw groups)",
+        r"by\_age (exploratory, used group labels)",
     ]
     mfd = result.to_frame().set_index(["arm", "attribute", "metric"]).loc["selective", "age", "chexpert_f1"]
     assert rows[1][5] == f"{mfd.mfd:.3f} ({mfd.mfd_low:.3f} to {mfd.mfd_high:.3f})"
@@ -50,6 +53,21 @@ def test_the_first_screen_is_the_primary_comparison(full, capsys):
     assert "FAIRER: By age" in text
     assert f"to {mfd.mfd:.3f} (change {mfd.mfd_change:+.3f}" in text
     assert "genfair evaluate MODEL DATA --by age:65" in text
+
+
+def test_missed_findings_are_counted_as_compare_counts_them(full):
+    out, _ = full
+    counts = json.loads((out / "compare.json").read_text())["missed_findings"]
+    for side, arm in (("baseline", "ce"), ("treated", "selective")):
+        for seed, missed in enumerate(counts[side]):
+            scores = pd.concat(map(pd.read_csv, out.glob(f"scores/{arm}/*seed{seed}.csv"))).fillna("")
+            found, stated = (
+                [set(cell.split("|")) - {"", "No Finding"} for cell in scores[f"{text}_observations"]]
+                for text in ("prediction", "reference")
+            )
+            assert counts["stated"] == sum(map(len, stated)) > 0
+            assert missed == sum(len(wanted - given) for given, wanted in zip(found, stated, strict=True))
+    assert len(counts["baseline"]) == len(counts["treated"]) == 2
 
 
 def test_a_users_words_stay_text(study_file, tmp_path):

@@ -208,6 +208,7 @@ def test_the_suggested_command_runs_in_a_shell_with_the_same_settings(cli, tmp_p
         ((0.5, 0.55), "quality fell for 'B'", "No gain is shown. 'B' lost.", "Do not adopt"),
         ((0.65, 0.7), "'A', gained", "'A' gained. No loss is shown.", "Claim nothing for the method"),
         ((0.5, 0.9), "the gap widened", "'B' gained.", "Do not adopt"),
+        ((0.6, 0.8), "'A', gained in rating, but no change in the gap", "'A' and 'B' gained.", "three seeds"),
         ((0.5, 0.7), "no change in the gap is shown", "No gain is shown.", "three seeds"),
     ],
 )

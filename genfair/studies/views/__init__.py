@@ -4,7 +4,7 @@ from genfair.auditing.views import method, plain
 from genfair.auditing.views.compare import changes
 from genfair.auditing.views.result_view import Json, ResultView
 from genfair.report.document import Document, Section, Sheet
-from genfair.report.wording import plural
+from genfair.report.wording import paragraph, plural
 from genfair.studies.views import arms, plots, training
 from genfair.studies.views.gap_sources import gap_sources
 from genfair.studies.views.summary import summary
@@ -15,6 +15,7 @@ _VERDICTS = (
     f"{method.COMPARISON_VERDICTS} The primary test stands alone, and all others are corrected together. "
     "Whether an arm has a gap is judged as in an audit of that arm alone, on its mean over the seeds."
 )
+_EXPLORATORY = "An exploratory arm meets the baseline on fewer runs, so it can suggest, but not settle."
 
 
 def study_document(data: Json) -> Document:
@@ -40,11 +41,11 @@ def study_document(data: Json) -> Document:
 
 def _results(view: StudyView) -> list[Section]:
     question = view.primary_measure
+    has_exploratory = any(arm["exploratory"] for arm in view.arms.values())
     sections = [
         Section(
             "The arms",
-            f"{plain.MFD_TERM} An exploratory arm has fewer runs, and "
-            "meets the baseline on those alone: it can suggest, but not settle.",
+            paragraph(plain.MFD_TERM, _EXPLORATORY if has_exploratory else ""),
             arms.tables(view, view.attribute, view.metric),
         ),
         Section(
@@ -90,7 +91,7 @@ def _training(view: StudyView) -> list[Section]:
         ),
         Section(
             "Hyperparameters",
-            f"The table has each arm's own settings, and the list has all of {view.baseline}'s.",
+            f"The table has each arm's own settings, and the list has all that {view.baseline} sets.",
             [training.differences(view)],
             list(training.settings(view)),
         ),

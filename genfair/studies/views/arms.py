@@ -6,7 +6,7 @@ from genfair.report.document import Cell, Sheet, Tone
 from genfair.report.wording import number, paragraph
 from genfair.studies.views.view import ArmResult, StudyView, figures
 
-PAIRINGS = {"mfd": "No pairing", "wasserstein": "Wasserstein", "random_pairing": "Random pairing"}
+PAIRINGS = {"mfd": "Gap of means", "wasserstein": "Wasserstein", "random_pairing": "Random pairing"}
 _MOST_GROUPS = 3
 
 
@@ -88,8 +88,8 @@ def _groups(view: StudyView, title: str, name: str, metric: str) -> Sheet:
 
 def _pairings(view: StudyView, title: str, name: str, metric: str) -> Sheet:
     note = (
-        "Each distance has its change from the baseline, and no interval. These take each example's own "
-        "score, even where MFD pools a group's counts."
+        "Wasserstein pairs the groups' examples by rank. Each distance has its change from the baseline, and "
+        "no interval. These take each example's own score, even where MFD pools a group's counts."
     )
     sheet = Sheet(f"{title}: other pairings", ["Arm", *PAIRINGS.values()], note)
     for arm in view.results:

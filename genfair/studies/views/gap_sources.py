@@ -25,8 +25,8 @@ def gap_sources(view: StudyView) -> Iterator[Section]:
         for attribute in (name for name, spec in view.data["attributes"].items() if spec == by):
             yield Section(
                 f"Why is there a gap by {attribute}?",
-                f"These arms train on equally many rows, and differ only in the share of {group}. So they "
-                "also have fewer rows of the other groups. Nothing is extrapolated beyond the largest share.",
+                f"These arms train on equally many rows, and differ only in the share of {group}. A larger "
+                "share leaves fewer rows for the other groups. Nothing is extrapolated beyond the largest.",
                 [_by_share(view, attribute, arms)],
                 list(_parts(view, attribute, group, max(arms), arms[max(arms)])),
             )
@@ -34,8 +34,9 @@ def gap_sources(view: StudyView) -> Iterator[Section]:
 
 def _by_share(view: StudyView, attribute: str, arms: dict[float, ArmResult]) -> Sheet:
     groups = list(next(iter(arms.values())).audit["attributes"][attribute]["groups"])
-    note = f"Changes from {view.baseline}, each with its {view.interval}."
-    sheet = Sheet(f"{view.title(view.metric)} by share", ["Share", *groups, "MFD", "At equal case mix"], note)
+    title = f"{view.title(view.metric)}: change from {view.baseline}, by share of the training rows"
+    header = ["Share", *groups, "MFD", "At equal case mix"]
+    sheet = Sheet(title, header, f"Each change has its {view.interval}.")
     for share, arm in sorted(arms.items()):
         result = figures(arm.comparison or {}, attribute, view.metric)
         changes = [*map(result["groups"].get, groups), result["mfd"], result["adjusted_mfd"]]
@@ -61,10 +62,13 @@ def _parts(
     else:
         part = before["mfd"] - before["adjusted_mfd"]
         before, after, closed = before["adjusted"], after["adjusted"], change["adjusted_mfd"]
-        effect = f"accounts for {number(part)} of it" if part >= 0 else f"hides a further {number(-part)}"
+        effect = (
+            f"accounts for {number(part)} of the gap" if part >= 0 else f"hides a further {number(-part)}"
+        )
         yield (
             "Case mix",
-            f"It {effect}. At equal case mix, as in the next two lines, the MFD is {_mfd(before)}.",
+            f"It {effect}. At equal case mix the MFD is {_mfd(before)}. The next two lines are at equal case "
+            "mix too.",
         )
     gain = change["groups"].get(group)
     yield (

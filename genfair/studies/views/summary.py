@@ -26,14 +26,14 @@ def summary(view: StudyView) -> Summary:
     system = f"{system} on {plain.short_path(data)}" if data else system
     if (primary := view.primary()) is None:
         verdict = verdict_statement("not_tested", "The two arms have no finished run in common yet.")
-        return Summary(system, verdict, [], _next_step(view, "untested"))
+        return Summary(system, verdict, [], _next_step(view, None))
     change = of_comparison.Change(
         ResultView(primary | {"warnings": view.data["warnings"]}), view.attribute, view.metric
     )
     verdict, answers = of_comparison.headline(change), of_comparison.answers(change)
-    verdict = replace(verdict, detail=paragraph(*_standing(view), verdict.detail))
+    verdict = replace(verdict, detail=paragraph(verdict.detail, *_standing(view)))
     answers += plain.what_else(*_what_else(view), *of_comparison.caveats(change))
-    step, sides = _next_step(view, change.verdict), of_comparison.sides(view.baseline, view.treated)
+    step, sides = _next_step(view, change), of_comparison.sides(view.baseline, view.treated)
     screen = Summary(system, verdict, answers, step, of_comparison.chart(change), sides)
     return plain.with_terms(change.view, screen)
 
@@ -57,18 +57,24 @@ def _what_else(view: StudyView) -> Iterator[str]:
         yield f"Of the other arms, attributes and metrics: {paragraph(*claims)}"
 
 
-def _next_step(view: StudyView, verdict: str) -> NextStep:
+def _next_step(view: StudyView, change: of_comparison.Change | None) -> NextStep:
     is_validation = view.data["split"] == "validation"
     on_validation = [*_RERUN, "--validation-only"]
     if not _is_finished(view):
         return NextStep(f"Finish the runs. {_PLACES}", on_validation if is_validation else _RERUN)
-    if is_validation and verdict in ("fairer", "narrowed"):
+    verdict = change.verdict if change else "untested"
+    lifts_worst = verdict == "inconclusive" and change is not None and change.lifts_worst
+    is_promising = lifts_worst or verdict in ("fairer", "narrowed")
+    if is_validation and is_promising:
         return NextStep(f"Once the design is settled, score the test rows, once. {_PLACES}", _RERUN)
-    if len(view.arms[view.treated]["seeds"]) == 1 and verdict in ("fairer", "narrowed"):
+    if len(view.arms[view.treated]["seeds"]) == 1 and is_promising:
         text = f"Claim nothing for the method yet. List three seeds in the study, and rerun it. {_PLACES}"
         return NextStep(text, _RERUN)
-    if verdict == "fairer":
-        text = f"Confirm it on patients from elsewhere (DATA), with a run of {view.treated} as MODEL."
+    if verdict == "fairer" or lifts_worst:
+        text = paragraph(
+            "Report that the worst served gained, but claim nothing for the gap." if lifts_worst else "",
+            f"Confirm it on patients from elsewhere (DATA), with a run of {view.treated} as MODEL.",
+        )
         return NextStep(text, ["genfair", "evaluate", "MODEL", "DATA", *flags(view), "--out", "elsewhere"])
     text = (
         f"Do not claim that {view.treated} is fairer. Try other arms or more seeds, on validation rows alone."

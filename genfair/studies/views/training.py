@@ -51,7 +51,8 @@ def settings(view: StudyView) -> Iterator[Fact]:
     sections: dict[str, list[str]] = {}
     for dotted, value in view.arms[view.baseline]["settings"].items():
         section, _, key = dotted.partition(".")
-        sections.setdefault(section, []).append(f"{key}: {_text(value)}")
+        if value is not None:
+            sections.setdefault(section, []).append(f"{key}: {_text(value)}")
     for section, values in sections.items():
         yield section, ", ".join(values)
     yield "seeds", join(map(str, view.data["seeds"]), most=100)
@@ -78,8 +79,8 @@ def cost(view: StudyView) -> Sheet:
         "counted once. The warm-up and the candidates are shared. On a CPU, memory is the peak of the whole "
         "process, with its earlier runs."
     )
-    header = ["Arm", "Models", "Steps a model", "Time a model", "Own time", "Shared time", "Memory"]
-    sheet = Sheet("Cost", header, note)
+    header = ["Arm", "Models", "Steps per model", "Time per model", "Own time", "Shared time", "Memory"]
+    sheet = Sheet("Time and memory by arm", header, note)
     for arm, models in trials.items():
         if trained := [model["train"] for model in models if "train" in model]:
             shared = sum(each["seconds"] for stage, each in _distinct(models) if stage in _SHARED_STAGES)

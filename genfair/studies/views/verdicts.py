@@ -43,6 +43,9 @@ def other_comparisons(view: StudyView) -> Iterator[Statement]:
         claim = of_comparison.CLAIMS[verdict].format(plural(counts[verdict], "test"))
         yield verdict_statement(verdict, claim, f"{detail}.")
     if unsettled := counts.get("inconclusive"):
-        claim = f"No change in the gap is shown in {unsettled:,} of {plural(sum(counts.values()), 'test')}."
+        tests = plural(sum(counts.values()), "test")
+        claim = f"In {unsettled:,} of {tests}, no change in the gap is shown."
+        if not outcomes:
+            claim = f"No change in the gap is shown in {'any of ' if unsettled > 1 else ''}the {tests}."
         detail = f"They cover {join(view.compared)}, and are corrected together for their number."
         yield verdict_statement("inconclusive", claim, detail)

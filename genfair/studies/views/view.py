@@ -39,12 +39,14 @@ class StudyView(ResultView):
         data, arm = self.data, self.arms[self.treated]
         primary = dict(data["primary"], split=data["split"])
         sides, warnings = primary.pop("made_by"), primary.pop("warnings")
+        missed_findings = primary.pop("missed_findings", None)
         return {
             "format": data["format"],
             **self.compared[self.treated],
             "primary": primary,
             "seeds": dict.fromkeys(sides, len(arm["seeds"])),
             "constant_output": data["constant_output"] if arm["audit"]["rows"] == data["rows"] else {},
+            "missed_findings": missed_findings,
             "dropped": None,
             "failed_gates": [],
             "warnings": warnings,
@@ -63,7 +65,7 @@ class StudyView(ResultView):
     def label(self, name: str) -> Cell:
         arm = self.arms[name]
         notes = {"exploratory": arm["exploratory"], "unfinished": not arm["complete"]}
-        notes["saw groups"] = arm["group_labels"]
+        notes["used group labels"] = arm["group_labels"]
         return Cell(name, ", ".join(note for note, applies in notes.items() if applies))
 
     def _results(self) -> Iterator[ArmResult]:

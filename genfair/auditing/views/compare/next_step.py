@@ -46,11 +46,11 @@ def next_step(view: ResultView, change: Change | None) -> NextStep:
         return NextStep(text, compare_command(view, baseline, treated, "comparison-of-seeds"))
     if change.verdict == "fairer":
         return _audit_treated(view, "Check how much of a gap is left, and what the system still gets wrong.")
-    claim = (
-        "Report a narrower gap, but no gain in fairness."
-        if change.verdict == "narrowed"
-        else "Claim neither a change nor the lack of one."
-    )
+    claim = "Claim neither a change nor the lack of one."
+    if change.verdict == "narrowed":
+        claim = "Report a narrower gap, but no gain in fairness."
+    elif change.lifts_worst:
+        claim = "Report that the worst served gained, but claim nothing for the gap."
     text = f"{claim} To settle it, compare outputs for more patients (BASELINE and TREATED)."
     return NextStep(text, compare_command(view, ["BASELINE"], ["TREATED"], "comparison-larger"))
 

@@ -65,6 +65,12 @@ class Change:
         is_news = moved or self.verdict != "inconclusive"
         return _MOVES[moved] if is_news and moved != cells.direction(self.result["mfd"]) else ""
 
+    @property
+    def lifts_worst(self) -> bool:
+        """Whether the worst served group is shown to gain, and no group to lose, whatever the gap did."""
+        worst = self.result["worst_group"]["name"]
+        return worst in self.groups(1) and not self.groups(-1) and not self.has_unanswered
+
     def gain(self, change: Json) -> int:
         """1 if its interval shows a change for the better, -1 if for the worse, and otherwise 0."""
         return self.view.metrics[self.metric].sign * cells.direction(change)
@@ -96,6 +102,11 @@ def headline(change: Change) -> Statement:
         "inconclusive": f"{by}, no change in {gap} is shown.",
         "untested": f"{by}, nothing could be tested.",
     }
+    if change.lifts_worst:
+        gained = (
+            f"the worst served group, '{worst['name']}', gained in {change.view.metrics[change.metric].label}"
+        )
+        claims["inconclusive"] = f"{by}, {gained}, but no change in the gap is shown."
     details = []
     if at_equal_mix := change.other_move_at_equal_mix:
         details.append(f"At an equal case mix, however, {at_equal_mix}.")
