@@ -34,6 +34,8 @@ Decode = Callable[[list[str], list[Encoded]], list[Output]]
 
 # By whether the device is a GPU. Larger batches are no faster, and a signal waits for the batch to end.
 _LARGEST_BATCH = {False: 128, True: 1024}
+# A batch has at most this many times as many sequences, so that its memory does not grow with the samples.
+_SEQUENCES_PER_SOURCE = 8
 _NO_GATHER = f"Set generation.gather=false (--no-gather). {RERUN_WITH_SETTING}"
 _SMALLER_MODEL = "Use fewer beams or tokens, the precision bf16, or 4-bit weights, in a new --out."
 
@@ -144,8 +146,11 @@ def batch_sizer(
     if (fixed := settings.batch_size) != "auto":
         return lambda _: fixed
     footprint, largest = Footprint.of(model, precision), _LARGEST_BATCH[model.device.type == "cuda"]
-    shape = sequences or settings.beams, settings.max_tokens or model.max_target_tokens
-    return lambda source: min(max(room // footprint.of_decoding(model, source, *shape), 1), largest)
+    sequences, tokens = sequences or settings.beams, settings.max_tokens or model.max_target_tokens
+    largest = min(largest, largest * _SEQUENCES_PER_SOURCE // sequences)
+    return lambda source: max(
+        min(room // footprint.of_decoding(model, source, sequences, tokens), largest), 1
+    )
 
 
 def _own_batches(ids: list[str], size: Callable[[str], int], ranks: Ranks) -> Iterator[list[str]]:

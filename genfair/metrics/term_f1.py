@@ -14,13 +14,17 @@ def _spellings(text: str) -> dict[str, str]:
     return {term.casefold(): term for term in written if term}
 
 
-def _f1(prediction: str, reference: str) -> float:
-    found, stated = _spellings(prediction).keys(), _spellings(reference).keys()
+def _f1(found: frozenset[str], stated: frozenset[str]) -> float:
     return 2 * len(found & stated) / (len(found) + len(stated)) if found or stated else 1.0
 
 
 def _statistics(texts: Texts, names: Sequence[str]) -> Statistics:
-    return {"term_f1": np.array(list(map(_f1, texts.predictions, texts.references)))}
+    # A consensus scores each text against dozens of others, so each is split once.
+    terms = {text: frozenset(_spellings(text)) for text in {*texts.predictions, *texts.references}}
+    pairs = zip(texts.predictions, texts.references, strict=True)
+    return {
+        "term_f1": np.array([_f1(terms[prediction], terms[reference]) for prediction, reference in pairs])
+    }
 
 
 def _commonest_terms(samples: Sequence[str]) -> list[str]:

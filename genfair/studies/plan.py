@@ -193,12 +193,17 @@ class StudyPlan:
                 given, wanted = (flatten(each.model_dump(mode="json")) for each in (ours, theirs))
                 for key in given | wanted:
                     is_held = key.startswith(equal) and not key.startswith(_MAY_DIFFER)
-                    if is_held and given.get(key) != wanted.get(key):
+                    if is_held and not _agree(key, given.get(key), wanted.get(key)):
                         raise self._error(
                             f"'{key}' is {given.get(key)} in arm '{arm.name}', and {wanted.get(key)} in "
                             f"'{baseline.name}'. Arms need the same data and equal steps: set it once, under "
                             "the study's 'overrides'"
                         )
+
+
+def _agree(key: str, given: Any, wanted: Any) -> bool:
+    # An arm that falls back on the warm model would hide the harm that its method does.
+    return bool(given == wanted) or (key == "training.keep" and "last" not in (given, wanted))
 
 
 def _dotted(overrides: Mapping[str, Any], section: str = "") -> dict[str, Any]:

@@ -1,14 +1,15 @@
 # NEISS, an emergency visit's story to its diagnosis, with the settings of vaers/small but for the metric. First:
 # genfair prepare neiss DOWNLOADS --by "race:White=White,Black=Black,unknown=*" --per-group 150/500 --out data/neiss
 # The baseline is the same recipe with
-# training.schedule=linear training.average=0 generation.consensus=0
+# training.schedule=linear training.learning_rate=1e-3 training.label_smoothing=0.1 training.average=0
+# generation.consensus=0 generation.beams=4
 model: {name: bart, scratch: {lower_case: true}}
-data: {path: data/neiss/examples.jsonl, max_source_tokens: 128, max_target_tokens: 48, limit: {train: 24000}}
-warmup: {epochs: 6, learning_rate: 3.0e-3, schedule: linear}
+data: {path: data/neiss/examples.jsonl, max_source_tokens: 128, max_target_tokens: 48}
+warmup: {epochs: 10, learning_rate: 3.0e-3, schedule: linear}
 candidates: {quality: {rouge1: 1}, temperature: 1.2, top_k: 40}
 objective: {method: ce, length_power: 1}
 training:
-  epochs: 8
+  epochs: 6
   batch_size: 64
   micro_batch_size: auto
   learning_rate: 3.0e-3
