@@ -4,6 +4,7 @@ TORCH ?= 2.13.0
 CUDA ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo 1)
 # The demo trains on this many of Open-I's 2,051 training reports, and tests on all 1,026 test reports.
 DEMO_REPORTS ?= 704
+DEMO_SEED ?= 0
 DEMO_OUT ?= runs/demo
 
 EXTRAS := chexbert,dicom,trackers,dev
@@ -15,7 +16,9 @@ INSTALLED := .venv/installed
 FLOORS := .venv-floors
 NOT_FOR_AUDITS := accelerate|huggingface-hub|openai|peft|protobuf|rouge-score|safetensors|sentencepiece|tokenizers|torch|transformers
 FLOOR_TESTS := tests/cli tests/auditing/test_compare.py tests/data/test_reading.py tests/data/test_writing.py
-DEMO_TRAIN := $(BIN)/genfair train openi/t5-small data.limit.train=$(DEMO_REPORTS) --cache $(DEMO_OUT)/cache
+DEMO_TRAIN := $(BIN)/genfair train openi/t5-small-consensus --cache $(DEMO_OUT)/cache \
+	data.limit.train=$(DEMO_REPORTS) training.seed=$(DEMO_SEED)
+DEMO_PLAIN := training.schedule=linear training.average=0 generation.consensus=0 generation.beams=2
 
 # Compiling all that is installed takes minutes, so Python is left to compile what it imports, and to keep that.
 unexport PYTHONDONTWRITEBYTECODE
@@ -50,9 +53,9 @@ data/openi/examples.jsonl: | $(INSTALLED)
 	$(BIN)/genfair prepare openi --out data/openi
 
 demo: $(INSTALLED) data/openi/examples.jsonl
-	$(DEMO_TRAIN) objective.method=ce --out $(DEMO_OUT)/ce
-	$(DEMO_TRAIN) --out $(DEMO_OUT)/selective
-	$(BIN)/genfair compare --baseline $(DEMO_OUT)/ce --treated $(DEMO_OUT)/selective --out $(DEMO_OUT)/comparison
+	$(DEMO_TRAIN) $(DEMO_PLAIN) --out $(DEMO_OUT)/plain
+	$(DEMO_TRAIN) --out $(DEMO_OUT)/recommended
+	$(BIN)/genfair compare --baseline $(DEMO_OUT)/plain --treated $(DEMO_OUT)/recommended --out $(DEMO_OUT)/comparison
 
 docs: $(INSTALLED)
 	$(call add,--editable '.[docs]')

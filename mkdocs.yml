@@ -67,7 +67,6 @@ nav:
       - docs/your-own-loop.md
   - Results:
       - docs/findings.md
-      - docs/further-findings.md
       - docs/performance.md
   - Reference:
       - docs/audit.md

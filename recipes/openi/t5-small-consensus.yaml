@@ -4,7 +4,7 @@
 model: {name: google-t5/t5-small, prompt: "summarize: {source}"}
 data: {path: data/openi/examples.jsonl, max_source_tokens: 192, max_target_tokens: 64}
 warmup: {epochs: 1, schedule: linear}
-candidates: {quality: {rougeL: 1}, temperature: 0.8, labeler: rules}
+candidates: {quality: {rougeL: 1}, labeler: rules}
 objective: {method: ce}
 training:
   epochs: 1
@@ -15,5 +15,5 @@ training:
   checkpoint_every: 20
   keep: best_or_warm
   average: 0.3
-generation: {consensus: 12, batch_size: auto}
+generation: {consensus: 16, batch_size: auto}
 audit: {by: ["age:65"], adjust: [findings, length], labeler: rules}

@@ -7,8 +7,10 @@ import torch
 import genfair
 from genfair.config.loading import load_recipe
 from genfair.config.model import ModelSettings
+from genfair.config.recipe import GenerationSettings
 from genfair.data.tables import read_table
 from genfair.files import read_json, write_json
+from genfair.inference.decoding import batch_sizer
 from genfair.metrics.consensus import most_agreed
 from genfair.metrics.quality import Quality
 from genfair.models import load_model
@@ -45,6 +47,13 @@ def test_a_run_writes_the_consensus_of_its_models_samples(run, rows):
     assert stored(run) == most_agreed(samples, Quality.of(recipe), [row[0] for row in samples])
     assert stored(run) != [row[0] for row in samples]
     assert "consensus of 6 samples" in (run / "model/README.md").read_text()
+
+
+@pytest.mark.parametrize("samples", [8, 48, 256])
+def test_more_samples_make_smaller_batches_and_no_more_sequences(run, rows, samples):
+    model = load_model(ModelSettings(name=str(run / "model")), LoadOptions(64, 16))
+    size = batch_sizer(model, GenerationSettings(batch_size="auto"), "fp32", 10**12, samples)
+    assert 1000 < size(model.encode_sources(read_table(rows))[0]) * samples <= 1024
 
 
 def test_predict_follows_the_run_unless_a_search_is_asked_for(run, rows):

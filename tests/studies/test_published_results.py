@@ -1,4 +1,4 @@
-"""The results in eval/results/openi: today's code opens their scores, and gets their figures."""
+"""A study of the first release, in eval/results: today's code opens its scores, and gets its figures."""
 
 import json
 import shutil
@@ -9,13 +9,6 @@ import pytest
 import genfair
 
 ROOT = Path(__file__).resolve().parents[2]
-FOLDERS = {
-    "openi": ".",
-    "openi-ideas": "ideas/validation",
-    "openi-claim": "claim",
-    "control": "control",
-    "control-shuffled": "control-shuffled",
-}
 
 
 def leaves(value, path=()):
@@ -30,12 +23,9 @@ def figures(folder):
     return leaves({key: data[key] for key in ("rows", "overall", "attributes")})
 
 
-@pytest.mark.parametrize("name", FOLDERS)
-def test_published_scores_give_the_published_comparison_without_data_or_models(name, tmp_path, monkeypatch):
-    published, validation = ROOT / "eval/results/openi" / FOLDERS[name], "validation" in FOLDERS[name]
-    copy = tmp_path / ("validation" if validation else "")
-    shutil.copytree(published / "scores", copy / "scores")
-    shutil.copy(published / "compare.json", copy)
+def test_published_scores_give_the_published_comparison_without_data_or_models(tmp_path, monkeypatch):
+    published = ROOT / "eval/results/openi/control"
+    shutil.copytree(published / "scores", tmp_path / "scores")
     monkeypatch.chdir(tmp_path)
-    genfair.study(ROOT / f"eval/studies/{name}.yaml", tmp_path, validation_only=validation, report_only=True)
-    assert figures(copy) == pytest.approx(figures(published), abs=1e-9)
+    genfair.study(ROOT / "eval/studies/control.yaml", tmp_path, report_only=True)
+    assert figures(tmp_path) == pytest.approx(figures(published), abs=1e-9)

@@ -59,6 +59,7 @@ def test_the_documented_study_loads(tmp_path):
         (arm(**{"objective.gamma": 1}), "Put it under overrides:"),
         (arm(overrides={"objective.gama": 1}), "Did you mean 'gamma'?"),
         (arm(overrides={"training.epochs": 2}), "'training.epochs' is 2 in arm 'x', and 1 in 'ce'"),
+        (arm(overrides={"training.keep": "best"}), "'training.keep' is best in arm 'x', and last in 'ce'"),
         (arm(sweep={"training.batch_size": [16, 8]}), "Arms need the same data and equal steps"),
         (arm(overrides={"data.limit.train": 5}), "'data.limit.train' is 5 in arm 'x'"),
         (arm(overrides={"candidates.path": "absent.jsonl"}), "arm 'x': absent.jsonl"),
