@@ -55,7 +55,8 @@ data/openi/examples.jsonl: | $(INSTALLED)
 demo: $(INSTALLED) data/openi/examples.jsonl
 	$(DEMO_TRAIN) $(DEMO_PLAIN) --out $(DEMO_OUT)/plain
 	$(DEMO_TRAIN) --out $(DEMO_OUT)/recommended
-	$(BIN)/genfair compare --baseline $(DEMO_OUT)/plain --treated $(DEMO_OUT)/recommended --out $(DEMO_OUT)/comparison
+	$(BIN)/genfair compare --baseline $(DEMO_OUT)/plain --treated $(DEMO_OUT)/recommended \
+		--adjust findings --adjust length --out $(DEMO_OUT)/comparison
 
 docs: $(INSTALLED)
 	$(call add,--editable '.[docs]')
