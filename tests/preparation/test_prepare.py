@@ -3,6 +3,7 @@ import io
 import json
 import shutil
 import subprocess
+import sys
 import tarfile
 import zipfile
 from collections import Counter
@@ -101,6 +102,15 @@ def test_every_source_gives_the_same_files(folder, wheel, pip, monkeypatch, tmp_
     assert len(written) == 1
     [command] = pip
     assert {"download", "--no-deps", "--only-binary=:all:", openi.WHEEL} <= set(command)
+
+
+def test_an_environment_without_pip_fetches_with_the_one_on_the_path(wheel, pip, monkeypatch, tmp_path):
+    (tmp_path / "pip3").touch(mode=0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "pip", None)
+    monkeypatch.setattr(openi, "WHEEL_SHA256", file_hash(wheel))
+    prepare("openi", [], tmp_path / "out")
+    assert [command[:2] for command in pip] == [[str(tmp_path / "pip3"), "download"]]
 
 
 def test_a_fetched_wheel_with_another_hash_is_not_used(pip, tmp_path):
