@@ -234,6 +234,20 @@ def test_a_gain_on_one_metric_does_not_hide_a_loss_on_another():
     assert "'A' gained. On style, 'A' and 'B' lost." in text
 
 
+def test_a_gain_on_another_metric_is_not_denied():
+    before, after = rated({"A": 0.5, "B": 0.7}, 600), rated({"A": 0.5, "B": 0.7}, 600, seed=1)
+    before, after = before.assign(style=before.rating), after.assign(style=after.rating + 0.1)
+    text = first_screen(genfair.compare(before, after, by="site", score=["rating", "style"]))
+    assert "No gain is shown on rating." in text
+
+
+@pytest.mark.parametrize(("output", "said"), [("All clear.", "as well"), ("Something else.", "better")])
+def test_a_fixed_text_that_beats_the_system_is_not_called_its_equal(output, said):
+    frame = rated({"A": 0.5, "B": 0.5}, 30).assign(reference="All clear.", prediction=output)
+    text = first_screen(genfair.audit(frame, by="site", metric="rougeL"))
+    assert f"One fixed text for everyone does {said} on ROUGE-L: 1.000" in text
+
+
 @pytest.mark.parametrize(
     ("cases", "flipped", "headline", "next_step"),
     [

@@ -171,7 +171,8 @@ def constant_output(view: ResultView, overall: Json) -> tuple[str, bool]:
         return "", False
     label, own, fixed = view.metrics[name].label, number(overall[name]), number(constant[name])
     if constant[name] >= overall[name]:
-        return f"One fixed text for everyone does as well on {label}: {fixed}, against its {own}.", True
+        how = "as well" if fixed == own else "better"
+        return f"One fixed text for everyone does {how} on {label}: {fixed}, against its {own}.", True
     return f"One fixed text for everyone would score {fixed} on {label}.", False
 
 

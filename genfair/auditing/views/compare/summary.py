@@ -252,14 +252,16 @@ def _quality(view: ResultView, metric: str) -> Answer:
 def _who(change: Change) -> Answer:
     groups, gained, lost = change.result["groups"], change.groups(1), change.groups(-1)
     # A gain on one metric must not hide who paid for it on another.
-    others = (replace(change, metric=name) for name in change.view.leads() if name != change.metric)
+    others = [replace(change, metric=name) for name in change.view.leads() if name != change.metric]
     losses = [
         f"On {change.view.metrics[each.metric].label}, {plain.quoted(paid)} lost."
         for each in others
         if (paid := [label for label in each.groups(-1) if label not in lost])
     ]
+    gains_elsewhere = any(each.groups(1) for each in others)
+    where = f" on {change.view.metrics[change.metric].label}" if gains_elsewhere else ""
     lead = paragraph(
-        f"{plain.quoted(gained)} gained." if gained else "No gain is shown.",
+        f"{plain.quoted(gained)} gained." if gained else f"No gain is shown{where}.",
         f"{plain.quoted(lost)} lost." if lost else "",
         *losses,
         "" if lost or losses else "No loss is shown.",
