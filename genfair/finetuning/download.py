@@ -30,8 +30,11 @@ def download(recipe: Recipe) -> None:
             has_images = checkpoint is not None and has_processor(checkpoint)
             load_predictor(model, LoadOptions(device="meta"), has_images).fingerprint()
         ranking, auditing = Quality.of(recipe).scorer, Scorer(audit.text_metrics, audit)
-        for scorer, labels in ((ranking, recipe.objective.rarity), (auditing, audit.reads_findings)):
-            log.info("Metrics: %s", ", ".join(scorer.metrics) or "none")
+        for use, scorer, labels in (
+            ("training", ranking, recipe.objective.rarity),
+            ("the audit", auditing, audit.reads_findings),
+        ):
+            log.info("Metrics for %s: %s", use, ", ".join(scorer.metrics) or "none")
             scorer.statistics(_SAMPLE, _SAMPLE)
             if labels:
                 scorer.tools.observations(_SAMPLE)

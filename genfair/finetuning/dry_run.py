@@ -42,7 +42,7 @@ def dry_run(recipe: Recipe) -> str:
             f"in batches of {training.batch_size}",
         ]
         memory = _memory(model, encoded["train"], recipe)
-    return "\n".join([*lines, "", _rows(inputs, encoded, recipe), "", memory])
+    return "\n".join([*lines, "", _rows(inputs, encoded, recipe, model), "", memory])
 
 
 def _images(model: TextGenerator, encoded: Mapping[str, EncodedSplit]) -> list[str]:
@@ -52,7 +52,7 @@ def _images(model: TextGenerator, encoded: Mapping[str, EncodedSplit]) -> list[s
     return [f"Images: {model.describe_images(sum(len(source.paths) for source in sources))}"]
 
 
-def _rows(inputs: Inputs, encoded: Mapping[str, EncodedSplit], recipe: Recipe) -> str:
+def _rows(inputs: Inputs, encoded: Mapping[str, EncodedSplit], recipe: Recipe, model: TextGenerator) -> str:
     """By split: its rows, those of each group, and those that are cut."""
     counts: dict[str, dict[str, int]] = defaultdict(dict)
     for name, split in inputs.splits.items():
@@ -63,7 +63,8 @@ def _rows(inputs: Inputs, encoded: Mapping[str, EncodedSplit], recipe: Recipe) -
                 counts[f"{grouping.name}: {label}"][name] = size
     for name, texts in encoded.items():
         for kind, count in texts.truncated.items():
-            counts[f"{kind} cut"][name] = count
+            what = "images or text" if kind == "sources" and model.reads_images else kind
+            counts[f"{what} cut"][name] = count
         for kind, lost in texts.lost_characters.items():
             if lost["rows"]:
                 counts[f"{kind} that lose characters"][name] = lost["rows"]

@@ -66,10 +66,10 @@ def truncate(tokens: list[int], limit: int, closing: list[int]) -> Encoded:
 
 def log_truncated(count: int, kind: str, limit: str, *, has_images: bool) -> None:
     """Say how many `kind`, which is "sources" or "references", were cut to `limit`."""
-    if count and has_images and kind == "sources":
-        log.info("%d rows have more images or text than the model takes, and it sees them cut.", count)
-    elif count:
-        log.info("%d %s are longer than %s, and the model sees them cut.", count, kind, limit)
+    if has_images and kind == "sources":
+        kind, limit = "rows", "the images and text that it takes"
+    if count:
+        log.info("The model sees %s cut to %s.", f"{count:,} {kind if count > 1 else kind[:-1]}", limit)
 
 
 def as_plain_text(tokenizer: Any, texts: Sequence[str]) -> list[str]:

@@ -11,6 +11,8 @@ from filelock import FileLock, Timeout
 from genfair.config.loading import flatten
 from genfair.errors import InputError
 
+_MOST_NAMED = 5
+
 
 def require_writable(folder: Path) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
@@ -48,6 +50,8 @@ def require_same_settings(out: Path, stored: Mapping[str, Any], wanted: Mapping[
         for key in now | before
         if before.get(key) != now.get(key)
     ]
+    if more := changes[_MOST_NAMED:]:  # Another kind of model differs in nearly every key.
+        changes[_MOST_NAMED:] = [f"and {len(more)} more"]
     if changes:
         raise InputError(
             f"{out} was made with other settings ({'; '.join(changes)}), and is left as it is. "

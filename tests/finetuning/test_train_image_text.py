@@ -143,6 +143,7 @@ def test_a_dry_run_sizes_the_images_and_the_memory_and_writes_nothing(cli, tmp_p
     outcome = cli("train", recipe, *SMALL, "--dry-run")
     assert outcome.status == 0, outcome.err
     assert "Images: 36, of about" in outcome.out
+    assert "images or text cut" in outcome.out
     assert "tower is frozen, and its features take" in outcome.out
     assert "GB a device (cpu, fp32)" in outcome.out
     assert not (tmp_path / "features").exists()

@@ -20,6 +20,7 @@ from genfair import InputError
 from genfair.files import read_json
 from genfair.inference.external import connection, server
 from genfair.inference.predict import predict
+from genfair.runs.ownership import require_same_settings
 from testbed.downloads.dicom import write_dicom
 from testbed.mock_server import DROP, MockServer, Reply, chat_reply, summary_of
 
@@ -310,6 +311,11 @@ def test_failures_stay_rows_are_counted_by_group_and_are_retried(cli, tmp_path):
     assert read_json(out / "audit.json")["finish_reasons"]["overall"]["refusal"] == 1
     assert "max_tokens was 256, not 9" in cli(*command, "--max-tokens", 9).err
     assert "extra_body was {}" in cli(*command, "--extra-body", '{"temperature": null}').err
+
+
+def test_a_refusal_names_only_the_first_differences(tmp_path):
+    with pytest.raises(InputError, match=r"\(a was 0, not 1; .*; e was 0, not 1; and 2 more\)"):
+        require_same_settings(tmp_path, dict.fromkeys("abcdefg", 0), dict.fromkeys("abcdefg", 1))
 
 
 def test_predict_retries_only_its_failures(tmp_path):

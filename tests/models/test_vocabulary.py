@@ -19,6 +19,7 @@ from genfair.inference.merge import merge
 from genfair.models import load_model
 from genfair.models.characters import count_lost, find_lost
 from genfair.models.protocol import LoadOptions
+from genfair.models.tokenizing import log_truncated
 from testbed.conformance import ARCHITECTURES
 from testbed.tiny import ARCHITECTURES as TINY
 from testbed.tiny import EOS, WORDS, load_tiny, made_up_reports, save_network, word_merges, word_tokenizer
@@ -229,3 +230,10 @@ def test_a_target_gets_an_end_token_where_the_tokenizer_adds_none(tmp_path):
     assert [target.tokens[-1] for target in model.encode_targets(["mild", "the lungs are clear ."])] == [
         EOS
     ] * 2
+
+
+@pytest.mark.parametrize(("count", "said"), [(0, []), (1, ["1 source"]), (1200, ["1,200 sources"])])
+def test_cut_sources_are_counted_in_a_whole_sentence(count, said, caplog):
+    with caplog.at_level("INFO", logger="genfair"):
+        log_truncated(count, "sources", "9 tokens", has_images=False)
+    assert caplog.messages == [f"The model sees {rows} cut to 9 tokens." for rows in said]
