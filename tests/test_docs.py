@@ -88,6 +88,17 @@ def test_documented_commands_parse(line):
         load_recipe(recipe, parse_overrides(given["overrides"] or []))
 
 
+def test_the_tutorials_can_be_followed_in_one_folder():
+    """A run or an evaluation refuses a folder that another one made."""
+    readme = (ROOT / "README.md").read_text()
+    listed = re.findall(r"\((docs/\S+\.md)\)", readme[readme.index("| To audit") : readme.index("| Results")])
+    commands = {line for line in documented_commands([ROOT / name for name in listed]) if "--out" in line}
+    folders = [
+        line.split("--out ")[1].split()[0] for line in commands if line.startswith(("train", "evaluate"))
+    ]
+    assert len(folders) == len(set(folders)) > 10
+
+
 @pytest.mark.parametrize("name", ["your-own-data.md", "your-own-metric.md"])
 def test_a_tutorials_models_differ_and_share_their_warm_up(name):
     page = ROOT / "docs" / name
