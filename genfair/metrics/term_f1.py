@@ -1,6 +1,6 @@
 """F1 of lists of terms, such as codes or keywords, written as "fever; rash"."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -32,8 +32,14 @@ def _commonest_terms(samples: Sequence[str]) -> list[str]:
     sets = list(map(_spellings, samples))
     counts = Counter(term for terms in sets for term in terms)
     written = {term: spelling for terms in reversed(sets) for term, spelling in terms.items()}
-    commonest = [written[term] for term, _ in counts.most_common(2 * max(map(len, sets)))]
-    return ["; ".join(commonest[: size + 1]) for size in range(len(commonest))]
+    commonest = [term for term, _ in counts.most_common(2 * max(map(len, sets)))]
+    # Terms stand where the samples put them, since a reader, or ROUGE-L, may care for their order.
+    places: dict[str, float] = defaultdict(float)
+    for terms in sets:
+        for place, term in enumerate(terms):
+            places[term] += (place + 0.5) / len(terms) / counts[term]
+    blends = (sorted(commonest[: size + 1], key=places.__getitem__) for size in range(len(commonest)))
+    return ["; ".join(written[term] for term in blend) for blend in blends]
 
 
 _DESCRIPTION = "The F1 of an output's set of terms against its reference's, both split at semicolons."

@@ -41,6 +41,11 @@ def test_terms_are_blended_into_a_set_that_no_sample_has():
     assert choose("term_f1", samples) == ["Fever; Rash"]
 
 
+def test_blended_terms_keep_the_order_of_the_samples_and_not_that_of_their_counts():
+    samples = ["cough; fever; itch", "chills; cough; fever", "cough; fever; pain", "fever; rash"]
+    assert choose("term_f1", samples) == ["cough; fever"]
+
+
 def test_a_metric_that_counts_errors_is_made_small():
     def distance(predictions, references):
         return [abs(int(one) - int(other)) for one, other in zip(predictions, references, strict=True)]
