@@ -4,7 +4,8 @@ format: 1
 recipe: openi/small
 seeds: [0, 1, 2]
 audit: {adjust: [findings, length]}
-primary: {baseline: ce-beams, treated: recommended, attribute: age, metric: rougeL}
+# Over the three seeds, greedy decoding validated at 0.622, and beams at 0.620.
+primary: {baseline: ce-greedy, treated: recommended, attribute: age, metric: rougeL}
 arms:
   ce-beams:
     overrides: &plain
