@@ -1,6 +1,6 @@
 """The picture of docs/findings.md: what each method did for the worst served group, and to the gap.
 
-python -m eval.studies.picture eval/results --out docs/images/methods.png
+python -m eval.studies.picture runs --out docs/images/methods.png
 
 It reads each study's study.json, so run the studies first.
 """
@@ -54,7 +54,7 @@ def draw(results: Path) -> Figure:
         axes.axvline(0, color=canvas.MUTED, linewidth=0.8)
         axes.grid(axis="x")
         axes.set(
-            title=title, xlabel=f"Change, with its 95% interval ({'right' if sign > 0 else 'left'} is better)"
+            title=title, xlabel=f"Change and 95% interval\n({'right' if sign > 0 else 'left'} is better)"
         )
     first = next(iter(panels.values()))
     first.set_yticks(range(len(labels)), labels)

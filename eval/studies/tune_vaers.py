@@ -1,6 +1,6 @@
 """Every setting that was tried for the study on VAERS, with its scores on the validation rows alone.
 
-python -m eval.studies.tune_vaers --work runs/tuning --cache runs/cache --out eval/results/vaers/tuning.json
+python -m eval.studies.tune_vaers --work runs/tuning --cache runs/cache --out runs/tuning.json
 
 These trials differ in their number of epochs, which the arms of a study may not.
 """
