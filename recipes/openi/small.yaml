@@ -2,7 +2,7 @@
 # genfair prepare openi --out data/openi
 # The baseline is the same recipe with
 # training.schedule=linear training.learning_rate=1e-3 training.label_smoothing=0.1 training.average=0
-# generation.consensus=0 generation.beams=4
+# generation.consensus=0
 model: {name: bart, scratch: {lower_case: true}}
 data: {path: data/openi/examples.jsonl, max_source_tokens: 192, max_target_tokens: 64}
 warmup: {epochs: 10, learning_rate: 3.0e-3, schedule: linear}
