@@ -4,7 +4,7 @@
 model: {name: google-t5/t5-small, prompt: "summarize: {source}"}
 data: {path: data/openi/examples.jsonl, max_source_tokens: 192, max_target_tokens: 64}
 warmup: {epochs: 1, schedule: linear}
-candidates: {quality: {rougeL: 1}, labeler: rules}
+candidates: {quality: {rougeL: 1}, temperature: 0.6, labeler: rules}
 objective: {method: ce}
 training:
   epochs: 1
