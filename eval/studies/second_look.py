@@ -18,12 +18,12 @@ from genfair.auditing.cohort import inference_of
 from genfair.fairness import Measure, compare_systems
 from genfair.fairness.inputs import Bools
 from genfair.files import write_json
-from genfair.metrics.chexpert import IS_FINDING, OBSERVATIONS
+from genfair.metrics.chexpert import IS_FINDING
 from genfair.metrics.clinical import count_outcomes
 from genfair.metrics.registry import BUILT_IN
 from genfair.studies.folder import StudyFolder
 from genfair.studies.plan import Job, StudyPlan
-from genfair.studies.scoring import OBSERVED, read_scores
+from genfair.studies.scoring import read_scores, stored_observations
 
 Measures = Callable[[Bools, Bools], dict[str, Measure]]
 
@@ -47,9 +47,7 @@ def observations(folder: StudyFolder, arm: str, seed: int) -> Bools:
     labels = np.zeros((2, len(table), len(IS_FINDING)), bool)
     for fold in plan.folds:
         scores = read_scores(folder, Job(plan.arms[arm], fold, seed))
-        labels[:, folder.sample.rows(fold)] = [
-            [np.isin(OBSERVATIONS, cell.split("|")) for cell in scores.text(column)] for column in OBSERVED
-        ]
+        labels[:, folder.sample.rows(fold)] = stored_observations(scores)
     return labels
 
 

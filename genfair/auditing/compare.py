@@ -97,7 +97,7 @@ def compare(
         if shown.dropped and shown.dropped["rows"]:
             messages.append(warnings.about_dropped(shown.dropped["rows"], settings))
     data |= {
-        "missed_findings": _missed_findings(before, after, unpaired=unpaired),
+        "missed_findings": missed_findings(before.finding_counts, after.finding_counts, unpaired=unpaired),
         "seeds": {side: len(each) for side, each in given.items()},
         "constant_output": scorer.constant_output,
         "failed_gates": list(after.failed_gates()),
@@ -153,15 +153,17 @@ def _by_side(sample: Sample | TwoSamples, first_treated: int) -> list[Sample]:
     ]
 
 
-def _missed_findings(baseline: _Side, treated: _Side, *, unpaired: bool) -> dict[str, Any] | None:
-    if not baseline.finding_counts:
+def missed_findings(
+    baseline: Sequence[dict[str, int]], treated: Sequence[dict[str, int]], *, unpaired: bool = False
+) -> dict[str, Any] | None:
+    """That field of compare.json, from each run's `total_findings`. None if no run was labelled."""
+    if not baseline:
         return None
-    counts: dict[str, Any] = {"stated": treated.finding_counts[0]["stated"]}
+    counts: dict[str, Any] = {"stated": treated[0]["stated"]}
     if unpaired:
-        counts["baseline_stated"] = baseline.finding_counts[0]["stated"]
-    return counts | {
-        side.name: [run["missed"] for run in side.finding_counts] for side in (baseline, treated)
-    }
+        counts["baseline_stated"] = baseline[0]["stated"]
+    sides = {"baseline": baseline, "treated": treated}
+    return counts | {side: [run["missed"] for run in runs] for side, runs in sides.items()}
 
 
 def _about_runs(sides: Sequence[_Side], made_by: dict[str, Any]) -> Iterator[str]:

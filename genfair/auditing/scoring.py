@@ -13,7 +13,6 @@ from genfair.data.tables import Table
 from genfair.errors import InputError
 from genfair.fairness import Measure, Scale
 from genfair.metrics import clinical, rouge
-from genfair.metrics.chexpert import IS_FINDING
 from genfair.metrics.metric import Metric
 from genfair.metrics.scorer import Scorer, describe, no_scores, scale_of
 from genfair.metrics.tools import Tools
@@ -51,15 +50,10 @@ class TableScorer(Scorer):
         return self.measures(self.statistics(outputs, self.references, corpus=self._corpus))
 
     def count_findings(self, outputs: list[str]) -> dict[str, int] | None:
-        """The findings that the references have `stated`, and those that are `missed` and `invented`.
-
-        None without a CheXpert metric. Straight after these outputs were scored, nothing is labelled again.
-        """
+        """None without a CheXpert metric. Straight after these were scored, nothing is labelled again."""
         if not self.in_family(clinical.FAMILY):
             return None
-        found, stated = (self.tools.observations(each)[:, IS_FINDING] for each in (outputs, self.references))
-        cells = {"stated": stated, "missed": stated & ~found, "invented": found & ~stated}
-        return {name: int(each.sum()) for name, each in cells.items()}
+        return clinical.total_findings(*map(self.tools.observations, (outputs, self.references)))
 
     @cached_property
     def constant_output(self) -> dict[str, float]:

@@ -20,6 +20,12 @@ def count_outcomes(found: Bools, stated: Bools) -> dict[str, Floats]:
     return {name: outcome.sum(axis=1) for name, outcome in zip(_COUNTS, outcomes, strict=True)}
 
 
+def total_findings(found: Bools, stated: Bools) -> dict[str, int]:
+    """The findings that the references have `stated`, and those that are `missed` and `invented`."""
+    cells = {"stated": stated, "missed": stated & ~found, "invented": found & ~stated}
+    return {name: int(each[:, IS_FINDING].sum()) for name, each in cells.items()}
+
+
 def _count(texts: Texts, names: Sequence[str]) -> Statistics:
     found, stated = texts.tools.observations(texts.predictions), texts.tools.observations(texts.references)
     return count_outcomes(found, stated) | {"chexpert_example_f1": example_f1(found, stated)}

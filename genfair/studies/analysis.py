@@ -5,12 +5,10 @@ from dataclasses import asdict
 from functools import cache
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from genfair.auditing.cohort import Cohort, inference_of
-from genfair.fairness import Groups, Measure, audit_gaps
+from genfair.fairness import Measure, audit_gaps
 from genfair.fairness.compare import compare_uncorrected, correct_together
-from genfair.fairness.inputs import Ints
+from genfair.fairness.inputs import Ints, everyone_of
 from genfair.fairness.results import SystemComparison
 from genfair.fairness.seeds import example_distances, mean_over_seeds
 from genfair.studies.folder import StudyFolder
@@ -66,7 +64,7 @@ class Analysis:
                     [seed[metric] for seed in seeds], groups, gap["left_out"]
                 )
                 del gap["wasserstein"], gap["random_pairing"]
-        everyone = {"all": Groups(("all",), np.full((len(cohort.table), 1), True))}
+        everyone = {"all": everyone_of(len(cohort.table))}
         whole = audit_gaps(measures, everyone, cohort.clusters, self._inference).attributes["all"]
         return result | {"overall_cis": whole.groups["all"].score_cis}
 

@@ -15,10 +15,11 @@ from genfair.auditing.warnings import about_system
 from genfair.config.functions import result_name
 from genfair.data.predictions import load_predictions
 from genfair.data.tables import Table, concat, read_table, write_table
+from genfair.fairness.inputs import Bools
 from genfair.files import file_hash, read_json
 from genfair.finetuning.metrics_log import known_groupings
 from genfair.metrics import clinical
-from genfair.metrics.chexpert import IS_FINDING, OBSERVATIONS
+from genfair.metrics.chexpert import OBSERVATIONS
 from genfair.metrics.registry import BUILT_IN
 from genfair.progress import log
 from genfair.studies.folder import Record, StudyFolder
@@ -34,14 +35,12 @@ def read_scores(folder: StudyFolder, *jobs: Job) -> Table:
     return rows_by_id(concat([read_table(folder.scores_file(job)) for job in jobs]), examples.text("id"))
 
 
-def count_missed_findings(folder: StudyFolder, *jobs: Job) -> tuple[int, int] | None:
-    """The findings that the references state, and those that the outputs miss. None if none were labelled."""
-    scores = read_scores(folder, *jobs)
+def stored_observations(scores: Table) -> Bools | None:
+    """[2, rows, observations]: those of the outputs and of the references. None if none were labelled."""
     if not all(column in scores.frame for column in OBSERVED):
         return None
-    findings = set(np.array(OBSERVATIONS)[IS_FINDING])
-    found, stated = ([findings.intersection(cell.split("|")) for cell in scores.text(c)] for c in OBSERVED)
-    return sum(map(len, stated)), sum(len(own - seen) for seen, own in zip(found, stated, strict=True))
+    sides = ([cell.split("|") for cell in scores.text(column)] for column in OBSERVED)
+    return np.array([[[name in row for name in OBSERVATIONS] for row in side] for side in sides])
 
 
 def refresh_scores(folder: StudyFolder, jobs: Iterable[Job]) -> None:

@@ -5,9 +5,11 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from genfair.auditing import warnings
+from genfair.auditing.compare import missed_findings
 from genfair.config.loading import flatten
 from genfair.config.model import PATH_KEYS
 from genfair.config.recipe import Recipe
+from genfair.metrics.clinical import total_findings
 from genfair.models.r2gen import is_bare_r2gen
 from genfair.report.wording import join
 from genfair.runs.labeler_versions import about_runs
@@ -16,7 +18,7 @@ from genfair.runs.result import FORMAT
 from genfair.studies.analysis import Analysis, Runs
 from genfair.studies.folder import Record, StudyFolder
 from genfair.studies.plan import Arm, Job, StudyPlan
-from genfair.studies.scoring import count_missed_findings
+from genfair.studies.scoring import read_scores, stored_observations
 
 
 def summarise(folder: StudyFolder, finished: Sequence[Job]) -> dict[str, Any]:
@@ -72,15 +74,15 @@ def _primary(folder: StudyFolder, records: Mapping[Job, Record], analysis: Analy
 
 
 def _missed_findings(folder: StudyFolder, runs: Runs) -> dict[str, Any] | None:
-    """As in compare.json, with a count for each seed."""
-    result: dict[str, Any] = {"stated": 0, "baseline": [], "treated": []}
-    for side, arm in (("baseline", folder.plan.baseline), ("treated", folder.plan.treated)):
+    baseline: list[dict[str, int]] = []
+    treated: list[dict[str, int]] = []
+    for counts, arm in ((baseline, folder.plan.baseline), (treated, folder.plan.treated)):
         for seed in runs.seeds:
-            if not (counts := count_missed_findings(folder, *(Job(arm, fold, seed) for fold in runs.folds))):
+            scores = read_scores(folder, *(Job(arm, fold, seed) for fold in runs.folds))
+            if (observations := stored_observations(scores)) is None:
                 return None
-            result["stated"], missed = counts
-            result[side].append(missed)
-    return result
+            counts.append(total_findings(*observations))
+    return missed_findings(baseline, treated)
 
 
 def _arm(plan: StudyPlan, arm: Arm, records: Mapping[Job, Record], analysis: Analysis) -> dict[str, Any]:

@@ -180,5 +180,6 @@ def test_a_dry_run_sizes_the_run_without_weights(cli, finished, tmp_path, monkey
     assert "Steps: 3 to warm up and 6 to train" in outcome.out
     assert re.search(r"age: 65\+ +10 +3 +6\n", outcome.out)
     cut = " +".join(str(counts["sources"]) for counts in record["truncated"].values())
-    assert re.search(f"(sources|images or text) cut +{cut}\n", outcome.out)
+    what = "images or text" if family == "r2gen" else "sources"
+    assert re.search(f"{what} cut +{cut}\n", outcome.out)
     assert not (tmp_path / "run").exists()

@@ -8,6 +8,7 @@ from genfair.auditing.views.audit import verdicts as of_audit
 from genfair.auditing.views.cells import verdict_statement
 from genfair.auditing.views.commands import flags
 from genfair.auditing.views.compare import summary as of_comparison
+from genfair.auditing.views.compare.next_step import REPORT_THE_GAIN
 from genfair.auditing.views.result_view import ResultView
 from genfair.report.document import NextStep, Summary
 from genfair.report.wording import paragraph
@@ -72,7 +73,7 @@ def _next_step(view: StudyView, change: of_comparison.Change | None) -> NextStep
         return NextStep(text, _RERUN)
     if verdict == "fairer" or lifts_worst:
         text = paragraph(
-            "Report that the worst served gained, but claim nothing for the gap." if lifts_worst else "",
+            REPORT_THE_GAIN if lifts_worst else "",
             f"Confirm it on patients from elsewhere (DATA), with a run of {view.treated} as MODEL.",
         )
         return NextStep(text, ["genfair", "evaluate", "MODEL", "DATA", *flags(view), "--out", "elsewhere"])

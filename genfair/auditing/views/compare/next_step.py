@@ -9,6 +9,7 @@ from genfair.report.document import NextStep
 from genfair.report.wording import paragraph
 
 ENOUGH_SEEDS = 3
+REPORT_THE_GAIN = "Report that the worst served gained, but claim nothing for the gap."
 
 
 def next_step(view: ResultView, change: Change | None) -> NextStep:
@@ -50,7 +51,7 @@ def next_step(view: ResultView, change: Change | None) -> NextStep:
     if change.verdict == "narrowed":
         claim = "Report a narrower gap, but no gain in fairness."
     elif change.lifts_worst:
-        claim = "Report that the worst served gained, but claim nothing for the gap."
+        claim = REPORT_THE_GAIN
     text = f"{claim} To settle it, compare outputs for more patients (BASELINE and TREATED)."
     return NextStep(text, compare_command(view, ["BASELINE"], ["TREATED"], "comparison-larger"))
 
